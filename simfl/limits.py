@@ -1,0 +1,12 @@
+"""Sizes past which input is refused before any memory is taken."""
+
+DEVICES = 10_000_000
+COHORT = 100_000
+ROUNDS = 10_000_000
+QUBITS = 20
+LAYERS = 64
+PARAMETERS = 200_000_000
+SAMPLES_PER_JOB = 100_000_000
+SWEEP_POINTS = 100_000
+SCENARIO_BYTES = 64 * 2**20
+DATA_BYTES = 4 * 2**30

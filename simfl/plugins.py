@@ -1,0 +1,54 @@
+"""Users' code: an object, or a name of the form "my_file.py:name"."""
+
+import hashlib
+import sys
+import traceback
+import types
+from pathlib import Path
+from typing import Any
+
+from simfl.errors import InputError, suggest
+
+
+def split_reference(value: object) -> tuple[Path, str] | None:
+    """The file and name in "my_file.py:name"; None for any other value."""
+    if isinstance(value, str):
+        file, _, name = value.rpartition(":")
+        if file.endswith(".py"):
+            return Path(file), name
+    return None
+
+
+def load_plugin(key: str, value: Any) -> Any:
+    """The object that the scenario's `key` stands for."""
+    reference = split_reference(value)
+    if reference is None:
+        return value
+    file, name = reference
+    # Executed afresh from its source on each load, so that edits count and no state passes between runs.
+    module = types.ModuleType(f"simfl_plugin_{hashlib.sha256(bytes(file)).hexdigest()[:12]}")
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    except Exception as error:
+        raise plugin_failure(key, value, error) from error
+    if not callable(getattr(module, name, None)):
+        callables = [found for found, member in vars(module).items() if callable(member)]
+        raise InputError(f"{key}: {file} has no function or class {name!r}. {suggest(name, callables)}")
+    return getattr(module, name)
+
+
+def plugin_name(value: Any) -> str:
+    """How a plug-in or a built-in choice is named in messages and stored scenarios."""
+    if isinstance(value, str):
+        return value
+    return f"<{getattr(value, '__qualname__', type(value).__qualname__)}>"
+
+
+def plugin_failure(key: str, value: Any, error: Exception) -> InputError:
+    """An error that names the plug-in and the line of it that raised."""
+    package = str(Path(__file__).parent)
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(package)]
+    place = f" at {frames[0].filename}, line {frames[0].lineno}" if frames else ""
+    return InputError(f"{key} = {plugin_name(value)} raised {type(error).__name__}{place}: {error}")

@@ -1,0 +1,74 @@
+"""Values that are valid alone but meaningless together, and keys that the chosen modes ignore."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from simfl.errors import InputError
+from simfl.scenario.keys import PerDevice, When
+from simfl.scenario.schema import ALTERNATIVES, KEYS, Scenario, markers
+
+PER_DEVICE_KEYS = [name for name in KEYS if markers(name, PerDevice)]
+
+
+def unmet_condition(scenario: Scenario, name: str) -> When | None:
+    """Why the key has no effect in this scenario; None if it has one."""
+    return next((condition for condition in markers(name, When) if not condition.holds(scenario)), None)
+
+
+def ignored_keys(scenario: Scenario, chosen: Iterable[str]) -> list[str]:
+    """A sentence for each of the `chosen` keys that has no effect."""
+    return [
+        f"{name} has no effect here: it applies only when {condition.words}"
+        for name in sorted(chosen)
+        if (condition := unmet_condition(scenario, name))
+    ]
+
+
+def check_combination(scenario: Scenario) -> None:
+    for rule in (_size_faults, _device_faults, _radio_faults):
+        for fault in rule(scenario):
+            raise InputError(fault)
+
+
+def _size_faults(scenario: Scenario) -> Iterator[str]:
+    count, server = scenario.devices.count, scenario.server
+    for group in ALTERNATIVES:
+        if all(scenario.get(name) is None for name in group):
+            yield f"one of {', '.join(group)} must be set"
+    for name in PER_DEVICE_KEYS:
+        value = scenario.get(name)
+        if isinstance(value, list) and len(value) != count:
+            yield f"{name} has {len(value)} entries, but devices.count is {count}"
+    if server.cohort > count:
+        yield f"server.cohort = {server.cohort} is more than devices.count = {count}"
+    if server.aggregation == "buffered" and server.buffer > count:
+        yield f"server.buffer = {server.buffer} is more than devices.count = {count}"
+    if scenario.model.kind == "none":
+        if scenario.data.samples_per_device is None:
+            yield "data.samples_per_device must be set when model.kind is none, as there is no data to divide"
+        if scenario.model.parameters < scenario.model.layers:
+            yield f"model.parameters = {scenario.model.parameters} cannot fill model.layers = {scenario.model.layers}"
+
+
+def _device_faults(scenario: Scenario) -> Iterator[str]:
+    devices = scenario.devices
+    if (devices.mean_online_s is None) != (devices.mean_offline_s is None):
+        yield "devices.mean_online_s and devices.mean_offline_s must be set together"
+    if scenario.qpu.shot_time_s is not None:
+        if scenario.qpu.power_w is None:
+            yield "qpu.power_w must be set with qpu.shot_time_s"
+        if scenario.qpu.shots is None and scenario.model.shots is None:
+            yield "qpu.shots or model.shots must be set with qpu.shot_time_s"
+
+
+def _radio_faults(scenario: Scenario) -> Iterator[str]:
+    radio, server = scenario.radio, scenario.server
+    if radio.fading == "measured" and radio.snr_log is None:
+        yield "radio.fading = measured needs radio.snr_log"
+    if radio.coding == "adaptive" and server.aggregation == "sync" and server.normalise == "expected":
+        yield "server.normalise = expected divides by decoding probabilities, which radio.coding = adaptive lacks"
+    if radio.coding == "superposition" and isinstance(split := radio.power_split, list):
+        if not all(type(share) in (int, float) and 0 < share <= 1 for share in split):
+            yield f"radio.power_split = {split}: each share must be a number above 0 and at most 1"
+        if not math.isclose(sum(split), 1, abs_tol=1e-4):
+            yield f"radio.power_split = {split} sums to {sum(split):.6g}, not 1"

@@ -1,0 +1,120 @@
+"""The files that a scenario names, and a fingerprint that changes when it or any of them does."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from simfl.errors import InputError, suggest
+from simfl.plugins import split_reference
+from simfl.scenario.keys import InputPath, OneOf
+from simfl.scenario.schema import KEYS, Scenario, markers
+
+FILE_KEYS = [
+    name
+    for name in KEYS
+    if markers(name, InputPath)
+    or any(one.plugin or one.path_ending is not None for one in markers(name, OneOf))
+]
+
+
+def with_paths(name: str, value: Any, change: Callable[[Path], object]) -> Any:
+    """The value of key `name`, with `change` applied to each path in it."""
+    if name not in FILE_KEYS:
+        return value
+    if isinstance(value, list):
+        return [with_paths(name, entry, change) for entry in value]
+    if reference := split_reference(value):
+        return f"{change(reference[0])}:{reference[1]}"
+    if not isinstance(value, str):
+        return value
+    for one in markers(name, OneOf):
+        if (
+            one.path_ending is None
+            or value.strip().lower() in one.names
+            or not value.endswith(one.path_ending)
+        ):
+            return value
+    return str(change(Path(value)))
+
+
+def anchored(name: str, value: Any, folder: Path) -> Any:
+    """The value with its paths made absolute."""
+    return with_paths(name, value, lambda path: (folder / path.expanduser()).resolve())
+
+
+def input_paths(scenario: Scenario) -> Iterator[tuple[str, Path]]:
+    """Each file or folder that the scenario names, with its key."""
+    for name in FILE_KEYS:
+        found: list[Path] = []
+        with_paths(name, scenario.get(name), found.append)
+        yield from ((name, path) for path in found)
+
+
+def check_files_exist(scenario: Scenario) -> None:
+    for name, path in input_paths(scenario):
+        if not path.exists():
+            names = [known for one in markers(name, OneOf) for known in one.names]
+            hint = suggest(path.name, names) if not path.suffix else ""
+            raise InputError(f"{name}: {path} does not exist. {hint}".strip())
+
+
+def portable_values(scenario: Scenario) -> dict[str, Any]:
+    """Every value, with each file and plug-in object replaced by a digest of its content."""
+    return {
+        name: _object_digest(value) if callable(value) else with_paths(name, value, path_digest)
+        for name, value in scenario.flat().items()
+    }
+
+
+def fingerprint(scenario: Scenario) -> str:
+    """A digest of all that decides a run's result: the values, the files they name and simfl's own code."""
+    return digest([portable_values(scenario), code_digest()])
+
+
+def digest(content: Any) -> str:
+    """A digest of plain values."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def path_digest(path: Path) -> str:
+    """A digest of a file's bytes, or of the files directly in a folder."""
+    if path.is_dir():
+        return digest({file.name: path_digest(file) for file in path.iterdir() if file.is_file()})
+    status = path.stat()
+    # A small file can be edited twice within one tick of the file system's clock, so only large ones are remembered.
+    read = _file_digest if status.st_size > 2**20 else _file_digest.__wrapped__
+    return read(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=256)
+def _file_digest(path: Path, *status: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def code_digest() -> str:
+    """What identifies the simfl that made a result."""
+    from simfl import __version__
+
+    return __version__
+
+
+def _object_digest(plugin: Any) -> str:
+    import cloudpickle
+
+    try:
+        pickled = cloudpickle.dumps(plugin)
+    except Exception:
+        # What cannot be inspected is never taken for something seen before.
+        import uuid
+
+        return uuid.uuid4().hex
+    # An object from an importable module is pickled by name only, so that module's text counts too.
+    module = inspect.getmodule(plugin) or inspect.getmodule(type(plugin))
+    file = getattr(module, "__file__", None) if module and module.__name__ != "__main__" else None
+    return digest([hashlib.sha256(pickled).hexdigest(), path_digest(Path(file)) if file else None])

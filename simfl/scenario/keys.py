@@ -1,0 +1,161 @@
+"""The kinds of value that scenario keys take, and how a key is declared."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+
+from simfl.errors import suggest
+from simfl.plugins import split_reference
+
+Spread = float | list[float] | dict[str, list[float]]
+"""A per-device value: one number, one entry per device, or a distribution."""
+
+DISTRIBUTIONS = {
+    "uniform": "[low, high]",
+    "loguniform": "[low, high]",
+    "normal": "[mean, deviation]",
+    "lognormal": "[median, deviation of the logarithm]",
+    "choice": "[value, ...]",
+}
+
+
+class Section(BaseModel):
+    """One table of a scenario."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+
+@dataclass(frozen=True)
+class When:
+    """The condition under which a key has an effect. `holds` takes the whole scenario."""
+
+    words: str
+    holds: Callable[[Any], bool]
+
+
+def when(key: str, *values: str) -> When:
+    """The condition that another key has one of `values`, or any value at all if none is given."""
+    if not values:
+        return When(f"{key} is set", lambda scenario: scenario.get(key) is not None)
+    return When(f"{key} is {' or '.join(values)}", lambda scenario: scenario.get(key) in values)
+
+
+def key(default: Any, description: str, *conditions: When, **bounds: Any) -> Any:
+    """Declare a key with its value in the `default` preset. `bounds` are pydantic's gt, ge, le and so on."""
+    field = Field(default, description=description, **bounds)
+    field.metadata.extend(conditions)
+    return field
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+WHOLE = BeforeValidator(_whole)
+Count = Annotated[int, Field(ge=1), WHOLE]
+Seed = Annotated[int, Field(ge=0, lt=2**63), WHOLE]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class OneOf:
+    """Annotates a key that takes one of some names and, if allowed, a plug-in or a path."""
+
+    def __init__(self, *names: str, plugin: bool = False, path_ending: str | None = None) -> None:
+        self.names, self.plugin, self.path_ending = names, plugin, path_ending
+
+    def describe(self) -> str:
+        forms = [*self.names]
+        if self.plugin:
+            forms.append("my_file.py:name")
+        if self.path_ending is not None:
+            forms.append(f"path{self.path_ending}")
+        return ", ".join(forms)
+
+    def check(self, value: Any) -> Any:
+        if self.plugin and (callable(value) or split_reference(value)):
+            return value
+        if isinstance(value, str):
+            if value.strip().lower() in self.names:
+                return value.strip().lower()
+            if self.path_ending is not None and value.endswith(self.path_ending):
+                return value
+        raise ValueError(f"it takes one of {self.describe()}. {suggest(str(value), self.names)}")
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return PlainValidator(self.check).__get_pydantic_core_schema__(Any, handler)
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        forms: list[dict[str, Any]] = [{"enum": list(self.names)}]
+        if self.plugin:
+            forms.append({"type": "string", "pattern": r"\.py:"})
+        if self.path_ending is not None:
+            forms.append({"type": "string", "pattern": f"{self.path_ending}$"})
+        return {"anyOf": forms}
+
+
+class InputPath:
+    """Annotates a key that takes a path, or a list of them, relative to the scenario's file."""
+
+
+class PerDevice:
+    """Annotates a key that takes a `Spread`, whose every value lies between `low` and `high`."""
+
+    def __init__(self, low: float, high: float = 1e30, *, whole: bool = False) -> None:
+        self.low, self.high, self.whole = low, high, whole
+
+    def check(self, value: Any) -> Spread | None:
+        if value is None:
+            return None
+        if isinstance(value, list):
+            return [self._number(entry, f"entry {place} ") for place, entry in enumerate(value, 1)]
+        if isinstance(value, dict):
+            return self._distribution(value)
+        return self._number(value)
+
+    def _number(self, value: Any, place: str = "") -> float:
+        if isinstance(value, bool) or not isinstance(value, int | float) or not -math.inf < value < math.inf:
+            raise ValueError(f"{place or 'it '}must be a finite number, not {value!r}")
+        if not self.low <= value <= self.high:
+            raise ValueError(
+                f"{place or 'it '}must lie between {self.low:g} and {self.high:g}, not {value!r}"
+            )
+        if self.whole and value != int(value):
+            raise ValueError(f"{place or 'it '}must be a whole number, not {value!r}")
+        return float(value)
+
+    def _distribution(self, value: dict[str, Any]) -> Spread:
+        if len(value) != 1:
+            raise ValueError("a distribution has one entry, such as { uniform = [1, 2] }")
+        [(name, numbers)] = value.items()
+        if name not in DISTRIBUTIONS:
+            raise ValueError(f"there is no distribution {name!r}. {suggest(name, DISTRIBUTIONS)}")
+        if not isinstance(numbers, list) or not numbers or (name != "choice" and len(numbers) != 2):
+            raise ValueError(f"{name} takes {DISTRIBUTIONS[name]}")
+        if name == "normal" and self.low >= 0:
+            raise ValueError("a normal distribution can give negative values; use lognormal")
+        if name.endswith("normal"):
+            checked = [self._number(numbers[0]), PerDevice(0, 100)._number(numbers[1], "the deviation ")]
+        else:
+            checked = [self._number(number, "each number ") for number in numbers]
+        if name.startswith("log") and checked[0] <= 0:
+            raise ValueError(f"{name} needs a first number above 0")
+        if name.endswith("uniform") and checked[0] > checked[1]:
+            raise ValueError(f"{name} takes {DISTRIBUTIONS[name]}, in that order")
+        return {name: checked}
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return PlainValidator(self.check).__get_pydantic_core_schema__(Any, handler)
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        numbers = {"type": "array", "items": {"type": "number"}}
+        drawn = {
+            "type": "object",
+            "propertyNames": {"enum": list(DISTRIBUTIONS)},
+            "additionalProperties": numbers,
+        }
+        return {"anyOf": [{"type": "number", "minimum": self.low, "maximum": self.high}, numbers, drawn]}

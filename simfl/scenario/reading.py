@@ -1,0 +1,197 @@
+"""From a preset or a TOML file, and overrides, to a validated scenario."""
+
+import os
+import tomllib
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from simfl import limits
+from simfl.errors import InputError, Notice, suggest
+from simfl.scenario.combinations import check_combination, ignored_keys
+from simfl.scenario.files import anchored, check_files_exist
+from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, nest
+
+PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
+
+Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
+"""A preset's name, a TOML file, the content of one, or a scenario already read."""
+
+
+class Resolved(NamedTuple):
+    """A scenario, and a sentence for each key that the user set to no effect."""
+
+    scenario: Scenario
+    notices: list[str]
+
+
+def read_scenario(source: Source = "default", overrides: Mapping[str, Any] | None = None) -> Scenario:
+    """Read and validate a scenario, warning of keys that have no effect."""
+    scenario, notices = resolve(source, overrides or {})
+    for notice in notices:
+        warnings.warn(notice, Notice, stacklevel=2)
+    return scenario
+
+
+def resolve(source: Source, *overrides: Mapping[str, Any], folder: Path | None = None) -> Resolved:
+    """Apply `source` to its bases, and then each of `overrides`.
+
+    Paths in a file are relative to that file; paths in a mapping, to `folder` or else the working directory.
+    """
+    folder = folder or Path.cwd()
+    inherited, own = _layers(source, folder, ())
+    own += [_flatten(layer, folder) for layer in overrides]
+    values = {name: field.default for name, field in KEYS.items()}
+    for layer in (*inherited, *own):
+        _apply(layer, values)
+    # A key that a later layer overrides or replaces is no longer the user's choice.
+    chosen = {
+        name for layer in own for name, value in layer.items() if value is not None and values[name] is value
+    }
+    if "server.cohort" not in chosen and isinstance(values["devices.count"], int | float):
+        values["server.cohort"] = max(1, min(values["server.cohort"], values["devices.count"]))
+    scenario = validated(values)
+    return Resolved(scenario, ignored_keys(scenario, chosen))
+
+
+def validated(values: dict[str, Any]) -> Scenario:
+    """The scenario with exactly these dotted values."""
+    try:
+        scenario = Scenario.model_validate(nest(values))
+    except ValidationError as error:
+        raise InputError(_explain(error, values)) from None
+    check_combination(scenario)
+    check_files_exist(scenario)
+    return scenario
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    """The content of a scenario or study file."""
+    try:
+        if file.stat().st_size > limits.SCENARIO_BYTES:
+            raise InputError(f"{file} is larger than the limit of {limits.SCENARIO_BYTES // 2**20} MiB")
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file} is not valid TOML: {error}") from None
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """The key and value in `key=value`, where the value is TOML or else plain text."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set takes key=value, not {text!r}")
+    try:
+        return name.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return name.strip(), value.strip()
+
+
+Layers = list[dict[str, Any]]
+
+
+def _layers(source: Source, folder: Path, reading: tuple[Path, ...]) -> tuple[Layers, Layers]:
+    """The layers that presets give, and those that the user wrote, each from the bottom up."""
+    if isinstance(source, Scenario):
+        return [source.flat()], []
+    if isinstance(source, Mapping):
+        content = dict(source)
+        if "sweep" in content or "variants" in content:
+            raise InputError("this is a study, with [sweep] or [variants]; run it with `simfl sweep`")
+        base = content.pop("base", None)
+        if not isinstance(base, str | os.PathLike | None):
+            raise InputError(f"base = {base!r}: it takes the name of a preset or a scenario file")
+        inherited, own = ([], []) if base is None else _layers(base, folder, reading)
+        return inherited, [*own, _flatten(content, folder)]
+    name = os.fspath(source)
+    preset = PRESETS.get(name.lower())
+    file = preset or (folder / Path(name).expanduser()).resolve()
+    if not file.is_file():
+        hint = "" if name.endswith(".toml") else f" {suggest(name, PRESETS)}"
+        raise InputError(f"{name!r} is neither a file nor a preset ({', '.join(PRESETS)}).{hint}")
+    if file in reading:
+        raise InputError(f"{file} is its own base")
+    content = read_toml(file)
+    try:
+        inherited, own = _layers(content, file.parent, (*reading, file))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    return (inherited + own, []) if preset else (inherited, own)
+
+
+def _flatten(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    layer = {}
+    for given, value in content.items():
+        name = str(given).strip().lower()
+        if name in SECTIONS and not isinstance(value, Mapping):
+            example = next(iter(SECTIONS[name].model_fields))
+            raise InputError(f"{name} is a table; set one of its keys, such as {name}.{example}")
+        entries = (
+            {f"{name}.{leaf}".lower(): v for leaf, v in value.items()} if name in SECTIONS else {name: value}
+        )
+        for dotted, entry in entries.items():
+            if dotted not in KEYS:
+                raise InputError(f"unknown key {dotted!r}. {_nearest_key(dotted)}")
+            if dotted in layer:
+                raise InputError(f"{dotted} is set twice")
+            layer[dotted] = anchored(dotted, _plain(dotted, entry), folder)
+    if isinstance(layer.get("devices.table"), str):
+        from simfl.scenario.fleet_table import (
+            expand_fleet_table,
+        )  # Only fleet tables pay for importing pandas.
+
+        return expand_fleet_table(layer)
+    return layer
+
+
+def _nearest_key(name: str) -> str:
+    leaf = name.rpartition(".")[2]
+    same_leaf = [known for known in KEYS if known.rpartition(".")[2] == leaf]
+    return suggest(name, same_leaf or [*KEYS, *SECTIONS])
+
+
+def _plain(name: str, value: Any) -> Any:
+    """NumPy values, tuples and paths as TOML would give them. TOML has no null, so "none" unsets a key."""
+    if (
+        isinstance(value, str)
+        and value.lower() == "none"
+        and type(None) in getattr(KEYS[name].annotation, "__args__", ())
+    ):
+        return None
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, list | tuple | range):
+        return [entry if type(entry) is float else _plain(name, entry) for entry in value]
+    if isinstance(value, Mapping):
+        return {str(form).lower(): _plain(name, entry) for form, entry in value.items()}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _apply(layer: dict[str, Any], values: dict[str, Any]) -> None:
+    for group in ALTERNATIVES:
+        given = [name for name in group if layer.get(name) is not None]
+        if len(given) > 1:
+            raise InputError(f"{' and '.join(given)} are alternatives; set only one")
+        if given:
+            values.update(dict.fromkeys(group))
+    if str(layer.get("data.source", values["data.source"])).lower() != str(values["data.source"]).lower():
+        values["data.classes"] = None
+    if layer.get("radio.snr_log"):
+        values["radio.fading"] = "measured"
+    values.update(layer)
+
+
+def _explain(error: ValidationError, values: dict[str, Any]) -> str:
+    first = error.errors()[0]
+    place = first["loc"]
+    name = ".".join(map(str, place[: 2 if place[0] in SECTIONS else 1]))
+    shown = repr(values[name])
+    shown = shown if len(shown) <= 80 else f"{shown[:77]}..."
+    cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return f"{name} = {shown}: {cause}"

@@ -1,0 +1,91 @@
+"""A whole scenario, and the catalogue of its keys."""
+
+from functools import reduce
+from typing import Any, TypeVar
+
+from pydantic.fields import FieldInfo
+
+from simfl import limits
+from simfl.plugins import plugin_name
+from simfl.scenario.keys import Count, Fraction, Section, Seed, key
+from simfl.scenario.sections.data import Data
+from simfl.scenario.sections.devices import Cpu, Ddpg, Devices
+from simfl.scenario.sections.learning import Server, Training, Upload
+from simfl.scenario.sections.model import LEARNS, Model, Qpu
+from simfl.scenario.sections.radio import Radio
+
+Marker = TypeVar("Marker")
+
+
+class Scenario(Section):
+    """Everything that decides the result of a run."""
+
+    seed: Seed = key(0, "Seed of every random draw.")
+    rounds: Count = key(
+        100, "Cohorts; without cohorts, groups of `server.cohort` ended jobs.", le=limits.ROUNDS
+    )
+    evaluate_every: Count = key(
+        1, "Rounds between evaluations. The start and the end are always evaluated.", LEARNS
+    )
+    stop_accuracy: Fraction | None = key(None, "End once the full depth scores this.", LEARNS)
+    data: Data
+    model: Model
+    qpu: Qpu
+    training: Training
+    upload: Upload
+    devices: Devices
+    cpu: Cpu
+    ddpg: Ddpg
+    radio: Radio
+    server: Server
+
+    def get(self, name: str) -> Any:
+        """The value of a dotted key, such as "radio.snr_db"."""
+        return reduce(getattr, name.split("."), self)
+
+    def flat(self) -> dict[str, Any]:
+        """Every value by its dotted key."""
+        return {name: self.get(name) for name in KEYS}
+
+    def stored(self) -> dict[str, Any]:
+        """Nested plain values for JSON, where a plug-in object is only named."""
+        return nest(
+            {name: plugin_name(value) if callable(value) else value for name, value in self.flat().items()}
+        )
+
+
+SECTIONS: dict[str, type[Section]] = {
+    name: field.annotation
+    for name, field in Scenario.model_fields.items()
+    if isinstance(field.annotation, type) and issubclass(field.annotation, Section)
+}
+KEYS: dict[str, FieldInfo] = {
+    name: field for name, field in Scenario.model_fields.items() if name not in SECTIONS
+} | {
+    f"{table}.{name}": field
+    for table, section in SECTIONS.items()
+    for name, field in section.model_fields.items()
+}
+
+ALTERNATIVES = (
+    ("training.epochs", "training.steps"),
+    ("devices.cycles_per_sample", "devices.cycles_per_operation"),
+    ("radio.snr_db", "radio.path_gain", "radio.distance_m"),
+    ("radio.noise_dbm_per_hz", "radio.noise_w"),
+    ("radio.threshold", "radio.airtime_s"),
+)
+"""Exactly one key of each group has a value."""
+
+
+def markers(name: str, kind: type[Marker]) -> list[Marker]:
+    """The annotations of one kind, such as `When` or `PerDevice`, on a key."""
+    return [marker for marker in KEYS[name].metadata if isinstance(marker, kind)]
+
+
+def nest(flat: dict[str, Any]) -> dict[str, Any]:
+    """Dotted keys as tables."""
+    nested: dict[str, Any] = {table: {} for table in SECTIONS}
+    for name, value in flat.items():
+        table, _, leaf = name.rpartition(".")
+        (nested[table] if table else nested)[leaf] = value
+    return nested

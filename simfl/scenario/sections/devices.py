@@ -1,0 +1,96 @@
+"""The [devices], [cpu] and [ddpg] tables."""
+
+from typing import Annotated, Any
+
+from simfl import limits
+from simfl.scenario.keys import (
+    Count,
+    Fraction,
+    InputPath,
+    NonNegative,
+    OneOf,
+    PerDevice,
+    Positive,
+    Section,
+    Seed,
+    Spread,
+    key,
+    when,
+)
+
+DDPG = when("cpu.policy", "ddpg")
+
+
+class Devices(Section):
+    """The hardware of the fleet."""
+
+    count: Count = key(10, "Devices in the cell.", le=limits.DEVICES)
+    table: Annotated[str | None, InputPath()] = key(
+        None, "A file with one row per device and any per-device keys as columns. It sets `count`."
+    )
+    cycles_per_sample: Annotated[Spread | None, PerDevice(1e-6)] = key(
+        None, "CPU cycles to train on a sample."
+    )
+    cycles_per_operation: Annotated[Spread | None, PerDevice(1e-6)] = key(
+        {"uniform": [30.0, 150.0]}, "CPU cycles per arithmetic operation, so that a bigger model costs more."
+    )
+    cycle_variation: NonNegative = key(
+        0.0, "Standard deviation over mean of a job's cycles (log-normal). Policies see only the mean.", le=10
+    )
+    min_frequency_hz: Annotated[Spread, PerDevice(1)] = key(0.3e9, "Lowest CPU frequency.")
+    max_frequency_hz: Annotated[Spread, PerDevice(1)] = key(2e9, "Highest CPU frequency.")
+    frequency_steps: Count | None = key(
+        None,
+        "Evenly spaced frequencies from lowest to highest. A policy's choice is rounded up to one.",
+        ge=2,
+    )
+    capacitance: Annotated[Spread, PerDevice(0, 1e3)] = key(1e-28, "κ in energy = κ · cycles · f².")
+    battery_j: Annotated[Spread | None, PerDevice(0)] = key(None, "Energy at the start; unlimited if unset.")
+    idle_power_w: Annotated[Spread, PerDevice(0)] = key(0.0, "Power whenever a device has nothing to do.")
+    mean_online_s: Annotated[Spread | None, PerDevice(0)] = key(
+        None, "Mean of the exponential time for which a device stays. Always there if unset."
+    )
+    mean_offline_s: Annotated[Spread | None, PerDevice(1e-9)] = key(
+        None, "Mean of the exponential time for which it is away."
+    )
+
+
+class Cpu(Section):
+    """How CPU frequencies are chosen."""
+
+    policy: Annotated[
+        Any, OneOf("ddpg", "optimal", "max", "greedy", "random", "constant", plugin=True, path_ending=".npz")
+    ] = key("ddpg", "Who chooses. A .npz file is a saved DDPG policy.")
+    frequency_hz: Annotated[Spread, PerDevice(1)] = key(
+        1e9, "The frequency, clipped to each device's range.", when("cpu.policy", "constant")
+    )
+    objective: Annotated[str, OneOf("cohort", "sum")] = key(
+        "cohort", "The compute time that counts: the cohort's slowest, or the sum."
+    )
+    time_weight: Fraction = key(0.5, "σ in cost = σ · time + (1 − σ) · energy.")
+    drop_cost: NonNegative = key(
+        0.0, "Added to the cost for each planned update that the server does not get."
+    )
+
+
+class Ddpg(Section):
+    """Training of the DDPG agent on the scenario's timing-only twin."""
+
+    seed: Seed | None = key(None, "Seed of the training; the scenario's if unset.", DDPG)
+    steps: Count = key(1500, "Dispatches to learn from.", DDPG, ge=50, le=limits.ROUNDS)
+    updates_per_step: Count = key(2, "Gradient steps after each dispatch.", DDPG, le=1000)
+    hidden: list[Count] = key(
+        [32, 32], "Hidden widths of actor and critic.", DDPG, min_length=1, max_length=8
+    )
+    batch_size: Count = key(
+        128, "Transitions per gradient step, rounded up to whole cohorts.", DDPG, le=100_000
+    )
+    actor_learning_rate: Positive = key(1e-3, "Adam's first step for the actor; it falls linearly.", DDPG)
+    critic_learning_rate: Positive = key(1e-2, "The same for the critic.", DDPG)
+    discount: Fraction | None = key(
+        None,
+        "Weight of a device's next job. If unset, 1 with batteries, else 0: no choice then has a later effect.",
+        DDPG,
+    )
+    soft_update: Positive = key(0.02, "τ, by which the target networks follow.", DDPG, le=1)
+    noise: Positive = key(0.3, "First deviation of the exploration noise, on actions in [−1, 1].", DDPG, le=2)

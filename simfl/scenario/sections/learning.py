@@ -1,0 +1,99 @@
+"""The [training], [upload] and [server] tables."""
+
+from typing import Annotated, Any
+
+from simfl import limits
+from simfl.scenario.keys import Count, Fraction, NonNegative, OneOf, Positive, Section, key, when
+from simfl.scenario.sections.model import LEARNS
+
+IN_COHORTS = when("server.aggregation", "sync", "semi-async")
+CMFL = when("upload.compressor", "cmfl")
+
+
+class Training(Section):
+    """A device's local SGD."""
+
+    learning_rate: NonNegative = key(0.1, "Step size in round 1.", LEARNS)
+    decay: NonNegative = key(0.001, "The step is learning_rate / (1 + decay × rounds already ended).", LEARNS)
+    batch_size: Count = key(32, "Samples per step. The last batch of an epoch may be smaller.")
+    epochs: Count | None = key(10, "Passes over the device's data per job.", le=limits.SAMPLES_PER_JOB)
+    steps: Count | None = key(None, "Steps per job.", le=limits.SAMPLES_PER_JOB)
+
+
+class Upload(Section):
+    """What a device sends of its change to the model."""
+
+    compressor: Annotated[
+        Any, OneOf("none", "sign-mask", "cmfl", "esgd", "top-k", "quantise", plugin=True)
+    ] = key("none", "Which entries are sent, and how precisely.", LEARNS)
+    fraction: Positive = key(
+        0.1, "Share of the entries sent.", when("upload.compressor", "esgd", "top-k"), le=1
+    )
+    bits: Count | None = key(
+        None,
+        "Bits per value after stochastic quantisation. If unset, 8 for `quantise` and exact for `top-k`.",
+        when("upload.compressor", "quantise", "top-k"),
+        ge=2,
+        le=24,
+    )
+    reference: Annotated[str, OneOf("last-update", "strict", "ideal")] = key(
+        "last-update",
+        "The signs to match: last round's change, where a zero matches either sign; the same, where it matches "
+        "neither; or the mean of last round's unmasked changes, an ideal that no real server has.",
+        when("upload.compressor", "sign-mask"),
+    )
+    blend: Fraction | None = key(
+        None,
+        "μ, the local gradient's weight against the last global change while the loss falls. "
+        "If unset, 0.9 under `sign-mask`, else 1 (no blend).",
+        LEARNS,
+    )
+    relevance: Fraction = key(0.5, "Share of matching signs from which an update is sent.", CMFL)
+    relevance_decays: bool = key(False, "Divide `relevance` by √round.", CMFL)
+
+
+class Server(Section):
+    """Who trains, how uploads are decoded, and how they are merged."""
+
+    aggregation: Annotated[str, OneOf("semi-async", "sync", "async", "buffered")] = key(
+        "semi-async", "When to merge and when to dispatch."
+    )
+    cohort: Count = key(
+        10, "Devices in flight. An inherited value shrinks to `devices.count`.", le=limits.COHORT
+    )
+    sampling: Annotated[Any, OneOf("uniform", "weighted", "best-channel", plugin=True)] = key(
+        "uniform", "Who is picked: without replacement; with replacement by data size; or by gain."
+    )
+    candidates: Count = key(
+        2, "Devices measured for each one picked.", when("server.sampling", "best-channel"), le=1000
+    )
+    mixing: Fraction = key(
+        0.3, "α, the weight of an arriving model.", LEARNS, when("server.aggregation", "semi-async", "async")
+    )
+    normalise: Annotated[str, OneOf("received", "expected")] = key(
+        "received",
+        "Divide a layer's sum by the weight that arrived, or by the weight expected to (K·p_l).",
+        LEARNS,
+        when("server.aggregation", "sync"),
+    )
+    buffer: Count = key(5, "Updates per merge.", when("server.aggregation", "buffered"))
+    staleness: Annotated[str, OneOf("constant", "polynomial", "hinge")] = key(
+        "constant",
+        "Weight at staleness s: 1, (s+1)^−a, or 1/(a(s−b)+1) past b.",
+        LEARNS,
+        when("server.aggregation", "async", "buffered"),
+    )
+    staleness_a: NonNegative = key(0.5, "a in the weight.", when("server.staleness", "polynomial", "hinge"))
+    staleness_b: NonNegative = key(4.0, "b in the weight.", when("server.staleness", "hinge"))
+    optimizer: Annotated[str, OneOf("sgd", "momentum", "adam")] = key(
+        "sgd", "How the merged change is applied.", LEARNS
+    )
+    learning_rate: NonNegative | None = key(
+        None, "The server's step. If unset, 0.01 for `adam`, else 1.", LEARNS
+    )
+    momentum: NonNegative = key(0.9, "β₁.", when("server.optimizer", "momentum", "adam"), lt=1)
+    deadline_s: Positive | None = key(
+        None, "Time from dispatch by which an upload must have ended. Ending exactly then is in time."
+    )
+    decoders: Count = key(2, "Uploads that can be decoded at once.", le=limits.COHORT)
+    decode_time_s: NonNegative = key(0.02, "Time for one attempt at one layer.")

@@ -1,0 +1,114 @@
+"""The [radio] table."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from simfl.errors import suggest
+from simfl.scenario.keys import (
+    Fraction,
+    InputPath,
+    NonNegative,
+    OneOf,
+    PerDevice,
+    Positive,
+    Section,
+    Spread,
+    When,
+    key,
+    when,
+)
+from simfl.scenario.sections.learning import IN_COHORTS
+
+FIXED_RATE = when("radio.coding", "superposition", "single")
+ADAPTIVE = when("radio.coding", "adaptive")
+MEASURED = when("radio.fading", "measured")
+MODELLED = When("radio.fading is not measured", lambda scenario: scenario.radio.fading != "measured")
+BY_DISTANCE = when("radio.distance_m")
+
+
+def _power_split(value: Any) -> Any:
+    if isinstance(value, str) and value.lower() == "optimal":
+        return "optimal"
+    if not isinstance(value, list):
+        raise ValueError(f"it takes a list of shares, or a name. {suggest(str(value), ['optimal'])}")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class Radio(Section):
+    """The uplink: its budget, its fading, how the band is shared and how a model is coded."""
+
+    bandwidth_hz: Positive = key(37.5e3, "The whole band.", le=1e15)
+    power_w: Annotated[Spread, PerDevice(1e-15, 1e6)] = key(
+        0.1, "Transmit power; under `adaptive` coding, its cap."
+    )
+    snr_db: Annotated[Spread | None, PerDevice(-200, 200)] = key(
+        {"uniform": [11.0, 20.0]}, "Mean SNR at full power on bandwidth_hz / server.cohort.", MODELLED
+    )
+    path_gain: Annotated[Spread | None, PerDevice(1e-30, 1e6)] = key(
+        None, "Mean power gain, as a ratio.", MODELLED
+    )
+    distance_m: Annotated[Spread | None, PerDevice(1e-3, 1e9)] = key(
+        None, "Distance to the server.", MODELLED
+    )
+    path_loss_db: float = key(40.0, "Path loss at 1 m.", BY_DISTANCE, ge=-100, le=300)
+    path_loss_exponent: Positive = key(3.5, "The gain falls as distance to this power.", BY_DISTANCE, le=10)
+    noise_dbm_per_hz: float | None = key(
+        -174.0, "Noise as a density, so it grows with a share.", ge=-300, le=100
+    )
+    noise_w: Positive | None = key(None, "Noise as a power that is the same on any share.")
+    shadowing_db: NonNegative = key(
+        0.0, "Deviation of log-normal shadowing, drawn once per device.", MODELLED, le=50
+    )
+    fading: Annotated[str, OneOf("rayleigh", "rician", "none", "measured")] = key(
+        "rayleigh", "Small-scale fading."
+    )
+    rician_k: NonNegative = key(
+        4.0, "Direct over scattered power, as a ratio.", when("radio.fading", "rician"), le=1e6
+    )
+    doppler_hz: Positive | None = key(
+        None,
+        "Makes fading a process in time. If unset, each job has one independent fade.",
+        when("radio.fading", "rayleigh", "rician"),
+    )
+    snr_log: Annotated[list[str] | None, BeforeValidator(_as_list), InputPath()] = key(
+        None,
+        "Files of SNR in dB over time, dealt to the devices in turn. Setting it selects `measured`.",
+        MEASURED,
+        min_length=1,
+    )
+    snr_column: str | None = key(None, "The logs' SNR column, if its name is unusual.", MEASURED)
+    time_column: str | None = key(None, "The logs' time column, if its name is unusual.", MEASURED)
+    access: Annotated[str, OneOf("ofdma", "tdma")] = key(
+        "ofdma", "Share the band, or take turns on all of it."
+    )
+    allocation: Annotated[Any, OneOf("optimal", "equal", "roulette", plugin=True)] = key(
+        "optimal", "How a cohort shares the band.", when("radio.access", "ofdma"), IN_COHORTS
+    )
+    coding: Annotated[str, OneOf("superposition", "single", "adaptive")] = key(
+        "superposition",
+        "Layers on top of each other, the model as one layer, or a rate fitted to the known gain.",
+    )
+    threshold: Positive | None = key(
+        1.0,
+        "The SINR that one layer needs on an equal share (under `tdma`, the whole band). It sets the airtime.",
+        FIXED_RATE,
+        ge=1e-9,
+        le=1e9,
+    )
+    airtime_s: Positive | None = key(None, "Length of every upload. It sets the threshold.", FIXED_RATE)
+    power_split: Annotated[Any, BeforeValidator(_power_split)] = key(
+        "optimal", "`optimal`, or each layer's share of the power.", when("radio.coding", "superposition")
+    )
+    max_airtime_s: Positive = key(
+        10.0, "Longest upload. A sender that cannot meet it stays silent.", ADAPTIVE
+    )
+    time_weight: Fraction | None = key(None, "σ in an upload's cost; `cpu.time_weight` if unset.", ADAPTIVE)
+    downlink_bps: Annotated[Spread | None, PerDevice(1e-3)] = key(None, "Download rate; instant if unset.")
+    download_power_w: Annotated[Spread, PerDevice(0)] = key(
+        0.0, "Power while downloading, on top of idle power.", when("radio.downlink_bps")
+    )

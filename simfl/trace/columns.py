@@ -1,0 +1,131 @@
+"""Every table and column of a trace, with its type and meaning. Units are SI and in the name."""
+
+from typing import NamedTuple
+
+FORMAT_VERSION = 1
+
+ACTIVITIES = ("download", "compute", "qpu", "wait", "upload", "queue", "decode", "idle")
+RESULTS = ("done", "failed", "cut")
+OUTCOMES = {
+    "delivered": "every layer was decoded",
+    "partial": "the first layers were decoded",
+    "undecoded": "no layer was decoded",
+    "skipped": "the compressor chose to send nothing",
+    "outage": "the sender knew that it could not finish in time, and stayed silent",
+    "late": "stopped by the deadline",
+    "battery": "stopped by an empty battery",
+    "offline": "stopped because the device left",
+    "unfinished": "still in flight when the run ended",
+}
+
+
+class Column(NamedTuple):
+    """`kind` is int, float, or the values of a categorical column."""
+
+    kind: type | tuple[str, ...]
+    meaning: str
+
+
+TABLES: dict[str, dict[str, Column]] = {
+    "spans": {
+        "update": Column(int, "The job; −1 for `idle`."),
+        "device": Column(int, "The device, from 0."),
+        "activity": Column(
+            ACTIVITIES,
+            "`wait` is for the band under TDMA, and `queue` for a decoder. `decode` is one attempt at one layer. "
+            "`idle` lies between jobs, and is recorded only where it draws power.",
+        ),
+        "layer": Column(int, "The layer of a `decode`, from 1; else 0."),
+        "decoder": Column(int, "The decoder of a `decode`, from 0; else −1."),
+        "start_s": Column(float, "Simulated time at the start."),
+        "end_s": Column(float, "Simulated time at the end."),
+        "energy_j": Column(
+            float, "What the device drew; during `wait`, `queue` and `decode`, its idle power."
+        ),
+        "result": Column(
+            RESULTS, "`failed` for a layer that did not decode, `cut` for a span that was stopped."
+        ),
+    },
+    "updates": {
+        "update": Column(int, "The job, from 0 in order of dispatch. Rows are in order of ending."),
+        "round": Column(int, "The round in which it was dispatched, from 1."),
+        "dispatch": Column(int, "Jobs that the policies decided on together share this number."),
+        "device": Column(int, "The device."),
+        "draws": Column(int, "How often the device was drawn, and so how often the update counts."),
+        "start_s": Column(float, "Time of dispatch. The job holds its OFDMA share from here to `end_s`."),
+        "end_s": Column(float, "Time at which it was decoded or stopped."),
+        "latency_s": Column(float, "`end_s` − `start_s`."),
+        "cycles": Column(float, "CPU cycles that the whole job needs."),
+        "frequency_hz": Column(float, "CPU frequency."),
+        "compute_s": Column(float, "Time spent in `compute`."),
+        "compute_energy_j": Column(float, "Energy spent in `compute`."),
+        "bandwidth_hz": Column(float, "Its part of the band; under TDMA, all of it."),
+        "power_w": Column(float, "Transmit power; NaN if it never sent."),
+        "mean_snr_db": Column(
+            float, "SNR at that power and bandwidth without the fade; NaN if it never sent."
+        ),
+        "snr_db": Column(float, "The same as faded."),
+        "fade": Column(float, "χ, the gain at upload over the mean gain; NaN if it never got that far."),
+        "known_fade": Column(float, "χ as policies saw it at dispatch; 1 where they know only the mean."),
+        "threshold": Column(float, "SINR that each coded layer needs; NaN if it never sent."),
+        "bits": Column(
+            float, "Bits put on the air, indices included; in proportion for an upload that was cut."
+        ),
+        "layers_decoded": Column(int, "Layers of the model that the server got."),
+        "staleness": Column(int, "Merges between its download and its end."),
+        "outcome": Column(tuple(OUTCOMES), "How it ended."),
+        "energy_j": Column(float, "The sum over its spans."),
+        "battery_j": Column(float, "Left at its end; infinite without a battery."),
+        "local_loss": Column(float, "Mean training loss over the job; NaN if it did not train."),
+        "local_accuracy": Column(float, "Mean training accuracy over the job, 0 to 1."),
+    },
+    "evaluations": {
+        "round": Column(int, "Rounds ended; 0 is the untrained model."),
+        "time_s": Column(float, "Simulated time."),
+        "depth": Column(int, "Layers used; 1 for a classical model."),
+        "accuracy": Column(float, "On the held-out samples, 0 to 1."),
+        "loss": Column(float, "Cross-entropy on them, in nats."),
+        "fidelity": Column(
+            float, "Mean fidelity to the full depth. This and the next three are NaN for a classical model."
+        ),
+        "entropy_bits": Column(float, "Mean von Neumann entropy of half the qubits."),
+        "distillation_loss": Column(float, "The distillation term before its weight."),
+        "trainable": Column(float, "The trainability indicator, 1 or 0."),
+        "energy_j": Column(float, "Drawn by all devices so far, jobs in flight included."),
+        "bits": Column(float, "Put on the air so far, by uploads that have ended."),
+    },
+    "merges": {
+        "merge": Column(int, "The model's version after it, from 1."),
+        "round": Column(int, "The round under way."),
+        "time_s": Column(float, "Simulated time."),
+        "updates": Column(int, "Updates merged."),
+    },
+    "devices": {
+        "device": Column(int, "The device."),
+        "samples": Column(int, "Training samples that it holds."),
+        "heterogeneity": Column(
+            float, "Total-variation distance from its label mix to the fleet's; NaN without data."
+        ),
+        "cycles_per_sample": Column(float, "Mean CPU cycles to train on a sample."),
+        "min_frequency_hz": Column(float, "Lowest CPU frequency."),
+        "max_frequency_hz": Column(float, "Highest CPU frequency."),
+        "capacitance": Column(float, "κ."),
+        "power_w": Column(float, "Full transmit power."),
+        "mean_snr_db": Column(float, "At full power on an equal share, shadowing included."),
+        "shadowing_db": Column(float, "Its shadowing."),
+        "battery_j": Column(float, "Energy at the start; infinite without a battery."),
+        "idle_power_w": Column(float, "Idle power."),
+    },
+    "absences": {
+        "device": Column(int, "The device."),
+        "start_s": Column(float, "When it left."),
+        "end_s": Column(float, "When it returns, which may be after the run's end; infinite for never."),
+    },
+}
+
+DECODE_PROBABILITY = "decode_probability_{layer}"
+"""Further float columns of `updates`, one per layer of the model from 1: the probability in theory that the
+server gets that layer. NaN under `adaptive` coding, and for an upload that did not end."""
+
+CLASS_COUNT = "class_{name}"
+"""Further int columns of `devices`, one per class: the samples of that class."""

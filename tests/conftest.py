@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(request):
+    """Keep the tests out of the user's cache, but let later test runs reuse compiled kernels."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SIMFL_CACHE", str(request.config.cache.mkdir("simfl")))
+        yield
+
+
+@pytest.fixture
+def outside_data():
+    """Find a data set that the project does not ship, or skip."""
+
+    def find(name):
+        folder = Path(os.environ.get("SIMFL_DATA", "")) / name
+        if "SIMFL_DATA" not in os.environ or not folder.is_dir():
+            pytest.skip(f"set SIMFL_DATA to a folder that holds {name}/")
+        return folder
+
+    return find
