@@ -55,7 +55,7 @@ def _whole(value: Any) -> Any:
 
 
 WHOLE = BeforeValidator(_whole)
-Count = Annotated[int, Field(ge=1), WHOLE]
+Count = Annotated[int, Field(gt=0), WHOLE]
 Seed = Annotated[int, Field(ge=0, lt=2**63), WHOLE]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
