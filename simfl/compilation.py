@@ -1,0 +1,42 @@
+"""numba kernels, cached where simfl can write and rebuilt where the cache is damaged."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+
+from simfl.storage import cache_folder
+
+
+class _ForgivingCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, result)
+
+
+def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Like `numba.njit(cache=True)`, with NumPy's arithmetic: division by zero gives inf or NaN.
+
+    numba notices edits to a kernel's own file only, so keep what it calls and its constants in that file.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        dispatcher = numba.njit(error_model="numpy", **options)(function)
+        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder("kernels"))
+        try:
+            dispatcher._cache = _ForgivingCache(function)
+        finally:
+            numba.config.CACHE_DIR = users_folder
+        return dispatcher
+
+    return decorate
