@@ -1,0 +1,80 @@
+"""From a scenario to the samples that each device holds."""
+
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from simfl.data.dataset import FederatedData
+from simfl.data.idx import find_idx_files, read_idx_files
+from simfl.data.named_sets import PUBLISHED, SHIPPED_NAME, read_published, read_shipped
+from simfl.data.partitions import Integers, deal_dirichlet, deal_iid, deal_shards
+from simfl.data.preparation import Prepared, prepare
+from simfl.data.records import Parts
+from simfl.errors import InputError
+from simfl.randomness import generator
+from simfl.scenario.draws import per_device
+from simfl.scenario.files import input_paths, path_digest
+from simfl.scenario.schema import Scenario
+from simfl.scenario.sections.data import Data
+
+_DEALING_KEYS = {"partition", "alpha", "shards_per_device", "samples_per_device"}
+
+
+def load_federated_data(scenario: Scenario) -> FederatedData:
+    """The scenario's data set, dealt to its devices. The samples are shared between runs, and read-only."""
+    contents = tuple(path_digest(path) for name, path in input_paths(scenario) if name.startswith("data."))
+    dataset, owners = _prepared(scenario.data.model_dump_json(exclude=_DEALING_KEYS), contents)
+    if owners is None:
+        sizes = _sizes(scenario, len(dataset.train.labels))
+        rows = _deal(scenario, dataset.train.labels, sizes)
+    else:
+        sizes, rows = np.bincount(owners), np.argsort(owners, kind="stable")
+        if len(sizes) != scenario.devices.count:
+            raise InputError(
+                f"data.device_column names {len(sizes)} devices, but devices.count is {scenario.devices.count}; "
+                f"set it to {len(sizes)}"
+            )
+    return FederatedData(dataset, rows, np.concatenate([[0], np.cumsum(sizes)]))
+
+
+@lru_cache(maxsize=2)
+def _prepared(settings_json: str, contents: tuple[str, ...]) -> Prepared:
+    """`contents` is only part of the cache's key, so that an edited file is read again."""
+    settings = Data.model_validate_json(settings_json)
+    return prepare(_read(settings), settings)
+
+
+def _read(settings: Data) -> Parts:
+    if settings.source == SHIPPED_NAME:
+        return read_shipped()
+    if settings.source in PUBLISHED:
+        return read_published(settings.source)
+    return read_idx_files(find_idx_files(Path(settings.source)))
+
+
+def _sizes(scenario: Scenario, available: int) -> Integers:
+    count = scenario.devices.count
+    if count > available:
+        raise InputError(f"devices.count = {count:,} is more than the {available:,} training samples")
+    if scenario.data.samples_per_device is None:
+        return (available + np.arange(count)[::-1]) // count
+    sizes = per_device(scenario, "data.samples_per_device").astype(np.int64)
+    if sizes.sum() > available:
+        raise InputError(
+            f"data.samples_per_device asks for {sizes.sum():,} samples on {count:,} devices, but there are only "
+            f'{available:,} to train on. Lower it, or set it to "none" for an equal part of all'
+        )
+    return sizes
+
+
+def _deal(scenario: Scenario, labels: Integers, sizes: Integers) -> Integers:
+    settings = scenario.data
+    # Shards past a device's size would be empty.
+    shards = min(settings.shards_per_device, int(sizes.max()))
+    deal = {
+        "iid": partial(deal_iid),
+        "dirichlet": partial(deal_dirichlet, alpha=settings.alpha),
+        "shards": partial(deal_shards, shards=shards),
+    }[settings.partition]
+    return deal(labels, sizes, generator(scenario.seed, "data.partition"))

@@ -1,0 +1,97 @@
+"""The data sets that a scenario can name: one shipped, the others found in a folder or downloaded once."""
+
+import gzip
+import os
+import shutil
+import tempfile
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simfl.data.idx import find_idx_files, read_idx_files
+from simfl.data.records import Parts, Records
+from simfl.errors import InputError
+from simfl.storage import cache_folder
+
+SHIPPED_NAME = "mnist-4x4"
+SHIPPED_FILE = Path(__file__).with_name("mnist_4x4.npz")
+
+_FILE_NAMES = (
+    "train-images-idx3-ubyte",
+    "train-labels-idx1-ubyte",
+    "t10k-images-idx3-ubyte",
+    "t10k-labels-idx1-ubyte",
+)
+
+
+class Published(NamedTuple):
+    """Where a set's four files are, and the SHA-256 of each once unpacked, since mirrors pack them differently."""
+
+    url: str
+    checksums: tuple[str, ...]
+
+
+PUBLISHED = {
+    # LeCun, Cortes and Burges.
+    "mnist": Published(
+        "https://ossci-datasets.s3.amazonaws.com/mnist/",
+        (
+            "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
+            "65a50cbbf4e906d70832878ad85ccda5333a97f0f4c3dd2ef09a8a9eef7101c5",
+            "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7",
+            "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2",
+        ),
+    ),
+    # Xiao, Rasul and Vollgraf.
+    "fashion-mnist": Published(
+        "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
+        (
+            "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888",
+            "bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9",
+            "5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b",
+            "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
+        ),
+    ),
+}
+
+
+def read_shipped() -> Parts:
+    """MNIST with each 7×7 block averaged."""
+    with np.load(SHIPPED_FILE) as arrays:
+        return Parts(*(Records(arrays[f"x_{part}"], arrays[f"y_{part}"]) for part in ("train", "test")))
+
+
+def read_published(name: str) -> Parts:
+    """A published set, from `$SIMFL_DATA/<name>/`, or else from the cache, into which it is downloaded."""
+    root = os.environ.get("SIMFL_DATA")
+    if not root or not (folder := Path(root).expanduser() / name).is_dir():
+        return read_idx_files(_download(name))
+    return read_idx_files(find_idx_files(folder), PUBLISHED[name].checksums)
+
+
+def _download(name: str) -> list[Path]:
+    import pooch
+
+    url, checksums = PUBLISHED[name]
+
+    def fetch_unpacked(address: str, target: str, pooch_instance: Any) -> None:
+        with tempfile.TemporaryFile() as packed, Path(target).open("wb") as unpacked:
+            pooch.HTTPDownloader(timeout=30)(address, packed, pooch_instance)
+            packed.seek(0)
+            shutil.copyfileobj(gzip.GzipFile(fileobj=packed, mode="rb"), unpacked)
+
+    folder = cache_folder(name)
+    try:
+        # pooch checks each file, fetches a missing or damaged one under a temporary name, and then renames it.
+        return [
+            Path(pooch.retrieve(f"{url}{file}.gz", checksum, file, folder, downloader=fetch_unpacked))
+            for file, checksum in zip(_FILE_NAMES, checksums, strict=True)
+        ]
+    except (OSError, ValueError, EOFError, zlib.error) as error:
+        cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
+        raise InputError(
+            f"cannot download {name} from {url} ({cause}). Put its four IDX files in a folder and set "
+            f"data.source to that folder, or set SIMFL_DATA to a folder that holds them in {name}/"
+        ) from None
