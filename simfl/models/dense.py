@@ -1,0 +1,105 @@
+"""Logistic regression and multilayer perceptrons, on BLAS."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas
+
+from simfl import limits
+from simfl.data.dataset import Dataset
+from simfl.errors import InputError
+from simfl.models.classification import Array, cross_entropy, means, score
+from simfl.models.interface import Batches, Fit, Parameters, Score
+
+Layers = list[tuple[Array, Array]]
+
+
+class DenseNetwork:
+    """Fully connected layers with ReLU between them. Without hidden layers it is logistic regression.
+
+    The vector holds each layer's weights, as an (inputs, outputs) matrix by rows, and then its biases.
+    """
+
+    circuits_per_sample = 0
+
+    def __init__(self, dataset: Dataset, hidden: Sequence[int]) -> None:
+        self._dataset = dataset
+        self._shapes = list(pairwise([dataset.train.features.shape[1], *hidden, len(dataset.class_names)]))
+        weights = [inputs * outputs for inputs, outputs in self._shapes]
+        size = sum(weights) + sum(outputs for _, outputs in self._shapes)
+        if size > limits.PARAMETERS:
+            raise InputError(
+                f"model.hidden = {list(hidden)} gives {size:,} parameters; the limit is {limits.PARAMETERS:,}"
+            )
+        self.layer_sizes: tuple[int, ...] = (size,)
+        # A multiply and an add per weight: forwards, for its gradient and, past the first layer, backwards.
+        self.operations_per_sample = 6.0 * sum(weights) - 2.0 * weights[0]
+
+    def initial_parameters(self, rng: np.random.Generator) -> Parameters:
+        """Zero biases, and uniform weights: within √(6/inputs) before a ReLU (He), else √(1/inputs)."""
+        parameters = np.zeros(self.layer_sizes, dtype=np.float32)
+        for number, (weights, _) in enumerate(self._layers(parameters), 1):
+            bound = np.sqrt((6 if number < len(self._shapes) else 1) / len(weights))
+            weights[:] = rng.uniform(-bound, bound, weights.shape)
+        return parameters
+
+    def train(
+        self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator
+    ) -> Fit:
+        if not (parameters.flags.c_contiguous and parameters.flags.writeable):
+            raise ValueError("BLAS can only update a contiguous, writable vector in place")
+        layers, gemm, samples = self._layers(parameters), _gemm(parameters), self._dataset.train
+        total_loss, total_correct = 0.0, 0
+        with np.errstate(all="ignore"):
+            for start, end in pairwise(batches.bounds.tolist()):
+                rows = batches.rows[start:end]
+                *inputs, logits = _forward(gemm, layers, samples.features.take(rows, axis=0))
+                loss, correct, gradient = cross_entropy(logits, samples.labels.take(rows))
+                gradient *= -learning_rate / len(rows)
+                _descend(gemm, layers, inputs, gradient)
+                total_loss += loss
+                total_correct += correct
+        return Fit(*means(total_loss, total_correct, int(batches.bounds[-1] - batches.bounds[0])))
+
+    def evaluate(self, parameters: Parameters, rng: np.random.Generator) -> list[Score]:
+        layers, gemm = self._layers(parameters), _gemm(parameters)
+        return score(lambda features: _forward(gemm, layers, features)[-1], self._dataset.held_out)
+
+    def _layers(self, parameters: Parameters) -> Layers:
+        """Views of each layer's weights and biases."""
+        layers, start = [], 0
+        for inputs, outputs in self._shapes:
+            block = parameters[start : start + (inputs + 1) * outputs].reshape(inputs + 1, outputs)
+            layers.append((block[:-1], block[-1]))
+            start += block.size
+        return layers
+
+
+def _gemm(parameters: Parameters) -> Any:
+    return blas.sgemm if parameters.dtype == np.float32 else blas.dgemm
+
+
+# BLAS stores matrices by columns, so each product below is written transposed, and nothing is copied.
+
+
+def _forward(gemm: Any, layers: Layers, features: Array) -> list[Array]:
+    """Each layer's input, and then the logits."""
+    values = [features]
+    for number, (weights, biases) in enumerate(layers, 1):
+        outputs = gemm(1.0, weights.T, values[-1].T).T
+        outputs += biases
+        values.append(np.maximum(outputs, 0, out=outputs) if number < len(layers) else outputs)
+    return values
+
+
+def _descend(gemm: Any, layers: Layers, inputs: list[Array], change: Array) -> None:
+    """Propagate `change`, −step × the gradient by the logits, adding to each weight without a gradient array."""
+    for depth in reversed(range(len(layers))):
+        (weights, biases), given, output_change = layers[depth], inputs[depth], change
+        if depth:
+            change = gemm(1.0, weights.T, output_change.T, trans_a=True).T
+            change *= given > 0
+        gemm(1.0, output_change.T, given.T, beta=1.0, c=weights.T, trans_b=True, overwrite_c=True)
+        biases += output_change.sum(axis=0)

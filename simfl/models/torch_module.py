@@ -1,0 +1,166 @@
+"""A user's `torch.nn.Module` as a model. torch is imported only by runs that use one."""
+
+import copy
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from simfl import limits
+from simfl.data.dataset import Dataset
+from simfl.errors import InputError
+from simfl.models.classification import Array, means, score
+from simfl.models.interface import Batches, Fit, Parameters, Score
+from simfl.plugins import plugin_failure, plugin_name
+
+
+def is_torch_module(candidate: object) -> bool:
+    """Whether this is a `torch.nn.Module` or a subclass of it. Whoever made one has imported torch already."""
+    torch = sys.modules.get("torch")
+    kind = candidate if isinstance(candidate, type) else type(candidate)
+    return torch is not None and issubclass(kind, torch.nn.Module)
+
+
+class TorchModel:
+    """A module from features of shape (batch, features) to logits of shape (batch, classes), in float32.
+
+    The vector holds the trainable parameters and then the buffers that training changes, such as BatchNorm's
+    statistics, so those are sent and merged too. All else in the module stays as it was built.
+    """
+
+    circuits_per_sample = 0
+
+    def __init__(self, dataset: Dataset, module: Any) -> None:
+        self._dataset, self._given = dataset, module
+        self._build(np.random.default_rng(0))
+
+    def initial_parameters(self, rng: np.random.Generator) -> Parameters:
+        """A class is built afresh, seeded from `rng`. An instance starts from the weights that it has."""
+        self._build(rng)
+        return self._vector.copy()
+
+    def train(
+        self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator
+    ) -> Fit:
+        import torch
+
+        samples, total_loss, correct = self._dataset.train, 0.0, 0
+        self._load(parameters, training=True)
+        with self._running(rng):
+            for start, end in pairwise(batches.bounds.tolist()):
+                rows = batches.rows[start:end]
+                labels = torch.from_numpy(samples.labels[rows])
+                logits = self._logits(samples.features[rows])
+                loss = torch.nn.functional.cross_entropy(logits, labels)
+                gradients = torch.autograd.grad(loss, self._trained, allow_unused=True)
+                with torch.no_grad():
+                    for weights, gradient in zip(self._trained, gradients, strict=True):
+                        if gradient is not None:
+                            weights.sub_(gradient, alpha=learning_rate)
+                total_loss += loss.item() * len(rows)
+                correct += int((logits.argmax(dim=1) == labels).sum())
+        # A module may replace a buffer rather than write into it.
+        for name, view in self._buffer_views.items():
+            view.copy_(self._module.get_buffer(name).detach())
+        parameters[:] = self._vector
+        return Fit(*means(total_loss, correct, int(batches.bounds[-1] - batches.bounds[0])))
+
+    def evaluate(self, parameters: Parameters, rng: np.random.Generator) -> list[Score]:
+        import torch
+
+        self._load(parameters, training=False)
+        with self._running(rng), torch.no_grad():
+            return score(lambda features: self._logits(features.copy()).numpy(), self._dataset.held_out)
+
+    def _build(self, rng: np.random.Generator) -> None:
+        """Make a private module whose trainable state is a view of one NumPy vector."""
+        import torch
+
+        with self._running(rng):
+            module = self._given() if isinstance(self._given, type) else copy.deepcopy(self._given)
+            self._module = module.to("cpu", torch.float32).eval()
+            # Lazy layers take their shapes from the first batch.
+            self._logits(self._two_samples())
+            self._trained = [weights for weights in module.parameters() if weights.requires_grad]
+            if not 0 < (count := sum(weights.numel() for weights in self._trained)) <= limits.PARAMETERS:
+                raise self._fault(f"has {count:,} trainable parameters; it needs 1 to {limits.PARAMETERS:,}")
+            built = {name: buffer.clone() for name, buffer in module.named_buffers()}
+            self.operations_per_sample = max(self._trial_step(), 4.0 * count)
+
+        moving = [
+            name
+            for name, buffer in built.items()
+            if buffer.is_floating_point() and not torch.equal(buffer, module.get_buffer(name))
+        ]
+        state = [*self._trained, *(built[name] for name in moving)]
+        flat = torch.cat([tensor.detach().reshape(-1) for tensor in state])
+        parts = flat.split([tensor.numel() for tensor in state])
+        views = [part.view(tensor.shape) for part, tensor in zip(parts, state, strict=True)]
+        for weights, view in zip(self._trained, views, strict=False):
+            weights.data = view
+        self._buffer_views = dict(zip(moving, views[len(self._trained) :], strict=True))
+        self._buffer_sources = built | self._buffer_views
+        self._vector: Parameters = flat.numpy()
+        self.layer_sizes: tuple[int, ...] = (len(self._vector),)
+
+    def _trial_step(self) -> float:
+        """Run one training pass, without its update, and count its operations per sample."""
+        from torch.utils.flop_counter import FlopCounterMode
+
+        self._module.train()
+        with FlopCounterMode(display=False) as counter:
+            self._logits(self._two_samples()).sum().backward()
+        self._module.zero_grad()
+        return float(counter.get_total_flops() / 2)
+
+    def _two_samples(self) -> Array:
+        return self._dataset.train.features[[0, -1]]
+
+    def _load(self, parameters: Parameters, *, training: bool) -> None:
+        self._vector[:] = parameters
+        for name, source in self._buffer_sources.items():
+            owner, _, leaf = name.rpartition(".")
+            in_vector = name in self._buffer_views
+            setattr(self._module.get_submodule(owner), leaf, source if in_vector else source.clone())
+        if self._module.training != training:
+            self._module.train(training)
+
+    def _logits(self, features: Array) -> Any:
+        import torch
+
+        logits = self._module(torch.from_numpy(features))
+        wanted = (len(features), len(self._dataset.class_names))
+        found = tuple(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
+        if found != wanted:
+            raise self._fault(
+                f"returned {found} for features of shape {features.shape}; it must return logits of shape "
+                f"{wanted}, one for each of the data's {wanted[1]} classes"
+            )
+        return logits
+
+    @contextmanager
+    def _running(self, rng: np.random.Generator) -> Iterator[None]:
+        """Seed torch from `rng` on one thread, leave the user's settings as they were, and explain failures."""
+        import torch
+
+        state, threads = torch.get_rng_state(), torch.get_num_threads()
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        torch.set_num_threads(1)
+        try:
+            with torch.enable_grad():
+                yield
+        except InputError:
+            raise
+        except Exception as error:
+            failure = plugin_failure("model.kind", self._given, error)
+            features = self._dataset.train.features.shape[1]
+            raise InputError(f"{failure} (it is given batches of shape (samples, {features}))") from error
+        finally:
+            torch.set_rng_state(state)
+            torch.set_num_threads(threads)
+
+    def _fault(self, cause: str) -> InputError:
+        return InputError(f"model.kind = {plugin_name(self._given)} {cause}")
