@@ -35,8 +35,8 @@ def find_idx_files(folder: Path) -> list[Path]:
         matches = [file for file in unpacked if re.search(pattern, file.name, re.IGNORECASE)]
         if not matches:
             raise InputError(
-                f"{folder} has no file of {role}. It needs train-images*, train-labels*, and t10k-images* and "
-                "t10k-labels* (or test-…), in the IDX format, plain or as .gz"
+                f"{folder} has no file of {role}. It needs train-images*, train-labels*, t10k-images* "
+                "and t10k-labels* (or test-…), in the IDX format, plain or as .gz"
             )
         if len(matches) > 1:
             raise InputError(f"{folder} has several files of {role}: {', '.join(m.name for m in matches)}")

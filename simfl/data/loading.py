@@ -11,6 +11,7 @@ from simfl.data.named_sets import PUBLISHED, SHIPPED_NAME, read_published, read_
 from simfl.data.partitions import Integers, deal_dirichlet, deal_iid, deal_shards
 from simfl.data.preparation import Prepared, prepare
 from simfl.data.records import Parts
+from simfl.data.user_files import read_user_files
 from simfl.errors import InputError
 from simfl.randomness import generator
 from simfl.scenario.draws import per_device
@@ -32,8 +33,8 @@ def load_federated_data(scenario: Scenario) -> FederatedData:
         sizes, rows = np.bincount(owners), np.argsort(owners, kind="stable")
         if len(sizes) != scenario.devices.count:
             raise InputError(
-                f"data.device_column names {len(sizes)} devices, but devices.count is {scenario.devices.count}; "
-                f"set it to {len(sizes)}"
+                f"data.device_column names {len(sizes)} devices, but devices.count is "
+                f"{scenario.devices.count}; set it to {len(sizes)}"
             )
     return FederatedData(dataset, rows, np.concatenate([[0], np.cumsum(sizes)]))
 
@@ -50,6 +51,8 @@ def _read(settings: Data) -> Parts:
         return read_shipped()
     if settings.source in PUBLISHED:
         return read_published(settings.source)
+    if not Path(settings.source).is_dir():
+        return read_user_files(settings)
     return read_idx_files(find_idx_files(Path(settings.source)))
 
 
@@ -62,8 +65,8 @@ def _sizes(scenario: Scenario, available: int) -> Integers:
     sizes = per_device(scenario, "data.samples_per_device").astype(np.int64)
     if sizes.sum() > available:
         raise InputError(
-            f"data.samples_per_device asks for {sizes.sum():,} samples on {count:,} devices, but there are only "
-            f'{available:,} to train on. Lower it, or set it to "none" for an equal part of all'
+            f"data.samples_per_device asks for {sizes.sum():,} samples on {count:,} devices, but there "
+            f'are only {available:,} to train on. Lower it, or set it to "none" for an equal part of all'
         )
     return sizes
 

@@ -27,7 +27,7 @@ _FILE_NAMES = (
 
 
 class Published(NamedTuple):
-    """Where a set's four files are, and the SHA-256 of each once unpacked, since mirrors pack them differently."""
+    """Where a set's four files are, and the SHA-256 of each once unpacked: mirrors pack differently."""
 
     url: str
     checksums: tuple[str, ...]
@@ -84,7 +84,7 @@ def _download(name: str) -> list[Path]:
 
     folder = cache_folder(name)
     try:
-        # pooch checks each file, fetches a missing or damaged one under a temporary name, and then renames it.
+        # pooch checks each file, fetches a missing or damaged one under a temporary name, then renames it.
         return [
             Path(pooch.retrieve(f"{url}{file}.gz", checksum, file, folder, downloader=fetch_unpacked))
             for file, checksum in zip(_FILE_NAMES, checksums, strict=True)

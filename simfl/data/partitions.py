@@ -12,7 +12,7 @@ def deal_iid(labels: Integers, sizes: Integers, rng: np.random.Generator) -> Int
 
 
 def deal_shards(labels: Integers, sizes: Integers, rng: np.random.Generator, shards: int) -> Integers:
-    """Sort by label, cut into `shards` runs per device, and deal the runs at random (McMahan et al., 2017)."""
+    """Sort by label, cut into `shards` runs per device, and deal the runs at random (McMahan et al.)."""
     chosen = deal_iid(labels, sizes, rng)
     by_label = chosen[np.argsort(labels[chosen], kind="stable")]
     lengths = ((sizes[:, None] + np.arange(shards)) // shards).ravel()

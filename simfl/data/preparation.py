@@ -1,15 +1,18 @@
 """From what a source holds to a data set: choose classes, hold samples out, and scale."""
 
+import warnings
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simfl.categories import categories, category_name
 from simfl.data.dataset import Dataset, Samples
 from simfl.data.features import prepare_features
 from simfl.data.partitions import Integers
-from simfl.data.records import Parts, categories, category_name
-from simfl.errors import InputError, suggest
+from simfl.data.records import Parts
+from simfl.errors import InputError, Notice, suggest
 from simfl.randomness import generator
 from simfl.scenario.sections.data import Data
 
@@ -66,6 +69,14 @@ def _classes(given: NDArray[np.generic], settings: Data) -> tuple[list[str], Int
                 f"{settings.source} has {len(names)} different labels in {len(labels)} samples. A classifier "
                 "needs at least two classes, each of several samples; check data.label_column"
             )
+        if alike := [pair for pair in pairwise(names) if pair[0].casefold() == pair[1].casefold()]:
+            raise InputError(
+                f"{settings.source} has the labels {alike[0][0]!r} and {alike[0][1]!r}. Spell them alike or, "
+                "if they are different classes, list the classes in data.classes"
+            )
+        if (counts := np.bincount(labels)).min() == 1:
+            lone = names[counts.argmin()]
+            warnings.warn(f"{settings.source}: only one sample has the label {lone!r}", Notice, stacklevel=2)
         return names, labels
     chosen = [category_name(label) for label in settings.classes]
     places = np.full(len(names), -1)
@@ -81,7 +92,7 @@ def _classes(given: NDArray[np.generic], settings: Data) -> tuple[list[str], Int
 def _split(
     rows: Integers, labels: Integers, owners: Integers | None, fraction: float, purpose: str
 ) -> tuple[Integers, Integers]:
-    """`rows` without, and only, a share of each class. Every class and every owner keeps a training sample."""
+    """The rows kept and those held out, a share of each class. Every class and owner keeps a sample."""
     shuffled = generator(0, f"data.{purpose}").permutation(rows)
     candidates = shuffled
     if owners is not None:

@@ -95,7 +95,7 @@ def _forward(gemm: Any, layers: Layers, features: Array) -> list[Array]:
 
 
 def _descend(gemm: Any, layers: Layers, inputs: list[Array], change: Array) -> None:
-    """Propagate `change`, −step × the gradient by the logits, adding to each weight without a gradient array."""
+    """Propagate `change`, −step × the logits' gradient, and add it up straight into the weights."""
     for depth in reversed(range(len(layers))):
         (weights, biases), given, output_change = layers[depth], inputs[depth], change
         if depth:

@@ -18,7 +18,7 @@ from simfl.plugins import plugin_failure, plugin_name
 
 
 def is_torch_module(candidate: object) -> bool:
-    """Whether this is a `torch.nn.Module` or a subclass of it. Whoever made one has imported torch already."""
+    """Whether this is a `torch.nn.Module` or a subclass of it. Its maker has imported torch already."""
     torch = sys.modules.get("torch")
     kind = candidate if isinstance(candidate, type) else type(candidate)
     return torch is not None and issubclass(kind, torch.nn.Module)
@@ -39,8 +39,9 @@ class TorchModel:
 
     def initial_parameters(self, rng: np.random.Generator) -> Parameters:
         """A class is built afresh, seeded from `rng`. An instance starts from the weights that it has."""
-        self._build(rng)
-        return self._vector.copy()
+        fresh = copy.copy(self)
+        fresh._build(rng)
+        return fresh._vector
 
     def train(
         self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator
@@ -88,7 +89,8 @@ class TorchModel:
             if not 0 < (count := sum(weights.numel() for weights in self._trained)) <= limits.PARAMETERS:
                 raise self._fault(f"has {count:,} trainable parameters; it needs 1 to {limits.PARAMETERS:,}")
             built = {name: buffer.clone() for name, buffer in module.named_buffers()}
-            self.operations_per_sample = max(self._trial_step(), 4.0 * count)
+            # torch counts products and convolutions only, and every parameter is at least updated.
+            self.operations_per_sample = max(self._trial_step(), 2.0 * count)
 
         moving = [
             name
@@ -143,7 +145,7 @@ class TorchModel:
 
     @contextmanager
     def _running(self, rng: np.random.Generator) -> Iterator[None]:
-        """Seed torch from `rng` on one thread, leave the user's settings as they were, and explain failures."""
+        """Seed torch from `rng` on one thread, then restore the user's settings, and explain failures."""
         import torch
 
         state, threads = torch.get_rng_state(), torch.get_num_threads()

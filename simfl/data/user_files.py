@@ -1,0 +1,147 @@
+"""A user's own samples, in a table or a .npz file."""
+
+import warnings
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl import limits
+from simfl.data.records import Parts, Records
+from simfl.errors import InputError, Notice
+from simfl.scenario.sections.data import TABLE_ENDINGS, Data
+
+_LABEL_NAMES = ("label", "labels", "target", "class", "y")
+_FEATURE_NAMES = ("x", "features", "data", "images")
+_FLAGS = ("false", "true")
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def read_user_files(settings: Data) -> Parts:
+    """The samples in `data.source` and, if set, `data.test_source`."""
+    files = [Path(name) for name in (settings.source, settings.test_source) if name]
+    if all(file.suffix.lower() in TABLE_ENDINGS for file in files):
+        return _read_tables(files, settings)
+    if all(file.suffix.lower() == ".npz" for file in files):
+        return _read_archives(files, settings)
+    raise InputError(
+        f"cannot read {' with '.join(map(str, files))}: a data set is a folder of IDX files, .npz files, or "
+        f"tables ({', '.join(TABLE_ENDINGS)})"
+    )
+
+
+def _label_names(settings: Data) -> tuple[str, ...]:
+    return (settings.label_column,) if settings.label_column else _LABEL_NAMES
+
+
+def _read_tables(files: list[Path], settings: Data) -> Parts:
+    from simfl.table_reader import Table, read_table  # Only tables pay for importing pandas.
+
+    label_names, device = _label_names(settings), settings.device_column
+    try:
+        train, *test = (read_table(file, label_names, as_text=[*label_names, device or ""]) for file in files)
+        label = train.require(*label_names)
+    except InputError as error:
+        hint = ". Name the labels' column in data.label_column" if "column 'label'," in str(error) else ""
+        raise InputError(f"{error}{hint}") from None
+    owner = train.require(device) if device else None
+    left_out = {label, owner, *map(train.require, settings.ignore_columns)}
+    columns = [column for column in range(len(train.names)) if column not in left_out]
+    if not columns:
+        raise InputError(f"{train.file} has no column of features")
+
+    def feature(table: Table, column: int) -> NDArray[Any]:
+        if str(table.cells.iat[0, column]).strip().lower() in _FLAGS:
+            flags = np.char.lower(table.text(column))
+            table.refuse(column, ~np.isin(flags, _FLAGS), "true or false is needed, as in the first row")
+            return flags == "true"
+        values = table.numbers(column, hint=". If this is not a feature, list it in data.ignore_columns")
+        table.refuse(column, np.abs(values) > _LARGEST, "it is too large for single precision")
+        # In a file sorted by label, a row number gives the answer away.
+        if len(values) > 20 and (np.diff(values) == 1).all():
+            place = f"{table.file}: column {table.names[column]!r}"
+            warnings.warn(f"{place} counts the rows; list it in data.ignore_columns", Notice, stacklevel=2)
+        return values
+
+    def records(table: Table) -> Records:
+        def place(column: int) -> int:
+            return column if table.keys == train.keys else table.require(train.names[column])
+
+        features = np.array([feature(table, place(column)) for column in columns], dtype=float).T
+        labels = table.text(place(label))
+        table.refuse(place(label), np.isin(labels, ("NaN", "nan", "#N/A")), "a label is needed")
+        return Records(features, labels, None if owner is None or table is not train else table.text(owner))
+
+    return Parts(records(train), records(test[0]) if test else None)
+
+
+def _read_archives(files: list[Path], settings: Data) -> Parts:
+    """Arrays x and y, or x_train, y_train, x_test and y_test as Keras saves them."""
+    first, *second = map(_Archive, files)
+    label_names = _label_names(settings)
+    part = "train" if first.find(_FEATURE_NAMES, "train") else ""
+    train = first.records(part, label_names, settings.device_column)
+    if second:
+        test_part = "test" if second[0].find(_FEATURE_NAMES, "test") else ""
+        return Parts(train, second[0].records(test_part, label_names))
+    return Parts(train, first.records("test", label_names) if first.find(_FEATURE_NAMES, "test") else None)
+
+
+class _Archive:
+    """A .npz file, whose arrays are found by name in any letter case, and are never unpickled."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        try:
+            with zipfile.ZipFile(file) as archive:
+                self._members = {Path(member).stem.lower(): member for member in archive.namelist()}
+        except (OSError, zipfile.BadZipFile) as error:
+            raise InputError(f"cannot read {file} as .npz: {error}") from None
+
+    def find(self, names: tuple[str, ...], part: str) -> str | None:
+        spellings = (f"{a}_{b}".strip("_").lower() for name in names for a, b in ((name, part), (part, name)))
+        return next((spelling for spelling in spellings if spelling in self._members), None)
+
+    def records(self, part: str, label_names: tuple[str, ...], device: str | None = None) -> Records:
+        features = self._array(_FEATURE_NAMES, part)
+        if features.dtype.kind not in "biuf" or not features.ndim or not features.size:
+            raise InputError(f"{self.file}: features must be numbers, not {features.dtype} {features.shape}")
+        features = features.reshape(len(features), -1)
+        if features.dtype.kind == "f":
+            faulty = ~(np.abs(features) <= np.float32(_LARGEST)).all(axis=1)
+            if faulty.any():
+                raise InputError(f"{self.file}: sample {faulty.argmax()} has a feature that is not finite")
+        owners = self._per_sample((device,), part, len(features)) if device else None
+        return Records(features, self._per_sample(label_names, part, len(features)), owners)
+
+    def _per_sample(self, names: tuple[str, ...], part: str, count: int) -> NDArray[Any]:
+        values = self._array(names, part)
+        if values.shape not in ((count,), (count, 1)) or values.dtype.kind not in "biufSU":
+            raise InputError(
+                f"{self.file}: array {self.find(names, part)!r} is {values.dtype} of shape {values.shape}; "
+                f"it needs one number or text for each of the {count} samples (not one-hot rows)"
+            )
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise InputError(f"{self.file}: array {self.find(names, part)!r} holds NaN or infinity")
+        return (
+            np.char.decode(values.ravel(), errors="replace") if values.dtype.kind == "S" else values.ravel()
+        )
+
+    def _array(self, names: tuple[str, ...], part: str) -> NDArray[Any]:
+        if (name := self.find(names, part)) is None:
+            wanted = " or ".join(f"{name}_{part}".strip("_") for name in names)
+            raise InputError(
+                f"{self.file} has no array {wanted}; it has {', '.join(self._members) or 'none'}"
+            )
+        try:
+            with zipfile.ZipFile(self.file) as archive:
+                if archive.getinfo(self._members[name]).file_size > limits.DATA_BYTES:
+                    raise ValueError(f"it is larger than the limit of {limits.DATA_BYTES // 2**30} GiB")
+                with archive.open(self._members[name]) as stream:
+                    return np.lib.format.read_array(stream, allow_pickle=False)
+        except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+            hint = ". Save text with dtype=str, not as objects" if "pickle" in str(error) else ""
+            raise InputError(f"cannot read array {name!r} of {self.file}: {error}{hint}") from None

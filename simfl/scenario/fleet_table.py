@@ -1,0 +1,78 @@
+"""A table with one row per device, as per-device keys."""
+
+import difflib
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simfl import limits
+from simfl.categories import categories
+from simfl.errors import InputError, Notice
+from simfl.scenario.combinations import PER_DEVICE_KEYS
+from simfl.scenario.keys import PerDevice
+from simfl.scenario.schema import markers
+from simfl.table_reader import Table, column_key, read_table
+
+_KEY_OF_COLUMN = {
+    column_key(spelling): name for name in PER_DEVICE_KEYS for spelling in (name.rpartition(".")[2], name)
+}
+_DEVICE_COLUMNS = ("device", "device_id")
+_DESCRIPTIONS = (*_DEVICE_COLUMNS, "id", "name", "note", "notes", "comment")
+
+
+def expand_fleet_table(layer: dict[str, Any]) -> dict[str, Any]:
+    """The layer with the table's columns and length in place of its name, for later layers to override."""
+    file = Path(layer["devices.table"])
+    table = read_table(file, [*_KEY_OF_COLUMN, *_DEVICE_COLUMNS], as_text=_DEVICE_COLUMNS)
+    count = len(table.cells)
+    if count > limits.DEVICES:
+        raise InputError(f"{file} has {count:,} rows; the limit is {limits.DEVICES:,} devices")
+    if layer.get("devices.count", count) != count:
+        raise InputError(f"devices.count is {layer['devices.count']}, but {file} has {count} rows")
+    order, expanded = _device_order(table), {}
+    for column, name in _key_columns(table):
+        if name in layer or name in expanded:
+            raise InputError(f"{name} is set twice, once as the column {table.names[column]!r} of {file}")
+        values, [bounds] = table.numbers(column), markers(name, PerDevice)
+        outside = (values < bounds.low) | (values > bounds.high)
+        table.refuse(column, outside, f"it must lie between {bounds.low:g} and {bounds.high:g}")
+        table.refuse(column, bounds.whole & (values % 1 != 0), "it must be a whole number")
+        expanded[name] = values[order].tolist()
+    return layer | expanded | {"devices.count": count, "devices.table": None}
+
+
+def _key_columns(table: Table) -> list[tuple[int, str]]:
+    found, ignored = [], []
+    for column, (given, spelling) in enumerate(zip(table.names, table.keys, strict=True)):
+        if spelling in _KEY_OF_COLUMN:
+            found.append((column, _KEY_OF_COLUMN[spelling]))
+        elif spelling in _DESCRIPTIONS:
+            continue
+        elif near := difflib.get_close_matches(spelling, _KEY_OF_COLUMN, n=1, cutoff=0.75):
+            raise InputError(
+                f"{table.file}: column {given!r} is not a per-device key. "
+                f"Did you mean {near[0]!r}, in that unit?"
+            )
+        else:
+            ignored.append(repr(given))
+    if not found:
+        raise InputError(f"{table.file} has no per-device key as a column: {', '.join(PER_DEVICE_KEYS)}")
+    if ignored:
+        warnings.warn(
+            f"{table.file}: ignoring {', '.join(ignored)}: not a per-device key", Notice, stacklevel=2
+        )
+    return found
+
+
+def _device_order(table: Table) -> Any:
+    """Rows sorted by their device column, as a natural partition numbers its devices; else as they stand."""
+    column = table.find(*_DEVICE_COLUMNS)
+    if column is None:
+        return slice(None)
+    _, devices = categories(table.text(column))
+    repeated = np.ones(len(devices), dtype=bool)
+    repeated[np.unique(devices, return_index=True)[1]] = False
+    table.refuse(column, repeated, "that device has a row already")
+    return np.argsort(devices)

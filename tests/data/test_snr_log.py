@@ -1,0 +1,77 @@
+import csv
+from datetime import datetime
+
+import pytest
+
+from simfl.data.snr_log import read_snr_log
+from simfl.errors import InputError
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(header, times, readings=(5, -2.5, 7), **columns):
+        rows = [header, *(f"{time},{snr}" for time, snr in zip(times, readings, strict=True))]
+        (tmp_path / "log.csv").write_text("\n".join(rows))
+        return [part.tolist() for part in read_snr_log(tmp_path / "log.csv", **columns)]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("Time (s)", [10, 11, 71]),
+        ("time_ms", [0, 1000, 61_000]),
+        ("timestamp", [1574696074, 1574696075, 1574696135]),
+        ("Timestamp", ["2019.11.25_23.59.34", "2019.11.25_23.59.35", "2019.11.26_00.00.35"]),
+        ("time", ["2019-11-25T15:34:34Z", "2019-11-25T16:34:35+01:00", "2019-11-25T15:35:35Z"]),
+        ("time", ["01/02/2020 10:00:00", "01/02/2020 10:00:01", "01/02/2020 10:01:01"]),
+        ("time", ["10:00:00", "10:00:01", "10:01:01"]),
+    ],
+)
+def test_forms_of_time(read, name, times):
+    assert read(f"{name},SNR", times) == [[0, 1, 61], [5, -2.5, 7]]
+
+
+def test_gaps_are_skipped_and_the_last_reading_of_a_time_counts(read):
+    assert read("t,snr", [0, 1, 1, 1, 2, 4], ["-", 3, 4, "", "n/a", 0]) == [[0, 3], [4, 0]]
+
+
+def test_newest_first(read):
+    assert read("t,snr", [9, 8, 5]) == [[0, 3, 4], [7, -2.5, 5]]
+
+
+def test_named_columns(read):
+    assert read("Zeit,Güte", [0, 1, 2], snr_column="güte", time_column="zeit")[1] == [5, -2.5, 7]
+
+
+@pytest.mark.parametrize(
+    ("times", "readings", "message"),
+    [
+        ([0, 2, 1], [1, 1, 1], "row 4.*backwards"),
+        ([0, 0, 1], [1, 2, "-"], "two or more"),
+        ([0, "", 2], [1, 1, 1], "row 3, column 'time' is empty"),
+        ([0, 1], [1, "good"], "row 3, column 'snr' holds 'good'"),
+        ([0, 1], [1, 2147483647], "row 3.*between"),
+        ([1574696074000, 1574696075000], [1, 1], "_ms"),
+        ([43794.649, 43794.6491], [1, 1], "date in days"),
+        (["01/02/2020 23:59:59", "02/02/2020 00:00:01"], [1, 1], "either way round"),
+        (["2020-01-02 10:00:00", "noon"], [1, 1], "row 3.*'noon'"),
+    ],
+)
+def test_faults(read, times, readings, message):
+    with pytest.raises(InputError, match=message):
+        read("time,snr", times, readings)
+
+
+def test_drive_logs_load_as_they_are(outside_data):
+    files = sorted(outside_data("ucc-5g").glob("*.csv"))
+    assert files
+    for file in files:
+        rows = [row for row in csv.DictReader(file.read_text().splitlines()) if row["SNR"] != "-"]
+        readings = {
+            datetime.strptime(row["Timestamp"], "%Y.%m.%d_%H.%M.%S"): float(row["SNR"]) for row in rows
+        }
+        times_s, snr_db = read_snr_log(file)
+        assert times_s.tolist() == [(time - min(readings)).total_seconds() for time in readings]
+        assert snr_db.tolist() == list(readings.values())

@@ -1,0 +1,60 @@
+import pytest
+
+from simfl.errors import InputError, Notice
+from simfl.scenario import read_scenario
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(table, extra="", overrides=None):
+        (tmp_path / "fleet.csv").write_text(table)
+        (tmp_path / "cell.toml").write_text(f'[devices]\ntable = "fleet.csv"\n{extra}')
+        return read_scenario(tmp_path / "cell.toml", overrides)
+
+    return read
+
+
+def test_columns_become_keys_and_replace_their_alternatives(read):
+    scenario = read("Name;Battery (J);radio.distance_m\nb;1,5;30\na;20;400\n")
+    assert (scenario.devices.count, scenario.server.cohort) == (2, 2)
+    assert scenario.devices.battery_j == [1.5, 20]
+    assert (scenario.radio.distance_m, scenario.radio.snr_db) == ([30, 400], None)
+
+
+def test_a_device_column_orders_the_rows(read):
+    assert read("device,battery_j\n10,3\n0,1\n9,2\n").devices.battery_j == [1, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore:.*has no effect")
+def test_an_override_wins_also_when_the_scenario_is_read_again(read):
+    scenario = read("battery_j\n1\n2\n", overrides={"devices.battery_j": 9})
+    assert read_scenario(scenario.stored()).devices.battery_j == 9
+
+
+def test_an_unknown_column_gets_a_notice(read):
+    with pytest.warns(Notice, match="'colour'"):
+        read("battery_j,colour\n1,red\n")
+
+
+@pytest.mark.parametrize(
+    ("table", "extra", "message"),
+    [
+        ("power_w,battery_wh\n1,1\n", "", "'battery_wh'.*'battery_j'"),
+        ("power_w,max_frequency_ghz\n1,1\n", "", "'max_frequency_hz'"),
+        ("power_w,battery\n1,1\n", "", "'battery_j'"),
+        ("battery_j\n1\n-1\n", "", "row 3.*between"),
+        ("samples_per_device\n1.5\n", "", "row 2.*whole"),
+        ("device,battery_j\n1,1\n01,2\n", "", "row 3.*has a row already"),
+        ("device,colour\n1,red\n", "", "no per-device key"),
+        ("battery_j\n1\n", "count = 2", "devices.count is 2"),
+        ("battery_j\n1\n", "battery_j = 2", "set twice"),
+    ],
+)
+def test_faults(read, table, extra, message):
+    with pytest.raises(InputError, match=message):
+        read(table, extra)
+
+
+def test_a_missing_table(tmp_path):
+    with pytest.raises(InputError, match=r"cannot read .*gone\.csv"):
+        read_scenario("default", {"devices.table": tmp_path / "gone.csv"})
