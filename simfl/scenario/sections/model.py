@@ -1,11 +1,14 @@
 """The [model] and [qpu] tables."""
 
 import math
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from simfl import limits
-from simfl.scenario.keys import Count, Fraction, NonNegative, OneOf, Positive, Section, When, key, when
+from simfl.errors import suggest
+from simfl.scenario.keys import WHOLE, Count, Fraction, NonNegative, OneOf, Positive, Section, When, key, when
 
+CIRCUIT_KINDS = ("esqnn", "sqnn", "qnn")
 CLASSICAL_KINDS = ("logistic", "mlp")
 LEARNS = When("model.kind is not none", lambda scenario: scenario.model.kind != "none")
 LAYERED = When("the model is a circuit or none", lambda scenario: scenario.model.kind not in CLASSICAL_KINDS)
@@ -19,7 +22,7 @@ ON_QPU = when("qpu.shot_time_s")
 class Model(Section):
     """What is trained."""
 
-    kind: Annotated[Any, OneOf("esqnn", "sqnn", "qnn", *CLASSICAL_KINDS, "none", plugin=True)] = key(
+    kind: Annotated[Any, OneOf(*CIRCUIT_KINDS, *CLASSICAL_KINDS, "none", plugin=True)] = key(
         "esqnn", "The model. A plug-in is a PennyLane layer or a torch module; `none` simulates timing only."
     )
     backend: str = key("compiled", "`compiled`, or the name of a PennyLane device.", CIRCUIT)
@@ -33,7 +36,19 @@ class Model(Section):
     input_scale: Positive = key(
         2 * math.pi, "Radians per unit of input.", CIRCUIT, when("model.encoder", "angle")
     )
-    logit_scale: Positive = key(8.0, "The factor a in the logits a·⟨Z⟩.", CIRCUIT)
+    input_offset: float = key(
+        0.0, "Subtracted from every feature before it is encoded.", CIRCUIT, ge=-100, le=100
+    )
+    components: Count | None = key(
+        None,
+        "Reduce the features to this many leading components; if unset, only where they do not fit.",
+        CIRCUIT,
+    )
+    readout: Annotated[str, OneOf("z", "basis")] = key(
+        "z", "Class c reads ⟨Z⟩ of qubit c, or the chance that the first qubits spell c in binary.", CIRCUIT
+    )
+    initial_angle: NonNegative = key(math.pi, "Parameters start uniform between ± this.", CIRCUIT, le=1000)
+    logit_scale: Positive = key(8.0, "The factor a in the logits a × reading.", CIRCUIT, le=1e6)
     distillation: Annotated[str, OneOf("ipfd", "ipkd", "none")] = key(
         "ipfd",
         "What pulls each depth towards the full one: fidelity, KL divergence or nothing.",
@@ -47,7 +62,30 @@ class Model(Section):
         SLIMMABLE,
         when("model.distillation", "ipfd", "ipkd"),
     )
-    shots: Count | None = key(None, "Shots per circuit; exact expectations if unset.", CIRCUIT)
+    depth_weights: list[NonNegative] | None = key(
+        None, "Each depth's weight in the loss; 1 if unset.", CIRCUIT, SLIMMABLE
+    )
+    entropy_samples: Annotated[int, WHOLE] = key(
+        64,
+        "Evenly spaced held-out samples over which the entropy is averaged; 0 leaves it out.",
+        CIRCUIT,
+        ge=0,
+    )
+    entropy_thresholds: list[NonNegative] | None = key(
+        None,
+        "Bits of entropy below which each depth counts as trainable; if unset, the mean for a random state.",
+        CIRCUIT,
+        When("model.entropy_samples is above 0", lambda scenario: scenario.model.entropy_samples > 0),
+    )
+    gradient: Annotated[str, OneOf("auto", "adjoint", "backprop", "parameter-shift")] = key(
+        "auto", "How gradients are found; `auto` is the backend's fastest method.", CIRCUIT
+    )
+    shots: Count | None = key(
+        None, "Shots per circuit; exact expectations if unset.", CIRCUIT, le=limits.SHOTS
+    )
+    depolarising: Fraction = key(
+        0.0, "Chance of an X, Y or Z error on each qubit after each layer. It needs `default.mixed`.", CIRCUIT
+    )
     hidden: list[Count] = key(
         [200, 200], "Width of each hidden layer.", when("model.kind", "mlp"), min_length=1
     )
@@ -61,6 +99,13 @@ class Model(Section):
         10_000.0, "Arithmetic of the model that a timing-only run stands for.", when("model.kind", "none")
     )
 
+    @property
+    def encoder_capacity(self) -> int | None:
+        """The most features that a built-in encoder holds; None for a plug-in."""
+        if self.encoder == "angle":
+            return 4 * self.qubits
+        return 2**self.qubits if self.encoder == "amplitude" else None
+
 
 class Qpu(Section):
     """A quantum processor on each device, which runs the parameter-shift circuits after the CPU's part."""
@@ -68,3 +113,56 @@ class Qpu(Section):
     shot_time_s: Positive | None = key(None, "Time for one shot of one circuit.", CIRCUIT)
     shots: Count | None = key(None, "Shots charged per circuit; `model.shots` if unset.", ON_QPU)
     power_w: NonNegative | None = key(None, "Power drawn while circuits run. Required with a QPU.", ON_QPU)
+
+
+def model_faults(scenario: Any) -> Iterator[str]:
+    """Why the scenario's circuit cannot run, as far as that shows without data."""
+    model = scenario.model
+    if not CIRCUIT.holds(scenario):
+        return
+    # A plug-in may turn out to be a torch module, which has no readout.
+    if model.kind in CIRCUIT_KINDS and scenario.data.classes:
+        yield from readout_faults(model, len(scenario.data.classes))
+    for name in ("depth_weights", "entropy_thresholds"):
+        if (values := getattr(model, name)) is not None and len(values) != model.layers:
+            yield f"model.{name} has {len(values)} entries, but model.layers is {model.layers}"
+    if model.depth_weights and not any(model.depth_weights):
+        yield "model.depth_weights are all 0, so nothing would be trained"
+    if model.components and model.encoder_capacity and model.components > model.encoder_capacity:
+        yield (
+            f"model.components = {model.components} is more than the {model.encoder_capacity} features "
+            f"that the {model.encoder} encoder holds on {model.qubits} qubits"
+        )
+    yield from _backend_faults(model)
+
+
+def readout_faults(model: Model, classes: int) -> Iterator[str]:
+    """Why the readout cannot carry this many classes."""
+    most = model.qubits if model.readout == "z" else 2**model.qubits
+    if classes > most:
+        basis = ', set model.readout = "basis"' if classes <= 2**model.qubits else ""
+        yield (
+            f"model.readout = {model.readout} carries {most} classes on {model.qubits} qubits, but the data has "
+            f"{classes}. Name fewer in data.classes{basis} or raise model.qubits."
+        )
+
+
+def _backend_faults(model: Model) -> Iterator[str]:
+    if model.backend != "compiled":
+        from importlib.metadata import entry_points
+
+        devices = entry_points(group="pennylane.plugins").names
+        if model.backend not in devices:
+            yield (
+                f"model.backend = {model.backend!r} is neither compiled nor an installed PennyLane device. "
+                f"{suggest(model.backend, ['compiled', *devices])}"
+            )
+    if model.depolarising and model.backend.startswith(("compiled", "default.qubit", "lightning.")):
+        yield f'model.depolarising needs mixed states, which {model.backend} lacks; set model.backend = "default.mixed"'
+    if model.backend == "compiled":
+        if model.shots:
+            yield 'model.shots needs a PennyLane device, as compiled is exact; set model.backend = "default.qubit"'
+        if model.gradient not in ("auto", "adjoint"):
+            yield f'model.gradient = {model.gradient} needs a PennyLane device; set model.backend = "default.qubit"'
+    if model.shots and model.gradient in ("adjoint", "backprop"):
+        yield f"model.gradient = {model.gradient} needs exact states; with model.shots, use parameter-shift"

@@ -1,0 +1,5 @@
+"""Quantum classifiers that can be cut to any depth, written in PennyLane and run compiled or on its devices."""
+
+from simfl.models.quantum.model import build_quantum_model
+
+__all__ = ["build_quantum_model"]

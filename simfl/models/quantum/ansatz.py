@@ -1,0 +1,48 @@
+"""The built-in layers and encoders. They are written exactly as a user's own would be."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pennylane as qml
+
+
+def _ring(wires: Sequence[int]) -> list[tuple[int, int]]:
+    return list(zip(wires, [*wires[1:], wires[0]], strict=True))
+
+
+def controlled_ring(weights: Any, wires: Sequence[int]) -> None:
+    """A controlled U3(θ, φ, δ) from each qubit to the next, as three gates that every device can shift."""
+    for gate, pair in enumerate(_ring(wires)):
+        qml.ControlledPhaseShift(weights[gate, 2], pair)
+        qml.CRY(weights[gate, 0], pair)
+        qml.ControlledPhaseShift(weights[gate, 1], pair)
+
+
+def rotations_and_cnots(weights: Any, wires: Sequence[int]) -> None:
+    """RX, RY and RZ on each qubit, then a CNOT from each to the next."""
+    for place, wire in enumerate(wires):
+        qml.RX(weights[place, 0], wire)
+        qml.RY(weights[place, 1], wire)
+        qml.RZ(weights[place, 2], wire)
+    for pair in _ring(wires):
+        qml.CNOT(pair)
+
+
+def angle_encoder(features: Any, wires: Sequence[int]) -> None:
+    """Feature i turns qubit i mod n. Successive groups of n features turn about Y, Z, X and Y."""
+    for index in range(features.shape[-1]):
+        group, place = divmod(index, len(wires))
+        (qml.RY, qml.RZ, qml.RX, qml.RY)[group](features[..., index], wires[place])
+
+
+def amplitude_encoder(features: Any, wires: Sequence[int]) -> None:
+    """A unit vector of 2^k features becomes the state of the first k qubits."""
+    qml.StatePrep(features, wires[: features.shape[-1].bit_length() - 1])
+
+
+LAYERS: dict[str, Callable[..., None]] = {
+    "esqnn": controlled_ring,
+    "sqnn": rotations_and_cnots,
+    "qnn": rotations_and_cnots,
+}
+ENCODERS: dict[str, Callable[..., None]] = {"angle": angle_encoder, "amplitude": amplitude_encoder}

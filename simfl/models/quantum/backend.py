@@ -1,0 +1,66 @@
+"""What a quantum model asks of whatever runs its circuit."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl.data.dataset import Dataset
+from simfl.models.interface import Batches, Fit
+from simfl.models.quantum.cost import LayerCost
+from simfl.models.quantum.inputs import Inputs
+from simfl.models.quantum.objective import Objective
+from simfl.models.quantum.readout import Readout
+from simfl.scenario.sections.model import Model
+
+
+class Task(NamedTuple):
+    """All that a backend needs besides the circuit."""
+
+    settings: Model
+    dataset: Dataset
+    inputs: Inputs
+    readout: Readout
+    objective: Objective
+    batch_size: int
+
+    def examples(self) -> NDArray[np.float64]:
+        """A few inputs to try a circuit on."""
+        features = self.dataset.train.features
+        return self.inputs(features[np.linspace(0, len(features) - 1, 3).astype(int)])
+
+
+class Measured(NamedTuple):
+    """Some samples at the last depths, which include all usable ones."""
+
+    readings: NDArray[np.float64]
+    """Shape (depths, classes, samples)."""
+
+    fidelities: NDArray[np.float64]
+    """To the full depth, shape (depths, samples)."""
+
+    states: NDArray[np.complex128]
+    """Exact and free of noise, for the first samples only: shape (samples, depths, amplitudes)."""
+
+
+class Backend(Protocol):
+    """Runs one circuit on one task."""
+
+    costs: list[LayerCost]
+
+    samples_at_once: int
+    """The most rows that `measure` takes."""
+
+    def train(
+        self,
+        parameters: NDArray[np.float64],
+        batches: Batches,
+        learning_rate: float,
+        rng: np.random.Generator,
+    ) -> Fit:
+        """As `Model.train`."""
+
+    def measure(
+        self, parameters: NDArray[np.float64], rows: NDArray[np.int64], kept: int, rng: np.random.Generator
+    ) -> Measured:
+        """Run these held-out rows, and keep the states of the first `kept`."""

@@ -1,0 +1,112 @@
+"""The `compiled` backend: exact states and adjoint gradients from a gate table."""
+
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl.models.interface import Batches, Fit
+from simfl.models.quantum import kernels
+from simfl.models.quantum.backend import Measured, Task
+from simfl.models.quantum.cost import LayerCost, check_memory
+from simfl.models.quantum.encoded import STORE_BYTES, EncodedSamples
+from simfl.models.quantum.gate_table import GateTable
+from simfl.models.quantum.lanes import LANES
+from simfl.models.quantum.simulator import Simulator
+from simfl.models.quantum.table_cache import Arrays, cached_arrays
+
+if TYPE_CHECKING:
+    from simfl.models.quantum.circuit import Circuit
+
+
+class CompiledBackend:
+    """Imports PennyLane only for a user's code, or for a built-in circuit that is not in the cache."""
+
+    def __init__(self, task: Task, layer: Any) -> None:
+        self._task, self._layer = task, layer
+        settings, dataset, amplitudes = task.settings, task.dataset, 2**task.settings.qubits
+        batch = min(task.batch_size, len(dataset.train.labels))
+        states = 2 * (settings.layers + 3) * LANES + 3 * batch + len(dataset.class_names)
+        check_memory(16 * amplitudes * states, f"The compiled backend at {settings.qubits} qubits")
+        if layer is None and settings.encoder_capacity:
+            shape = [settings.kind, settings.qubits, settings.layers, settings.encoder, task.inputs.size]
+            self._arrays = cached_arrays(shape, self._compile)
+        else:
+            self._arrays = self._compile()
+        self.costs = [LayerCost(*row) for row in self._arrays["costs"].tolist()]
+        parameters = sum(cost.parameters for cost in self.costs)
+        self._layers = Simulator(
+            self._table("layers"), settings.qubits, parameters, task.readout.on_all(settings.qubits)
+        )
+        self.samples_at_once = max(LANES, STORE_BYTES // (16 * amplitudes * settings.layers))
+        self._train = EncodedSamples(dataset.train.features, self._encode, amplitudes, batch)
+        self._held_out = EncodedSamples(dataset.held_out.features, self._encode, amplitudes, LANES)
+
+    def train(
+        self,
+        parameters: NDArray[np.float64],
+        batches: Batches,
+        learning_rate: float,
+        rng: np.random.Generator,
+    ) -> Fit:
+        rows, bounds = batches
+        layers, objective, labels = self._layers, self._task.objective, self._task.dataset.train.labels
+        if len(rows) <= self._train.capacity:
+            calls = [batches]
+        else:
+            calls = [Batches(rows[begin:end], np.array([0, end - begin])) for begin, end in pairwise(bounds)]
+        loss = right = 0.0
+        for call in calls:
+            more_loss, more_right = kernels.train(
+                layers.table,
+                layers.readout,
+                objective.weights,
+                objective.scale,
+                layers.work,
+                parameters,
+                self._train.states,
+                self._train.slots(call.rows),
+                labels[call.rows],
+                call.bounds,
+                float(learning_rate),
+            )
+            loss, right = loss + more_loss, right + more_right
+        samples = int(bounds[-1] - bounds[0])
+        return Fit(loss / samples, right / samples)
+
+    def measure(
+        self, parameters: NDArray[np.float64], rows: NDArray[np.int64], kept: int, rng: np.random.Generator
+    ) -> Measured:
+        return self._layers.measure(parameters, self._held_out.states, self._held_out.slots(rows), kept)
+
+    @cached_property
+    def _circuit(self) -> "Circuit":
+        from simfl.models.quantum.circuit import Circuit
+
+        return Circuit(self._task.settings, self._layer, self._task.examples())
+
+    def _compile(self) -> Arrays:
+        from simfl.models.quantum.compiler import compile_encoder, compile_layers
+
+        tables = {"layers": compile_layers(self._circuit)}
+        if self._task.settings.encoder == "angle":
+            tables["encoder"] = compile_encoder(self._circuit)
+        arrays = {
+            f"{name}.{key}": array for name, table in tables.items() for key, array in table._asdict().items()
+        }
+        return arrays | {"costs": np.array(self._circuit.costs())}
+
+    def _table(self, name: str) -> GateTable:
+        return GateTable(*(self._arrays[f"{name}.{key}"] for key in GateTable._fields))  # type: ignore[arg-type]
+
+    def _encode(self, features: NDArray[np.float32]) -> NDArray[np.complex128]:
+        inputs, settings = self._task.inputs(features), self._task.settings
+        if settings.encoder == "angle":
+            return Simulator(self._table("encoder"), settings.qubits, inputs.shape[1]).prepare(inputs)
+        if settings.encoder == "amplitude":
+            states = np.zeros((len(inputs), 2**settings.qubits), complex)
+            states[:, :: states.shape[1] // inputs.shape[1]] = inputs
+            return states
+        return self._circuit.encoded(inputs)

@@ -1,0 +1,192 @@
+"""From PennyLane operations to a gate table, which is then checked against PennyLane."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pennylane as qml
+from numpy.typing import NDArray
+
+from simfl import limits
+from simfl.errors import InputError, Notice
+from simfl.models.quantum.circuit import Circuit, Operations
+from simfl.models.quantum.gate_table import GateTable
+from simfl.models.quantum.simulator import Simulator
+from simfl.models.quantum.symbols import NeedsValue, Symbol, as_symbol, feature_symbols, weight_symbols
+
+_ZERO, _ONE = np.zeros((2, 2)), np.eye(2)
+_LOW, _HIGH = np.diag([1, 0]), np.diag([0, 1])
+# Each as A + B·cos ω + C·sin ω, and the ω for one radian of the gate's angle.
+_TURNS = {
+    qml.RX: ((_ZERO, _ONE, -1j * qml.X.compute_matrix()), 0.5),
+    qml.RY: ((_ZERO, _ONE, -1j * qml.Y.compute_matrix()), 0.5),
+    qml.RZ: ((_ZERO, _ONE, -1j * qml.Z.compute_matrix()), 0.5),
+    qml.PhaseShift: ((_LOW, _HIGH, 1j * _HIGH), 1.0),
+}
+# The angles of the checks reach past a full period, and close to zero.
+_CHECKED_RANGES = (0.1, np.pi, 20.0)
+
+Controls = dict[int, bool]
+
+
+class _Factor(NamedTuple):
+    form: tuple[Any, Any, Any]
+    angle: Symbol
+
+
+@dataclass
+class _Gate:
+    target: int
+    controls: Controls
+    factors: list[_Factor]
+
+
+class _Untranslatable(Exception):
+    """Why a gate has no place in a table."""
+
+
+def compile_layers(circuit: Circuit) -> GateTable:
+    """The table of all layers, whose parameters are the model's."""
+    count, features = len(circuit.example_parameters), circuit.examples[0]
+    weights, layers = weight_symbols(count), []
+    for depth in range(1, circuit.settings.layers + 1):
+        try:
+            operations = circuit.layer(depth, weights, feature_symbols(len(features)))
+        except InputError as error:
+            # The layer has already run on numbers, so only the symbols can be at fault.
+            raise _refusal(circuit, f"it needs the values of its arguments ({error})") from error
+        layers.append(_fused(_gates_of(circuit, operations)))
+    table = _tabulate(layers, len(circuit.wires))
+
+    rng, simulator = np.random.default_rng(0), Simulator(table, len(circuit.wires), count)
+    for reach in _CHECKED_RANGES:
+        parameters = rng.uniform(-reach, reach, count)
+        start = rng.normal(size=(1, 2 * 2 ** len(circuit.wires))).view(complex)
+        start /= np.linalg.norm(start)
+        expected = circuit.states_by_depth([qml.StatePrep(start[0], circuit.wires)], parameters, features)
+        _check(
+            circuit, simulator.measure(parameters, start, np.arange(1), 1).states[0], np.concatenate(expected)
+        )
+    if unused := count - len(set(table.term_sources[table.term_scales != 0])):
+        warnings.warn(
+            f"{circuit.name} never uses {unused} of its {count} weights, but they are uploaded. "
+            f"Each layer has shape {circuit.shape}; its `shape` attribute sets that.",
+            Notice,
+            stacklevel=2,
+        )
+    return table
+
+
+def compile_encoder(circuit: Circuit) -> GateTable:
+    """A one-layer table whose parameters are a sample's inputs."""
+    count, qubits = circuit.examples.shape[1], len(circuit.wires)
+    table = _tabulate([_fused(_gates_of(circuit, circuit.encoding(weight_symbols(count))))], qubits)
+    inputs = np.random.default_rng(0).uniform(-7, 7, (3, count))
+    expected = np.concatenate([circuit.states(circuit.encoding(row)) for row in inputs])
+    _check(circuit, Simulator(table, qubits, count).prepare(inputs), expected)
+    return table
+
+
+def _refusal(circuit: Circuit, cause: str) -> InputError:
+    return InputError(
+        f'{circuit.name} cannot be compiled: {cause}. Set model.backend = "default.qubit" to run it as it is.'
+    )
+
+
+def _check(circuit: Circuit, found: NDArray[np.complex128], expected: NDArray[np.complex128]) -> None:
+    """Each row must match, apart from a global phase."""
+    phases = np.exp(1j * np.angle(np.sum(found.conj() * expected, axis=1, keepdims=True)))
+    gap = np.linalg.norm(found * phases - expected, axis=1).max()
+    if not gap < 1e-9:
+        raise _refusal(circuit, f"its decomposition gives a state that is {gap:.2g} away from PennyLane's")
+
+
+def _gates_of(circuit: Circuit, operations: Operations) -> list[_Gate]:
+    gates: list[_Gate] = []
+    for operation in operations:
+        try:
+            for gate in _decompose(operation, {}):
+                gates.append(gate)
+                if len(gates) > limits.GATES_PER_LAYER:
+                    raise _Untranslatable(f"takes a layer past the limit of {limits.GATES_PER_LAYER} gates")
+        except Exception as error:
+            cause = str(error) if isinstance(error, _Untranslatable) else "does not decompose into rotations"
+            if isinstance(error, NeedsValue):
+                cause += " by angles that are linear in the weights"
+            raise _refusal(
+                circuit, f"{operation.name} on wires {operation.wires.tolist()} {cause}"
+            ) from error
+    return gates
+
+
+def _decompose(operation: Any, controls: Controls) -> Iterator[_Gate]:
+    """Gates that equal `operation` under `controls`. A controlled gate's phase is not global, so it is kept."""
+    values = [value for data in operation.data for value in np.ravel(data) if isinstance(value, Symbol)]
+    if flaw := next((value.flaw for value in values if value.flaw), None):
+        raise _Untranslatable(f"has an angle that {flaw}")
+    if isinstance(operation, qml.ops.Controlled):
+        more = zip(operation.control_wires, map(bool, operation.control_values), strict=True)
+        yield from _decompose(operation.base, controls | dict(more))
+    elif isinstance(operation, qml.GlobalPhase):
+        if controls:
+            *others, (wire, value) = controls.items()
+            on, off = (_HIGH, _LOW) if value else (_LOW, _HIGH)
+            yield _Gate(wire, dict(others), [_Factor((off, on, -1j * on), as_symbol(operation.data[0]))])
+    elif type(operation) in _TURNS:
+        form, scale = _TURNS[type(operation)]
+        yield _Gate(operation.wires[0], controls, [_Factor(form, as_symbol(operation.data[0]) * scale)])
+    elif len(operation.wires) == 1 and operation.has_matrix and not values:
+        matrix = operation.matrix()
+        if not np.allclose(matrix @ matrix.conj().T, _ONE, rtol=0, atol=1e-10):
+            raise _Untranslatable("is not unitary")
+        yield _Gate(operation.wires[0], controls, [_Factor((matrix, _ZERO, _ZERO), Symbol({}))])
+    else:
+        for part in operation.decomposition():
+            yield from _decompose(part, controls)
+
+
+def _fused(gates: Iterable[_Gate]) -> list[_Gate]:
+    """Join each gate to the last one on its wires, where that has the same target and controls."""
+    fused: list[_Gate] = []
+    latest: dict[int, int] = {}
+    for gate in gates:
+        wires = [gate.target, *gate.controls]
+        place = max(latest.get(wire, -1) for wire in wires)
+        if place >= 0 and (fused[place].target, fused[place].controls) == (gate.target, gate.controls):
+            fused[place].factors += gate.factors
+        else:
+            latest |= dict.fromkeys(wires, len(fused))
+            fused.append(gate)
+    return fused
+
+
+def _tabulate(layers: list[list[_Gate]], qubits: int) -> GateTable:
+    def bits(wires: Iterable[int]) -> int:
+        return sum(1 << (qubits - 1 - wire) for wire in wires)
+
+    def bounds(groups: Iterable[Any]) -> NDArray[np.int64]:
+        return np.cumsum([0, *map(len, groups)], dtype=np.int64)
+
+    gates = [gate for layer in layers for gate in layer]
+    factors = [factor for gate in gates for factor in gate.factors]
+    terms = [factor.angle.scales for factor in factors]
+    wiring = [
+        (
+            bits([gate.target]),
+            bits([gate.target, *gate.controls]),
+            bits(filter(gate.controls.get, gate.controls)),
+        )
+        for gate in gates
+    ]
+    return GateTable(
+        gate_bounds=bounds(layers),
+        wiring=np.array(wiring, np.int64).reshape(-1, 3),
+        factor_bounds=bounds(gate.factors for gate in gates),
+        forms=np.array([factor.form for factor in factors], complex).reshape(-1, 3, 4),
+        offsets=np.array([factor.angle.offset for factor in factors], float),
+        term_bounds=bounds(terms),
+        term_sources=np.array([source for scales in terms for source in scales], np.int64),
+        term_scales=np.array([scale for scales in terms for scale in scales.values()], float),
+    )

@@ -1,0 +1,181 @@
+"""Any PennyLane device as a backend, with PennyLane's own gradients, shots and noise."""
+
+import inspect
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+from numpy.typing import NDArray
+from pennylane import numpy as autograd_numpy
+
+from simfl.errors import InputError
+from simfl.models.interface import Batches, Fit
+from simfl.models.quantum.backend import Measured, Task
+from simfl.models.quantum.circuit import Circuit, Operations
+from simfl.models.quantum.cost import check_memory
+
+CHUNK_BYTES = 2**26
+
+
+class DeviceBackend:
+    """Measures only what hardware can, except on `default.qubit` with backpropagation, which reads states."""
+
+    def __init__(self, task: Task, layer: Any) -> None:
+        self._task, self._settings = task, task.settings
+        settings = task.settings
+        self._circuit = Circuit(settings, layer, task.examples())
+        self.costs = self._circuit.costs()
+        backpropagates = settings.gradient in ("auto", "backprop") and not settings.shots
+        backpropagates &= settings.backend in ("default.qubit", "default.mixed")
+        self._reads_states = backpropagates and settings.backend == "default.qubit"
+
+        mixed = settings.depolarising > 0 or "mixed" in settings.backend
+        state_bytes = 16 * 2 ** (settings.qubits * (1 + mixed))
+        # Backpropagation keeps the state after every gate of every circuit.
+        gates = sum(cost.gates for cost in self.costs) * (1 if self._reads_states else 2 * settings.layers)
+        batch = min(task.batch_size, len(task.dataset.train.labels))
+        check_memory(
+            state_bytes * batch * (4 + 2 * gates * backpropagates),
+            f"model.backend = {settings.backend} at {settings.qubits} qubits",
+        )
+        self.samples_at_once = max(1, CHUNK_BYTES // state_bytes)
+        with self._explained():
+            self._seeded = (
+                "seed" in inspect.signature(type(qml.device(settings.backend, settings.qubits))).parameters
+            )
+
+    def train(
+        self,
+        parameters: NDArray[np.float64],
+        batches: Batches,
+        learning_rate: float,
+        rng: np.random.Generator,
+    ) -> Fit:
+        samples, objective, device = self._task.dataset.train, self._task.objective, self._device(rng)
+        totals = np.zeros(2)
+
+        def loss(values: Any, rows: NDArray[np.int64]) -> Any:
+            inputs, labels = self._task.inputs(samples.features[rows]), samples.labels[rows]
+            readings, fidelities = self._observe(device, values, inputs, objective.needs_fidelity)
+            mean = objective.loss(readings, fidelities, labels, autograd_numpy)
+            right = qml.math.toarray(readings)[-1].argmax(axis=0) == labels
+            totals[:] += qml.math.toarray(mean) * len(rows), right.sum()
+            return mean
+
+        for begin, end in pairwise(batches.bounds):
+            if not np.isfinite(parameters).all():
+                return Fit(math.nan, math.nan)
+            with self._explained():
+                step_loss = partial(loss, rows=batches.rows[begin:end])
+                parameters -= learning_rate * np.asarray(
+                    qml.grad(step_loss)(autograd_numpy.array(parameters))
+                )
+        return Fit(*(totals / (batches.bounds[-1] - batches.bounds[0])).tolist())
+
+    def measure(
+        self, parameters: NDArray[np.float64], rows: NDArray[np.int64], kept: int, rng: np.random.Generator
+    ) -> Measured:
+        circuit, inputs = self._circuit, self._task.inputs(self._task.dataset.held_out.features[rows])
+
+        def states(features: Any) -> Any:
+            return np.stack(
+                circuit.states_by_depth(circuit.encoding(features), parameters, features)
+            ).swapaxes(1, 2)
+
+        with self._explained():
+            readings, fidelities = self._observe(self._device(rng), parameters, inputs, with_fidelity=True)
+            exact = circuit.over_samples(states, inputs[:kept]) if kept else np.empty((0, 0, 0), complex)
+        return Measured(np.asarray(readings), np.asarray(fidelities), np.moveaxis(exact, -1, 0))
+
+    def _device(self, rng: np.random.Generator) -> Any:
+        options = {"seed": int(rng.integers(2**31))} if self._seeded and self._settings.shots else {}
+        return qml.device(self._settings.backend, self._settings.qubits, **options)
+
+    def _observe(self, device: Any, parameters: Any, inputs: Any, with_fidelity: bool) -> tuple[Any, Any]:
+        """Readings and fidelities at the usable depths. Fidelities that are not wanted may be left at 1."""
+        run = (
+            self._from_states
+            if self._reads_states
+            else partial(self._from_measurements, device, with_fidelity)
+        )
+        both = self._circuit.over_samples(partial(run, parameters), inputs)
+        return both[:, :-1], both[:, -1]
+
+    def _from_states(self, parameters: Any, features: Any) -> Any:
+        """Shape (depths, classes + 1, samples), where the extra row is the fidelity."""
+        xp, circuit = autograd_numpy, self._circuit
+        states = circuit.states_by_depth(circuit.encoding(features), parameters, features)
+        readout, found = self._task.readout.on_all(self._settings.qubits), []
+        for depth in self._task.objective.depths:
+            state = states[depth - 1]
+            overlap = xp.sum(xp.conj(states[-1]) * state, axis=1)[None]
+            found.append(
+                xp.concatenate([xp.dot(readout, _squared_modulus(state).T), _squared_modulus(overlap)])
+            )
+        return xp.stack(found)
+
+    def _from_measurements(self, device: Any, with_fidelity: bool, parameters: Any, features: Any) -> Any:
+        """The same, where the fidelity is the chance of |0…0⟩ after running l layers and undoing all L."""
+        xp, circuit, settings = autograd_numpy, self._circuit, self._settings
+        products, factors, constants = self._task.readout.as_z_products()
+        observables = [qml.prod(*map(qml.Z, wires)) if wires[1:] else qml.Z(wires[0]) for wires in products]
+        all_zero = qml.Projector([0] * settings.qubits, circuit.wires)
+        noise = [qml.DepolarizingChannel(settings.depolarising, wire) for wire in circuit.wires]
+        noise *= settings.depolarising > 0
+
+        def operations(values: Any, depth: int, undo: bool) -> Operations:
+            layers = [circuit.layer(number, values, features) for number in range(1, settings.layers + 1)]
+            stages = layers[:depth] + [_inverse(layer) for layer in reversed(layers) if undo]
+            body = [gate for stage in stages for gate in stage + noise]
+            return circuit.encoding(features) + body + (_inverse(circuit.encoding(features)) if undo else [])
+
+        @partial(qml.set_shots, shots=settings.shots)
+        @qml.qnode(device, diff_method="best" if settings.gradient == "auto" else settings.gradient)
+        def expectations(values: Any, *, depth: int, undo: bool) -> Any:
+            with qml.QueuingManager.stop_recording():
+                gates = operations(values, depth, undo)
+            for gate in gates:
+                qml.apply(gate)
+            return tuple(map(qml.expval, [all_zero] if undo else observables))
+
+        def run(depth: int, undo: bool) -> Any:
+            return xp.stack(
+                [xp.reshape(value, -1) for value in expectations(parameters, depth=depth, undo=undo)]
+            )
+
+        found = []
+        for depth in self._task.objective.depths:
+            readings = xp.dot(factors, run(depth, undo=False)) + constants
+            measured = with_fidelity and depth < settings.layers
+            found.append(
+                xp.concatenate([readings, run(depth, True) if measured else np.ones((1, readings.shape[1]))])
+            )
+        return xp.stack(found)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """What a device cannot do is a matter of the scenario, not a fault that needs a traceback."""
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            settings = self._settings
+            raise InputError(
+                f"model.backend = {settings.backend} cannot run {self._circuit.name} with model.gradient = "
+                f"{settings.gradient}: {type(error).__name__}: {error}"
+            ) from error
+
+
+def _inverse(operations: Operations) -> Operations:
+    return [qml.adjoint(operation, lazy=False) for operation in reversed(operations)]
+
+
+def _squared_modulus(z: Any) -> Any:
+    # `abs` has no derivative at zero.
+    return autograd_numpy.real(z) ** 2 + autograd_numpy.imag(z) ** 2

@@ -1,0 +1,386 @@
+"""numba kernels that run a gate table on LANES samples at a time, and train it by the adjoint method.
+
+One forward pass keeps the state after each layer. One backward pass then carries ∂loss/∂ψ* from the last gate
+to the first, taking in each depth's loss on its way. Nothing here allocates.
+"""
+
+import math
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl.compilation import kernel
+from simfl.models.quantum import lanes
+from simfl.models.quantum.gate_table import GateTable
+from simfl.models.quantum.lanes import (
+    LANES,
+    aligned_zeros,
+    conjugate,
+    lane_product,
+    lane_sum,
+    larger,
+    load,
+    nearest_whole,
+    power_of_two,
+    spread,
+    squared_modulus,
+    store,
+)
+
+Reals = NDArray[np.float64]
+Complexes = NDArray[np.complex128]
+Indices = NDArray[np.int64]
+Matrix = tuple[complex, complex, complex, complex]
+
+_LANES_VERSION = zlib.crc32(Path(lanes.__file__).read_bytes())
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_IDENTITY = (1 + 0j, 0j, 0j, 1 + 0j)
+
+
+def _kernel(function: Callable[..., Any]) -> Any:
+    # numba's cache watches this file only, so the name that it is stored under must follow lanes.py.
+    function.__qualname__ += f"_{_LANES_VERSION}"
+    inner = function.__name__.startswith("_")
+    options = {"no_cpython_wrapper": inner, "forceinline": inner}
+    return kernel(_nrt=False, no_cfunc_wrapper=True, fastmath={"contract"}, **options)(function)
+
+
+class Workspace(NamedTuple):
+    """Scratch arrays. Every call writes what it reads, so nothing passes from one call to the next."""
+
+    states: Reals  # After each layer; then the state being undone, and ∂loss/∂ψ*.
+    spare: Reals  # One real number per amplitude.
+    readings: Reals  # By depth and class, like the next two.
+    chances: Reals
+    slopes: Reals  # ∂loss/∂reading.
+    overlaps: Reals  # ⟨ψ_L|ψ_l⟩ by depth.
+    truth: Reals  # One-hot labels; zero in the lanes that hold no sample.
+    turns: Reals  # Cosine and sine of each factor's angle.
+    products: Complexes  # Each factor times those before it in its gate.
+    outer: Reals  # For each gate, Σ ψ_in (∂loss/∂ψ_out*)†.
+    gradient: Reals
+
+
+def workspace(table: GateTable, amplitudes: int, classes: int, parameters: int) -> Workspace:
+    layers, factors = len(table.gate_bounds) - 1, len(table.offsets)
+    return Workspace(
+        states=aligned_zeros(layers + 2, amplitudes, 2),
+        spare=aligned_zeros(amplitudes),
+        readings=aligned_zeros(layers, classes),
+        chances=aligned_zeros(layers, classes),
+        slopes=aligned_zeros(layers, classes),
+        overlaps=aligned_zeros(layers, 2),
+        truth=aligned_zeros(classes),
+        turns=np.zeros((factors, 2)),
+        products=np.zeros((factors, 4), complex),
+        outer=aligned_zeros(4 * len(table.wiring), 2),
+        gradient=np.zeros(parameters),
+    )
+
+
+@_kernel
+def _matrix(rows: Complexes, row: int) -> Matrix:
+    return rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3]
+
+
+@_kernel
+def _times(a: Matrix, b: Matrix) -> Matrix:
+    return (
+        a[0] * b[0] + a[1] * b[2],
+        a[0] * b[1] + a[1] * b[3],
+        a[2] * b[0] + a[3] * b[2],
+        a[2] * b[1] + a[3] * b[3],
+    )
+
+
+@_kernel
+def _blend(forms: Complexes, fixed: float, cosine: float, sine: float) -> Matrix:
+    def entry(k: int) -> complex:
+        a, b, c = forms[0, k], forms[1, k], forms[2, k]
+        return complex(
+            fixed * a.real + cosine * b.real + sine * c.real, fixed * a.imag + cosine * b.imag + sine * c.imag
+        )
+
+    return entry(0), entry(1), entry(2), entry(3)
+
+
+@_kernel
+def _bind(table: GateTable, values: Reals, work: Workspace) -> None:
+    """Multiply out each gate's matrix for these parameter values."""
+    for factor in range(len(table.offsets)):
+        angle = table.offsets[factor]
+        for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
+            angle += table.term_scales[term] * values[table.term_sources[term]]
+        work.turns[factor, 0], work.turns[factor, 1] = math.cos(angle), math.sin(angle)
+    for gate in range(len(table.wiring)):
+        product = _IDENTITY
+        for factor in range(table.factor_bounds[gate], table.factor_bounds[gate + 1]):
+            product = _times(
+                _blend(table.forms[factor], 1.0, work.turns[factor, 0], work.turns[factor, 1]), product
+            )
+            row = work.products[factor]
+            row[0], row[1], row[2], row[3] = product
+
+
+@_kernel
+def _copy(source: Reals, target: Reals) -> None:
+    for index in range(len(source)):
+        store(target, index, load(source, index))
+
+
+@_kernel
+def _run_layer(table: GateTable, layer: int, products: Complexes, state: Reals) -> None:
+    for gate in range(table.gate_bounds[layer], table.gate_bounds[layer + 1]):
+        target, held, controls = table.wiring[gate, 0], table.wiring[gate, 1], table.wiring[gate, 2]
+        u = _matrix(products, table.factor_bounds[gate + 1] - 1)
+        free = 0
+        while free < len(state):
+            low = free | controls
+            a, b = load(state, low), load(state, low | target)
+            store(state, low, u[0] * a + u[1] * b)
+            store(state, low | target, u[2] * a + u[3] * b)
+            free = ((free | held) + 1) & ~held
+
+
+@_kernel
+def _undo_layer(table: GateTable, layer: int, work: Workspace, state: Reals, pull: Reals) -> None:
+    outer = work.outer
+    for gate in range(table.gate_bounds[layer + 1] - 1, table.gate_bounds[layer] - 1, -1):
+        target, held, controls = table.wiring[gate, 0], table.wiring[gate, 1], table.wiring[gate, 2]
+        u = _matrix(work.products, table.factor_bounds[gate + 1] - 1)
+        v = u[0].conjugate(), u[2].conjugate(), u[1].conjugate(), u[3].conjugate()
+        n0, n1 = load(outer, 4 * gate), load(outer, 4 * gate + 1)
+        n2, n3 = load(outer, 4 * gate + 2), load(outer, 4 * gate + 3)
+        free = 0
+        while free < len(state):
+            low = free | controls
+            a, b = load(state, low), load(state, low | target)
+            p, q = load(pull, low), load(pull, low | target)
+            a, b = v[0] * a + v[1] * b, v[2] * a + v[3] * b
+            n0, n1 = n0 + a * conjugate(p), n1 + a * conjugate(q)
+            n2, n3 = n2 + b * conjugate(p), n3 + b * conjugate(q)
+            store(state, low, a)
+            store(state, low | target, b)
+            store(pull, low, v[0] * p + v[1] * q)
+            store(pull, low | target, v[2] * p + v[3] * q)
+            free = ((free | held) + 1) & ~held
+        store(outer, 4 * gate, n0)
+        store(outer, 4 * gate + 1, n1)
+        store(outer, 4 * gate + 2, n2)
+        store(outer, 4 * gate + 3, n3)
+
+
+@_kernel
+def _forward(table: GateTable, readout: Reals, encoded: Complexes, slots: Indices, work: Workspace) -> None:
+    """States, readings and overlaps at every depth. Lanes past the last slot repeat it."""
+    layers, first = len(work.readings), work.states[0]
+    for lane in range(LANES):
+        sample = encoded[slots[min(lane, len(slots) - 1)]]
+        for index in range(len(sample)):
+            first[index, 0, lane], first[index, 1, lane] = sample[index].real, sample[index].imag
+    for layer in range(layers):
+        state = work.states[layer]
+        _run_layer(table, layer, work.products, state)
+        _copy(state, work.states[layer + 1])
+        for index in range(len(state)):
+            store(work.spare, index, squared_modulus(load(state, index)))
+        for label in range(len(readout)):
+            reading = spread(0.0)
+            for index in range(len(state)):
+                reading = reading + readout[label, index] * load(work.spare, index)
+            store(work.readings[layer], label, reading)
+    deepest = work.states[layers - 1]
+    for layer in range(layers - 1):
+        overlap, state = spread(0j), work.states[layer]
+        for index in range(len(state)):
+            overlap = overlap + conjugate(load(deepest, index)) * load(state, index)
+        store(work.overlaps, layer, overlap)
+    store(work.overlaps, layers - 1, spread(1 + 0j))
+
+
+@_kernel
+def _exp(x: Any) -> Any:
+    """e^x for x ≤ 0, to rounding. The C library's takes one number at a time."""
+    x = larger(x, -700.0)
+    twos = nearest_whole(x * (1 / math.log(2)))
+    rest, series = x - twos * math.log(2), spread(0.0)
+    for coefficient in _EXP_SERIES:
+        series = series * rest + coefficient
+    return series * power_of_two(twos)
+
+
+@_kernel
+def _judge(weights: Reals, scale: float, work: Workspace) -> tuple[float, float]:
+    """Fill in the slopes, and return the lanes' summed loss and the number that full depth gets right."""
+    layers, classes = len(work.readings), len(work.truth)
+    used, right, loss, deepest_log_sum = spread(0.0), spread(0.0), 0.0, 0.0
+    for label in range(classes):
+        used = used + load(work.truth, label)
+    teacher, teacher_chances, teacher_slopes = work.readings[-1], work.chances[-1], work.slopes[-1]
+    for layer in range(layers - 1, -1, -1):
+        label_weight, fidelity_weight, kl_weight = weights[0, layer], weights[1, layer], weights[2, layer]
+        readings, chances, slopes = work.readings[layer], work.chances[layer], work.slopes[layer]
+        top, top_truth = load(readings, 0), load(work.truth, 0)
+        for label in range(1, classes):
+            top_truth = top_truth + (load(readings, label) > top) * (load(work.truth, label) - top_truth)
+            top = larger(load(readings, label), top)
+        total = spread(0.0)
+        for label in range(classes):
+            store(chances, label, _exp(scale * (load(readings, label) - top)))
+            total = total + load(chances, label)
+        # Σ over lanes of log Σ exp(logit), with one logarithm.
+        log_sum = math.log(lane_product(1.0 + used * (total - 1.0))) + scale * lane_sum(used * top)
+        share, true_reading = used / total, spread(0.0)
+        for label in range(classes):
+            chance, truth = share * load(chances, label), load(work.truth, label)
+            store(chances, label, chance)
+            store(slopes, label, label_weight * scale * (chance - truth))
+            true_reading = true_reading + truth * load(readings, label)
+        loss += label_weight * (log_sum - scale * lane_sum(true_reading))
+        loss += fidelity_weight * lane_sum(used * (1.0 - squared_modulus(load(work.overlaps, layer))))
+        if layer == layers - 1:
+            right, deepest_log_sum = top_truth, log_sum
+        elif kl_weight:
+            mean_gap = spread(0.0)
+            for label in range(classes):
+                gap = load(teacher, label) - load(readings, label)
+                mean_gap = mean_gap + load(teacher_chances, label) * gap
+            loss += kl_weight * (scale * lane_sum(mean_gap) - deepest_log_sum + log_sum)
+            for label in range(classes):
+                taught, gap = load(teacher_chances, label), load(teacher, label) - load(readings, label)
+                student_slope = kl_weight * scale * (load(chances, label) - taught)
+                teacher_slope = kl_weight * scale * scale * taught * (gap - mean_gap)
+                store(slopes, label, load(slopes, label) + student_slope)
+                store(teacher_slopes, label, load(teacher_slopes, label) + teacher_slope)
+        store(work.overlaps, layer, -fidelity_weight * used * load(work.overlaps, layer))
+    return loss, lane_sum(right)
+
+
+@_kernel
+def _backward(table: GateTable, readout: Reals, work: Workspace) -> None:
+    """Add these lanes to `outer`. `_judge` has scaled each overlap by ∂loss/∂fidelity."""
+    layers = len(work.readings)
+    deepest, state, pull = work.states[layers - 1], work.states[layers], work.states[layers + 1]
+    for index in range(len(state)):
+        total = spread(0j)
+        for layer in range(layers - 1):
+            total = total + conjugate(load(work.overlaps, layer)) * load(work.states[layer], index)
+        store(pull, index, total)
+    for layer in range(layers - 1, -1, -1):
+        slopes = work.slopes[layer]
+        overlap = load(work.overlaps, layer) if layer < layers - 1 else spread(0j)
+        for index in range(len(state)):
+            slope = spread(0.0)
+            for label in range(len(readout)):
+                slope = slope + readout[label, index] * load(slopes, label)
+            store(
+                pull, index, load(pull, index) + slope * load(state, index) + overlap * load(deepest, index)
+            )
+        _undo_layer(table, layer, work, state, pull)
+
+
+@_kernel
+def _descend(table: GateTable, parameters: Reals, step: float, work: Workspace) -> None:
+    """Take ∂loss/∂angle = 2 Re tr(∂U/∂angle · outer) through each gate's factors, and step against it."""
+    for index in range(len(parameters)):
+        work.gradient[index] = 0.0
+    for gate in range(len(table.wiring)):
+        first, outer = table.factor_bounds[gate], work.outer[4 * gate :]
+        n = (
+            lane_sum(load(outer, 0)),
+            lane_sum(load(outer, 1)),
+            lane_sum(load(outer, 2)),
+            lane_sum(load(outer, 3)),
+        )
+        for factor in range(table.factor_bounds[gate + 1] - 1, first - 1, -1):
+            cosine, sine = work.turns[factor, 0], work.turns[factor, 1]
+            d = _blend(table.forms[factor], 0.0, -sine, cosine)
+            m = _times(_matrix(work.products, factor - 1), n) if factor > first else n
+            slope = 2 * (d[0] * m[0] + d[1] * m[2] + d[2] * m[1] + d[3] * m[3]).real
+            for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
+                work.gradient[table.term_sources[term]] += table.term_scales[term] * slope
+            if factor > first:
+                n = _times(n, _blend(table.forms[factor], 1.0, cosine, sine))
+    for index in range(len(parameters)):
+        parameters[index] -= step * work.gradient[index]
+
+
+@_kernel
+def train(
+    table: GateTable,
+    readout: Reals,
+    weights: Reals,
+    scale: float,
+    work: Workspace,
+    parameters: Reals,
+    encoded: Complexes,
+    slots: Indices,
+    labels: Indices,
+    bounds: Indices,
+    learning_rate: float,
+) -> tuple[float, float]:
+    """SGD in place, where step s takes `slots[bounds[s]:bounds[s + 1]]`. Returns summed loss and right answers."""
+    loss, right = 0.0, 0.0
+    for step in range(len(bounds) - 1):
+        begin, end = bounds[step], bounds[step + 1]
+        _bind(table, parameters, work)
+        for row in range(len(work.outer)):
+            store(work.outer, row, spread(0j))
+        for start in range(begin, end, LANES):
+            _forward(table, readout, encoded, slots[start:end], work)
+            for label in range(len(readout)):
+                store(work.truth, label, spread(0.0))
+            for lane in range(min(LANES, end - start)):
+                work.truth[labels[start + lane], lane] = 1.0
+            block_loss, block_right = _judge(weights, scale, work)
+            loss, right = loss + block_loss, right + block_right
+            _backward(table, readout, work)
+        _descend(table, parameters, learning_rate / (end - begin), work)
+    return loss, right
+
+
+@_kernel
+def measure(
+    table: GateTable,
+    readout: Reals,
+    work: Workspace,
+    parameters: Reals,
+    encoded: Complexes,
+    slots: Indices,
+    readings: Reals,
+    fidelities: Reals,
+    states: Complexes,
+) -> None:
+    """Fill `readings` (depth, class, block, lane), `fidelities` (depth, block, lane) and, for as many samples as
+    it has room for, `states` (sample, depth, amplitude)."""
+    _bind(table, parameters, work)
+    for start in range(0, len(slots), LANES):
+        _forward(table, readout, encoded, slots[start:], work)
+        for layer in range(len(readings)):
+            for label in range(len(readout)):
+                store(readings[layer, label], start // LANES, load(work.readings[layer], label))
+            store(fidelities[layer], start // LANES, squared_modulus(load(work.overlaps, layer)))
+            for lane in range(min(LANES, len(states) - start)):
+                _take_lane(work.states[layer], lane, states[start + lane, layer])
+
+
+@_kernel
+def _take_lane(state: Reals, lane: int, target: Complexes) -> None:
+    for index in range(len(state)):
+        target[index] = complex(state[index, 0, lane], state[index, 1, lane])
+
+
+@_kernel
+def prepare(table: GateTable, work: Workspace, inputs: Reals, states: Complexes) -> None:
+    """Run a one-layer table on |0…0⟩, with each row of `inputs` as its parameters."""
+    state = work.states[0]
+    for sample in range(len(inputs)):
+        _bind(table, inputs[sample], work)
+        for index in range(len(state)):
+            store(state, index, spread(0j if index else 1 + 0j))
+        _run_layer(table, 0, work.products, state)
+        _take_lane(state, 0, states[sample])

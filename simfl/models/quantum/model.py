@@ -1,0 +1,102 @@
+"""A circuit as a `Model`: its size and cost, its first parameters, and its scores by depth."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from simfl.data.dataset import Dataset
+from simfl.errors import InputError
+from simfl.models.interface import Batches, Fit, Model, Parameters, Score
+from simfl.models.quantum import cost
+from simfl.models.quantum.backend import Backend, Task
+from simfl.models.quantum.entanglement import entropy_bits, random_state_entropy_bits
+from simfl.models.quantum.inputs import Inputs
+from simfl.models.quantum.objective import Objective
+from simfl.models.quantum.readout import build_readout
+from simfl.plugins import load_plugin
+from simfl.scenario import Scenario
+from simfl.scenario.sections.model import CIRCUIT_KINDS, readout_faults
+
+
+def build_quantum_model(scenario: Scenario, dataset: Dataset, layer: Any = None) -> Model:
+    """The scenario's circuit on its backend. `layer` is the plug-in in `model.kind`, if that is already loaded."""
+    settings, classes = scenario.model, len(dataset.class_names)
+    for fault in readout_faults(settings, classes):
+        raise InputError(fault)
+    if layer is None and settings.kind not in CIRCUIT_KINDS:
+        layer = load_plugin("model.kind", settings.kind)
+    inputs, readout = Inputs(settings, dataset.train.features), build_readout(settings, classes)
+    task = Task(settings, dataset, inputs, readout, Objective(settings), scenario.training.batch_size)
+    if settings.backend == "compiled":
+        from simfl.models.quantum.compiled import CompiledBackend
+
+        return QuantumModel(task, CompiledBackend(task, layer))
+    from simfl.models.quantum.device import DeviceBackend
+
+    return QuantumModel(task, DeviceBackend(task, layer))
+
+
+class QuantumModel:
+    """See `Model`."""
+
+    def __init__(self, task: Task, backend: Backend) -> None:
+        self._task, self._backend = task, backend
+        settings, classes = task.settings, len(task.dataset.class_names)
+        self.layer_sizes = tuple(layer.parameters for layer in backend.costs)
+        self.operations_per_sample = cost.operations_per_sample(
+            backend.costs, task.objective, settings.qubits, classes
+        )
+        self.circuits_per_sample = cost.circuits_per_sample(backend.costs, task.objective)
+        self._shape = (sum(self.layer_sizes),)
+        thresholds = (
+            settings.entropy_thresholds or [random_state_entropy_bits(settings.qubits)] * settings.layers
+        )
+        self._thresholds = np.array(thresholds)[task.objective.depths[0] - 1 :]
+
+        # The samples whose entropy is taken come first. They are evenly spaced, as a file may be sorted by class.
+        count = len(task.dataset.held_out.labels)
+        spaced = np.linspace(0, count - 1, min(settings.entropy_samples, count)).round().astype(np.int64)
+        self._kept, self._order = len(spaced), np.concatenate([spaced, np.delete(np.arange(count), spaced)])
+        self._labels = task.dataset.held_out.labels[self._order]
+
+    def initial_parameters(self, rng: np.random.Generator) -> Parameters:
+        reach = self._task.settings.initial_angle
+        return rng.uniform(-reach, reach, self._shape)
+
+    def train(
+        self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator
+    ) -> Fit:
+        return self._backend.train(self._checked(parameters), batches, learning_rate, rng)
+
+    def evaluate(self, parameters: Parameters, rng: np.random.Generator) -> list[Score]:
+        objective, qubits = self._task.objective, self._task.settings.qubits
+        if not np.isfinite(self._checked(parameters)).all():
+            return [Score(depth, math.nan, math.nan) for depth in objective.depths]
+        usable, size = slice(-len(objective.depths), None), self._backend.samples_at_once
+        sums, entropy = np.zeros((4, len(objective.depths))), np.zeros(len(objective.depths))
+        for start in range(0, len(self._order), size):
+            rows, labels = self._order[start : start + size], self._labels[start : start + size]
+            measured = self._backend.measure(self._checked(parameters), rows, max(0, self._kept - start), rng)
+            readings, fidelities = measured.readings[usable], measured.fidelities[usable]
+            log_chances = objective.log_chances(readings)
+            sums += [
+                np.count_nonzero(readings.argmax(axis=1) == labels, axis=1),
+                len(rows) * objective.cross_entropy(log_chances, labels),
+                fidelities.sum(axis=1),
+                len(rows) * objective.distillation_loss(log_chances, fidelities),
+            ]
+            if len(measured.states):
+                entropy += entropy_bits(measured.states[:, usable], qubits).sum(axis=0) / self._kept
+        accuracy, loss, fidelity, distillation = sums / len(self._order)
+        trainable = np.cumprod(entropy < self._thresholds, dtype=float)
+        if not self._kept:
+            entropy[:] = trainable[:] = math.nan
+        columns = np.array([accuracy, loss, fidelity, entropy, distillation, trainable]).T.tolist()
+        return [Score(depth, *values) for depth, values in zip(objective.depths, columns, strict=True)]
+
+    def _checked(self, parameters: Any) -> Any:
+        # The kernels check no index.
+        if parameters.shape != self._shape:
+            raise ValueError(f"this model has {self._shape[0]} parameters, not {parameters.shape}")
+        return parameters

@@ -1,0 +1,40 @@
+"""What is measured for each class. Every reading is a sum of products of Z, so one circuit gives them all."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl.scenario.sections.model import Model
+
+
+class Readout(NamedTuple):
+    """Class c reads `diagonal[c, i]` when the first `wires` qubits are found in the basis state i."""
+
+    wires: int
+    diagonal: NDArray[np.float64]
+
+    def on_all(self, qubits: int) -> NDArray[np.float64]:
+        """The same over the basis states of all qubits."""
+        return np.repeat(self.diagonal, 2 ** (qubits - self.wires), axis=1)
+
+    def as_z_products(self) -> tuple[list[list[int]], NDArray[np.float64], NDArray[np.float64]]:
+        """The wires of each product of Z that is needed, each class's factors for them, and its constant."""
+        from scipy.linalg import hadamard
+
+        factors = self.diagonal @ hadamard(2**self.wires) / 2**self.wires
+        needed = [index for index in range(1, 2**self.wires) if factors[:, index].any()]
+        products = [np.flatnonzero(_bits(self.wires)[:, index]).tolist() for index in needed]
+        return products, factors[:, needed], factors[:, :1]
+
+
+def _bits(wires: int) -> NDArray[np.int64]:
+    """The bit of each wire (rows) in each basis state (columns)."""
+    return (np.arange(2**wires) >> np.arange(wires)[::-1, None]) & 1
+
+
+def build_readout(settings: Model, classes: int) -> Readout:
+    if settings.readout == "z":
+        return Readout(classes, 1.0 - 2 * _bits(classes))
+    wires = (classes - 1).bit_length()
+    return Readout(wires, 2 * np.eye(classes, 2**wires) - 1)
