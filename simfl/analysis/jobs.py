@@ -1,0 +1,139 @@
+"""What became of the jobs: outcomes, latency, staleness, fairness, decoding and cost."""
+
+from collections.abc import Sequence
+from itertools import count, takewhile
+
+import numpy as np
+import pandas as pd
+
+from simfl.analysis.runs import chose, located, present, setting, states
+from simfl.analysis.statistics import average, group_numbers, identity, wilson_interval
+from simfl.errors import InputError, suggest
+from simfl.trace.columns import DECODE_PROBABILITY, OUTCOMES
+from simfl.trace.tables import Trace
+
+ENDED = tuple(outcome for outcome in OUTCOMES if outcome != "unfinished")
+MERGED = ("delivered", "partial")
+RECEIVED = (*MERGED, "skipped")
+ATTEMPTED = (*MERGED, "undecoded")
+DROPPED = tuple(outcome for outcome in ENDED if outcome not in RECEIVED)
+
+
+def outcomes(trace: Trace, per_run: bool = False) -> pd.DataFrame:
+    """The `jobs` with each `outcome` that occurs, and their `share` of all."""
+    jobs = located(trace, trace.updates, ["outcome"])
+    counts = jobs.groupby(["position", "outcome"], observed=True).size().unstack(fill_value=0)
+    rows = counts.sort_index(axis=1).melt(value_name="jobs", ignore_index=False).reset_index()
+    rows["share"] = rows["jobs"] / rows.groupby("position")["jobs"].transform("sum")
+    return present(trace, rows, per_run, ["outcome"])
+
+
+def latency(
+    trace: Trace,
+    percentiles: Sequence[float] = (50, 95, 99),
+    outcomes: Sequence[str] = ENDED,
+    per_run: bool = False,
+) -> pd.DataFrame:
+    """`mean_s`, percentiles such as `p95_s`, and `max_s` of the time from dispatch to end."""
+    rows = _spread(jobs_ending(trace, outcomes, ["latency_s"]), "latency_s", percentiles)
+    return present(trace, rows.add_suffix("_s").reset_index(), per_run)
+
+
+def staleness(trace: Trace, percentiles: Sequence[float] = (50, 95), per_run: bool = False) -> pd.DataFrame:
+    """`mean`, percentiles such as `p95`, and `max` of the staleness of the updates that were merged."""
+    rows = _spread(jobs_ending(trace, MERGED, ["staleness"]), "staleness", percentiles)
+    return present(trace, rows.reset_index(), per_run)
+
+
+def fairness(trace: Trace, per_run: bool = False) -> pd.DataFrame:
+    """Jain's index (Σx)² / (n·Σx²) over all n devices: 1 if they are equal, 1/n if one has everything.
+
+    x is a device's jobs for `selection_index`, its merged updates for `contribution_index`, and the energy of
+    its jobs for `energy_index`. `unheard_share` of the devices never had an update merged.
+    """
+    jobs = located(trace, trace.updates, ["device"]).assign(
+        selection_index=1.0,
+        contribution_index=trace.updates["outcome"].isin(MERGED).astype(float),
+        energy_index=trace.updates["energy_j"],
+    )
+    devices = jobs.groupby(["position", "device"]).sum()
+    sums, squares = devices.groupby("position").sum(), (devices**2).groupby("position").sum()
+    fleet = setting(trace, "devices.count")[sums.index]
+    rows = (sums**2 / squares).div(fleet, axis=0)
+    rows["unheard_share"] = 1 - (devices["contribution_index"] > 0).groupby("position").sum() / fleet
+    return present(trace, rows.reset_index(), per_run)
+
+
+def decoding_rates(trace: Trace, per_run: bool = False) -> pd.DataFrame:
+    """Each `layer`'s decoding `rate` among the `uploads` that reached a decoder, and its `theory`.
+
+    Seeds are pooled, and the interval is Wilson's, which takes the uploads' fades as independent.
+    """
+    names = (DECODE_PROBABILITY.format(layer=layer) for layer in count(1))
+    columns = list(takewhile(lambda name: name in trace.updates, names))
+    uploads = jobs_ending(trace, ATTEMPTED, ["layers_decoded", *columns])
+    parts = []
+    for layer, column in enumerate(columns or [None], start=1):
+        marked = uploads.assign(
+            decoded=uploads["layers_decoded"] >= layer, theory=uploads.get(column, np.nan)
+        )
+        part = marked.groupby("position").agg(
+            uploads=("decoded", "size"), rate=("decoded", "mean"), theory=("theory", "mean")
+        )
+        # In a sweep, a run with fewer layers than others has only empty cells for this one.
+        has_layer = part["theory"].notna() | (part["rate"] > 0) | (layer == 1)
+        parts.append(part[has_layer].assign(layer=layer))
+    table = present(trace, pd.concat(parts).reset_index(), True, ["layer"])
+    if not per_run:
+        table = _pooled(table)
+    low, high = wilson_interval(table["rate"] * table["uploads"], table["uploads"])
+    return table.drop(columns="theory").assign(rate_low=low, rate_high=high, theory=table["theory"])
+
+
+def cost(trace: Trace, per_run: bool = False) -> pd.DataFrame:
+    """The CPU policies' `cost`: σ · `compute_s` + (1 − σ) · `compute_energy_j` + `cpu.drop_cost` · `missed`.
+
+    `compute_s` adds up each dispatch's slowest job, or under `cpu.objective = "sum"` every job. `missed`
+    counts the planned updates that the server did not get. `cost_per_round` divides by the planned rounds.
+    """
+    jobs = located(trace, trace.updates, ["dispatch", "compute_s", "compute_energy_j"])
+    jobs["received"] = trace.updates["draws"].where(trace.updates["outcome"].isin(RECEIVED), 0)
+    every_run = pd.RangeIndex(len(trace.runs), name="position")
+    sums = jobs.groupby("position").sum().reindex(every_run, fill_value=0)
+    slowest = jobs.groupby(["position", "dispatch"])["compute_s"].max().groupby("position").sum()
+    time = sums["compute_s"].where(
+        chose(trace, "cpu.objective", "sum"), slowest.reindex(every_run, fill_value=0)
+    )
+    rounds, weight = setting(trace, "planned_rounds"), setting(trace, "cpu.time_weight")
+    missed = (rounds * setting(trace, "server.cohort") - sums["received"]).clip(lower=0)
+    total = weight * time + (1 - weight) * sums["compute_energy_j"] + setting(trace, "cpu.drop_cost") * missed
+    parts = {"compute_s": time, "compute_energy_j": sums["compute_energy_j"], "missed": missed}
+    rows = pd.DataFrame({"cost": total, "cost_per_round": total / rounds} | parts)
+    return present(trace, rows.reset_index(), per_run, valid=states(trace) == "complete")
+
+
+def jobs_ending(trace: Trace, outcomes: Sequence[str], columns: Sequence[str]) -> pd.DataFrame:
+    """Columns of the jobs with one of these outcomes, and the `position` of each one's run."""
+    outcomes = [outcomes] if isinstance(outcomes, str) else outcomes
+    for outcome in outcomes:
+        if outcome not in OUTCOMES:
+            raise InputError(f"there is no outcome {outcome!r}. {suggest(outcome, OUTCOMES)}")
+    return located(trace, trace.updates, columns)[trace.updates["outcome"].isin(outcomes)]
+
+
+def _spread(jobs: pd.DataFrame, value: str, percentiles: Sequence[float]) -> pd.DataFrame:
+    if not all(0 <= percentile <= 100 for percentile in percentiles):
+        raise InputError(f"percentiles lie between 0 and 100; got {list(percentiles)}")
+    runs = jobs.groupby("position")[value]
+    quantiles = {f"p{percentile:g}": runs.quantile(percentile / 100) for percentile in percentiles}
+    return pd.DataFrame({"mean": runs.mean()} | quantiles | {"max": runs.max()})
+
+
+def _pooled(rates: pd.DataFrame) -> pd.DataFrame:
+    """Rates over all the uploads of a point's runs."""
+    points = average(rates, "uploads").drop(columns=["uploads_low", "uploads_high"])
+    point = group_numbers(rates, identity(points))
+    points["uploads"] = rates["uploads"].groupby(point).sum().astype(int)
+    for name in ("rate", "theory"):
+        points[name] = (rates[name] * rates["uploads"]).groupby(point).sum(min_count=1) / points["uploads"]
+    return points

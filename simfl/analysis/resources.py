@@ -1,0 +1,91 @@
+"""Where time, energy and the band went."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from simfl.analysis.runs import chose, located, present, setting
+from simfl.errors import InputError
+from simfl.trace.tables import Trace
+
+WORKING = ("download", "compute", "qpu", "upload")
+WAITING = ("wait", "queue", "decode")
+
+
+def totals(trace: Trace, per_run: bool = False) -> pd.DataFrame:
+    """The `time_s`, `energy_j` and `bits` of whole runs, and the `round` that they reached."""
+    columns = {name: setting(trace, name) for name in ("time_s", "energy_j", "bits")}
+    rows = pd.DataFrame(columns | {"round": setting(trace, "rounds")})
+    return present(trace, rows.reset_index(names="position"), per_run)
+
+
+def energy(trace: Trace, by: str | Sequence[str] = "activity", per_run: bool = False) -> pd.DataFrame:
+    """`energy_j` by `activity`, by `device`, or by both. Activities that drew nothing have no row."""
+    within = [by] if isinstance(by, str) else list(by)
+    if not within or not set(within) <= {"activity", "device"}:
+        raise InputError(f"energy is split by 'activity', 'device' or both; got {by!r}")
+    spans = located(trace, trace.spans, [*within, "energy_j"])
+    spent = spans[spans["energy_j"] > 0].groupby(["position", *within], observed=True)["energy_j"].sum()
+    rows = _every_run(trace, "device" in within)
+    if "activity" in within:
+        rows = rows.merge(spent.index.unique("activity").sort_values().to_frame(index=False), how="cross")
+    rows = rows.join(spent, on=["position", *within]).fillna({"energy_j": 0.0})
+    return present(trace, rows, per_run, within)
+
+
+def idle_time(trace: Trace, by_device: bool = False, per_run: bool = False) -> pd.DataFrame:
+    """A device's time, on average or for each, as `working_s`, `waiting_s` and `idle_s`.
+
+    It works while it downloads, computes or uploads, and waits for the band or for decoding. It is idle while
+    it has no job, whether it is there or away. `idle_share` is idle time over the run's.
+    """
+    within = ["device"] if by_device else []
+    by = ["position", *within]
+    spans = located(trace, trace.spans, ["device", "activity", "start_s", "end_s"])
+    length = spans["end_s"] - spans["start_s"]
+    spans["working_s"] = length.where(spans["activity"].isin(WORKING), 0.0)
+    spans["waiting_s"] = length.where(spans["activity"].isin(WAITING), 0.0)
+    times = ["working_s", "waiting_s"]
+    rows = _every_run(trace, by_device).join(spans.groupby(by)[times].sum(), on=by).fillna(0.0)
+    if not by_device:
+        rows[times] = rows[times].div(setting(trace, "devices.count"), axis=0)
+    duration = _durations(trace, spans)[rows["position"]]
+    rows["idle_s"] = (duration - rows["working_s"] - rows["waiting_s"]).clip(lower=0)
+    rows["idle_share"] = rows["idle_s"] / duration
+    return present(trace, rows, per_run, within)
+
+
+def band_use(trace: Trace, per_run: bool = False) -> pd.DataFrame:
+    """Of band × time, the `held_share` and the `used_share` that was sent on; and `bits_per_s_hz`."""
+    held, used = band_blocks(trace)
+    whole = pd.Series(setting(trace, "radio.bandwidth_hz") * _durations(trace, held))
+    rows = _every_run(trace, by_device=False)
+    for name, blocks in (("held_share", held), ("used_share", used)):
+        area = blocks["bandwidth_hz"] * (blocks["end_s"] - blocks["start_s"])
+        rows[name] = np.bincount(blocks["position"], area, len(rows)) / whole
+    rows["bits_per_s_hz"] = setting(trace, "bits") / whole
+    return present(trace, rows, per_run)
+
+
+def band_blocks(trace: Trace) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """When each job held its `bandwidth_hz`, and when it sent on it. Under TDMA these are the same."""
+    times = ["start_s", "end_s"]
+    jobs = located(trace, trace.updates, ["update", "device", "bandwidth_hz", *times])
+    uploads = located(trace, trace.spans[trace.spans["activity"] == "upload"], ["update", *times])
+    used = jobs.drop(columns=times).merge(uploads, on=["position", "update"])
+    takes_turns = chose(trace, "radio.access", "tdma")
+    held = [jobs[~takes_turns[jobs["position"]]], used[takes_turns[used["position"]]]]
+    return pd.concat(held, ignore_index=True), used
+
+
+def _every_run(trace: Trace, by_device: bool) -> pd.DataFrame:
+    if by_device:
+        return located(trace, trace.devices, ["device"])
+    return pd.DataFrame({"position": np.arange(len(trace.runs))})
+
+
+def _durations(trace: Trace, intervals: pd.DataFrame) -> np.ndarray:
+    # An incomplete run may have written rows past the time that it last noted.
+    latest = intervals.groupby("position")["end_s"].max().reindex(range(len(trace.runs)))
+    return np.fmax(setting(trace, "time_s"), latest.to_numpy(float))

@@ -1,0 +1,87 @@
+"""Which run a row belongs to, which runs count, and how a measure's rows are labelled with their run."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from simfl.analysis.statistics import average, group_numbers
+from simfl.trace.tables import Trace
+
+
+def is_sweep(trace: Trace) -> bool:
+    return "run" in trace.runs
+
+
+def point_keys(trace: Trace) -> list[str]:
+    """The swept keys that make a point: all but the seed."""
+    return [key for key in trace.keys if key != "seed"]
+
+
+def states(trace: Trace) -> np.ndarray:
+    """Each run's status, except that one which diverged is `diverged` and not `complete`."""
+    diverged = trace.runs["reason"].astype(object).fillna("").astype(str).str.startswith("diverged")
+    return np.where(diverged.to_numpy(bool), "diverged", trace.runs["status"].to_numpy(object))
+
+
+def positions(trace: Trace, table: pd.DataFrame) -> np.ndarray:
+    """For each row of one of the trace's tables, the position of its run in `trace.runs`."""
+    if not is_sweep(trace):
+        return np.zeros(len(table), np.int64)
+    codes, names = pd.factorize(table["run"])
+    return pd.Index(trace.runs["run"].to_numpy()).get_indexer(np.asarray(names))[codes]
+
+
+def located(trace: Trace, table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Some columns of one of the trace's tables, and the `position` of each row's run."""
+    return table[list(columns)].assign(position=positions(trace, table))
+
+
+def setting(trace: Trace, key: str) -> np.ndarray:
+    """Each run's value of a numeric column of `trace.runs`; NaN where it has none, as a failed run may."""
+    return pd.to_numeric(trace.runs.reindex(columns=[key])[key], errors="coerce").to_numpy(float)
+
+
+def chose(trace: Trace, key: str, name: str) -> np.ndarray:
+    """Whether each run's scenario gives `key` that name."""
+    return trace.runs.reindex(columns=[key])[key].isin([name]).to_numpy(bool)
+
+
+def counted(trace: Trace, kinds: Sequence[str] = ("complete",)) -> np.ndarray:
+    """The runs that may enter a mean. A single run is described as far as it got."""
+    return np.isin(states(trace), kinds) | (not is_sweep(trace))
+
+
+def present(
+    trace: Trace,
+    rows: pd.DataFrame,
+    per_run: bool,
+    within: Sequence[str] = (),
+    valid: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """A measure's table, from `rows` that hold `position`, the columns `within` a run, and values.
+
+    Every run appears. Those that are not `valid` have NaN values, so that no later mean can include them.
+    """
+    values = [name for name in rows if name not in ("position", *within)]
+    rows = pd.concat([rows, _rows_of_absent_runs(trace, rows, within)]).astype(dict.fromkeys(values, float))
+    rows = rows.sort_values("position", kind="stable", ignore_index=True)
+    position = rows["position"].to_numpy(np.int64)
+    rows.loc[~(counted(trace) if valid is None else valid)[position], values] = np.nan
+    names = trace.runs[["run", *trace.keys] if is_sweep(trace) else []].iloc[position]
+    parts = [names.reset_index(drop=True), rows[list(within)].assign(state=states(trace)[position])]
+    table = pd.concat([*parts, rows[values]], axis=1)
+    return table if per_run else average(table)
+
+
+def _rows_of_absent_runs(trace: Trace, rows: pd.DataFrame, within: Sequence[str]) -> pd.DataFrame:
+    """Empty rows shaped like those of the point's other runs, or failing that of any run."""
+    point = group_numbers(trace.runs, point_keys(trace))
+    runs = pd.DataFrame({"position": np.arange(len(point)), "point": point})
+    absent = runs[~runs["position"].isin(rows["position"].unique())]
+    if not within or absent.empty:
+        return rows[["position", *within]].iloc[:0] if absent.empty else absent[["position"]]
+    shapes = rows[list(within)].assign(point=point[rows["position"].to_numpy(np.int64)]).drop_duplicates()
+    alone = absent[~absent["point"].isin(shapes["point"])]
+    like_any = alone.merge(shapes[list(within)].drop_duplicates(), how="cross")
+    return pd.concat([absent.merge(shapes, on="point"), like_any]).drop(columns="point")

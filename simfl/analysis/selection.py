@@ -1,0 +1,57 @@
+"""Part of a sweep, as a trace."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simfl.analysis.labels import point_labels
+from simfl.analysis.runs import is_sweep, states
+from simfl.analysis.statistics import columns_of, matches
+from simfl.errors import InputError
+from simfl.trace.columns import TABLES
+from simfl.trace.tables import Trace
+
+
+def select(trace: Trace, where: Mapping[str, Any]) -> Trace:
+    """The runs whose columns in `trace.runs` have these values. A list allows any of its entries."""
+    keep = np.ones(len(trace.runs), bool)
+    for key in columns_of(trace.runs, list(where)):
+        allowed = where[key] if isinstance(where[key], list | tuple | range) else [where[key]]
+        keep &= np.any([matches(trace.runs[key], value) for value in allowed], axis=0)
+    if not keep.any():
+        raise InputError(f"no run has all of {dict(where)}")
+    return _Part(trace, trace.runs[keep], trace.info, single=False) if is_sweep(trace) else trace
+
+
+def one_run(trace: Trace, run: Any = None) -> Trace:
+    """One run of a sweep as a single run: the one with this `run`, or else the first complete one."""
+    if not is_sweep(trace):
+        if run is not None:
+            raise InputError(f"run {run} was asked for, but this is a single run and not a sweep")
+        return trace
+    position = int(np.argmax(states(trace) == "complete" if run is None else matches(trace.runs["run"], run)))
+    row = trace.runs.iloc[[position]]
+    label = point_labels(row, trace.keys)[0] or f"run {row['run'].iloc[0]}"
+    return _Part(trace, row, {"name": f"{trace.info.get('name', 'sweep')}: {label}"}, single=True)
+
+
+class _Part(Trace):
+    """Takes each table from the whole only when it is asked for, as a sweep's may not be in memory yet."""
+
+    def __init__(self, whole: Trace, runs: pd.DataFrame, info: dict[str, Any], single: bool) -> None:
+        vars(self).update(
+            runs=runs.drop(columns=["run"] if single else []).reset_index(drop=True),
+            keys=() if single else whole.keys,
+            info=info,
+            _source=(whole, runs["run"].tolist(), ["run", *whole.keys] if single else []),
+        )
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name not in TABLES:
+            raise AttributeError(name)
+        whole, runs, unwanted = vars(self)["_source"]
+        table = getattr(whole, name)
+        vars(self)[name] = table[table["run"].isin(runs)].drop(columns=unwanted).reset_index(drop=True)
+        return vars(self)[name]

@@ -1,0 +1,149 @@
+"""Means over seeds and paired comparisons, with confidence intervals."""
+
+from collections.abc import Iterable, Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simfl.errors import InputError, suggest
+
+CONFIDENCE = 0.95
+
+
+def average(
+    table: pd.DataFrame,
+    values: str | Sequence[str] | None = None,
+    by: str | Sequence[str] | None = None,
+    confidence: float = CONFIDENCE,
+) -> pd.DataFrame:
+    """The mean of `values` over the rows that agree in `by`, with Student's t interval.
+
+    For a measure's `per_run=True` table, `values` defaults to all of them and `by` to all that tells rows
+    apart but the run and its seed. Rows whose first value is NaN are counted in `left_out`. One row alone
+    has no interval.
+    """
+    if not 0 < confidence < 1:
+        raise InputError(f"confidence = {confidence} must lie between 0 and 1, such as 0.95")
+    if values is None:
+        values = table.columns[len(identity(table)) + 1 :].tolist()
+    values = columns_of(table, values)
+    by = _apart_from(identity(table), "run", "seed") if by is None else columns_of(table, by)
+    group = group_numbers(table, by)
+    groups = table[values].astype(float).groupby(group)
+    count, mean = groups.count(), groups.mean()
+    half_width = groups.std() / np.sqrt(count) * _t_quantile(count.to_numpy() - 1, confidence)
+    columns = {"runs": count[values[0]], "left_out": groups.size() - count[values[0]]}
+    for value in values:
+        columns[value] = mean[value]
+        columns[f"{value}_low"] = mean[value] - half_width[value]
+        columns[f"{value}_high"] = mean[value] + half_width[value]
+    first_rows = table[by].iloc[np.unique(group, return_index=True)[1]].reset_index(drop=True)
+    return pd.concat([first_rows, pd.DataFrame(columns).reset_index(drop=True)], axis=1)
+
+
+def paired(
+    table: pd.DataFrame, value: str, key: str, baseline: Any, confidence: float = CONFIDENCE
+) -> pd.DataFrame:
+    """Compare each setting of `key` with `baseline`, seed by seed, in a measure's `per_run=True` table.
+
+    `difference` is the mean of value − baseline. `ratio` is the geometric mean of value / baseline, and NaN
+    unless every pair has a positive one. `runs` counts pairs.
+    """
+    columns_of(table, [value, key])
+    if "state" not in table:
+        raise InputError("a paired comparison needs one row per run: call the measure with per_run=True")
+    is_baseline = matches(table[key], baseline)
+    others = _apart_from(identity(table), "run", key)
+    # A key that a variant sets differs between the two sides of a pair, so it cannot be matched on.
+    pair = group_numbers(table, [name for name in others if not _determines(table, [key], name)])
+    reference = pd.Series(table[value].to_numpy(float)[is_baseline], pair[is_baseline])
+    if reference.index.has_duplicates:
+        raise InputError(f"several rows have {key} = {baseline!r} and the same seed, so none can be paired")
+    theirs = reference.reindex(pair[~is_baseline]).to_numpy()
+    pairs = table[~is_baseline]
+    ours = pairs[value].to_numpy(float)
+    with np.errstate(all="ignore"):
+        difference, log_ratio = ours - theirs, np.log(ours / theirs)
+    pairs = pairs.assign(
+        difference=difference, ratio=log_ratio, undefined=np.isnan(log_ratio) & ~np.isnan(difference)
+    )
+    by = _apart_from(identity(table), "run", "seed")
+    result = average(pairs, ["difference", "ratio", "undefined"], by, confidence)
+    ratios = ["ratio", "ratio_low", "ratio_high"]
+    result[ratios] = np.exp(result[ratios]).mask(result["undefined"] > 0, axis=0)
+    return result.drop(columns=["undefined", "undefined_low", "undefined_high"])
+
+
+def wilson_interval(successes: pd.Series, trials: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The interval of a rate, which stays within 0 to 1 and has a width even where every trial succeeds."""
+    z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+    centre = (successes + z**2 / 2) / (trials + z**2)
+    half_width = z * np.sqrt(successes * (trials - successes) / trials + z**2 / 4) / (trials + z**2)
+    return (centre - half_width).clip(0, 1), (centre + half_width).clip(0, 1)
+
+
+def identity(table: pd.DataFrame) -> list[str]:
+    """The columns that tell a measure's rows apart: those before `state` (per run) or `runs` (averaged)."""
+    for position, name in enumerate(table.columns):
+        if name in ("state", "runs"):
+            return table.columns[:position].tolist()
+    raise InputError("this table is not from a measure of simfl.analysis; name its `values` and `by` columns")
+
+
+def distinguishing(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
+    """Those of the columns that tell rows apart which the columns before them do not."""
+    kept: list[str] = []
+    for name in sorted(names, key=lambda name: name != "variant"):
+        if not _determines(table, kept, name):
+            kept.append(name)
+    return kept
+
+
+def group_numbers(table: pd.DataFrame, by: Sequence[str]) -> np.ndarray:
+    """Each row's group, numbered in order of appearance. A missing value is a value like any other."""
+    number = np.zeros(len(table), np.int64)
+    for name in by:
+        codes, values = pd.factorize(table[name], use_na_sentinel=False)
+        number = pd.factorize(number * len(values) + codes)[0]
+    return number
+
+
+def matches(column: pd.Series, wanted: Any) -> np.ndarray:
+    """Where a column holds `wanted`, which may be None, or be written as text."""
+    if wanted is None:
+        found = column.isna()
+    else:
+        plain = column.astype(object)
+        found = plain.astype(str).eq(str(wanted)) | plain.isin([wanted] if np.isscalar(wanted) else [])
+    if not found.any():
+        present = ", ".join(map(str, column.unique()[:20]))
+        raise InputError(f"no run has {column.name} = {wanted}; there are: {present}")
+    return found.to_numpy(bool)
+
+
+def columns_of(table: pd.DataFrame, names: str | Sequence[str]) -> list[str]:
+    """The names as a list, refused unless the table has them all."""
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        if name not in table:
+            raise InputError(f"there is no column {name!r}. {suggest(name, table.columns)}")
+    return names
+
+
+def _determines(table: pd.DataFrame, known: Sequence[str], name: str) -> bool:
+    return np.array_equal(group_numbers(table, known), group_numbers(table, [*known, name]))
+
+
+def _apart_from(names: Iterable[str], *unwanted: str) -> list[str]:
+    return [name for name in names if name not in unwanted]
+
+
+def _t_quantile(freedom: np.ndarray, confidence: float) -> np.ndarray:
+    if not (freedom > 0).any():
+        return np.full(freedom.shape, np.nan)
+    from scipy.special import stdtrit
+
+    distinct, where = np.unique(freedom, return_inverse=True)
+    return stdtrit(distinct, (1 + confidence) / 2)[where].reshape(freedom.shape)

@@ -1,0 +1,85 @@
+"""Who holds which part of the band over time."""
+
+import heapq
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from simfl.analysis import one_run
+from simfl.analysis.resources import band_blocks
+from simfl.analysis.runs import setting
+from simfl.plots import style
+from simfl.plots.intervals import (
+    Window,
+    coverage,
+    inside,
+    rectangles,
+    time_axis,
+    time_window,
+    write_where_it_fits,
+)
+from simfl.trace.tables import Trace
+
+MOST_BLOCKS = 400
+_HELD = "#CFE6F5"
+
+
+def band_shares(trace: Trace, window: Window = None, run: Any = None, ax: Axes | None = None) -> Axes:
+    """Each job's share of the band while it holds it and while it sends; where jobs are many, their sums.
+
+    Shares are stacked for the picture: the simulation does not place them in frequency.
+    """
+    ax = style.axes(ax, (style.WIDE[0], style.SIZE[1]), grid=False)
+    trace = one_run(trace, run)
+    if trace.spans.empty:
+        return style.note(ax, "No job was recorded")
+    start, end = time_window(trace, window)
+    band = setting(trace, "radio.bandwidth_hz")[0]
+    held, used = (
+        inside(rows, start, end).assign(share=lambda t: t["bandwidth_hz"] / band)
+        for rows in band_blocks(trace)
+    )
+    time_axis(ax, trace, start, end)
+    style.label(ax.yaxis, "share")
+    ax.set(ylim=(0, 1), ylabel="Share of the band (%)")
+    if len(held) > MOST_BLOCKS:
+        edges = np.linspace(start, end, 801)
+        for rows, colour in ((held, _HELD), (used, style.ORANGE)):
+            total = coverage(rows, np.zeros(len(rows), np.int64), rows["share"].to_numpy(), 1, edges)[0]
+            ax.stairs(total, edges, fill=True, color=colour)
+    else:
+        _draw_blocks(ax, held.sort_values(["start_s", "device"]), used)
+    handles = [Patch(color=_HELD, label="held"), Patch(color=style.ORANGE, label="sending")]
+    style.legend(ax, handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.2)
+    return ax
+
+
+def _draw_blocks(ax: Axes, held: pd.DataFrame, used: pd.DataFrame) -> None:
+    held = held.assign(low=_stacked(held))
+    used = used.merge(held[["update", "low"]], on="update")
+    for rows, colour in ((held, _HELD), (used, style.ORANGE)):
+        top = rows["low"] + rows["share"]
+        rectangles(ax, rows, rows["low"], top, facecolors=colour, edgecolors="white", linewidths=0.6)
+    tall = held[held["share"] > 0.035]
+    write_where_it_fits(ax, tall, tall["low"] + tall["share"] / 2, tall["device"], "black")
+    ax.set_ylabel("Share of the band (%), by device")
+
+
+def _stacked(held: pd.DataFrame) -> list[float]:
+    """The lower edge of each block: in the lowest gap that it fits."""
+    active: list[tuple[float, float, float]] = []
+    lows = []
+    for block in held.itertuples():
+        while active and active[0][0] <= block.start_s:
+            heapq.heappop(active)
+        low = 0.0
+        for bottom, top in sorted(taken[1:] for taken in active):
+            if bottom - low >= block.share - 1e-9:
+                break
+            low = top
+        heapq.heappush(active, (block.end_s, low, low + block.share))
+        lows.append(low)
+    return lows

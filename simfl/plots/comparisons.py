@@ -1,0 +1,180 @@
+"""Curves and comparisons, with their intervals."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from simfl import analysis
+from simfl.analysis.accuracy import Depth
+from simfl.analysis.labels import point_labels, value_text
+from simfl.analysis.runs import is_sweep, states
+from simfl.analysis.statistics import columns_of, distinguishing, group_numbers, identity
+from simfl.plots import style
+from simfl.trace.tables import Trace
+
+
+def curves(
+    trace: Trace,
+    x: str = "time_s",
+    y: str = "accuracy",
+    depth: Depth | None = None,
+    hold: bool = False,
+    label: str = "",
+    ax: Axes | None = None,
+) -> Axes:
+    """`y` against `x`, as `analysis.curves` gives it: a line for each point of a sweep, in its 95% band.
+
+    Unless `depth` is given, one point shows every depth and several show the full one. `label` starts each
+    line's name, for drawing several traces on the same axes.
+    """
+    ax = style.axes(ax)
+    if depth is None:
+        depth = "full" if distinguishing(trace.runs, set(trace.keys) - {"seed"}) else "all"
+    table = analysis.curves(trace, x, y, depth, hold=hold)
+    if not table["runs"].any():
+        return style.note(ax, style.literal(f"No {y} was recorded in a run that counts"))
+    unfinished = "" if is_sweep(trace) or states(trace)[0] == "complete" else f"({states(trace)[0]})"
+    for name, rows in series(table, apart_from=[x, *(["depth"] if depth == "full" else [])]):
+        look = style.series_style(len(ax.lines))
+        name = " ".join(filter(None, [", ".join(filter(None, [label, name])), left_out(rows), unfinished]))
+        ax.plot(rows[x], rows[y], label=style.literal(name), linewidth=1.5, **look)
+        ax.fill_between(rows[x], rows[f"{y}_low"], rows[f"{y}_high"], color=look["color"], alpha=0.16, lw=0)
+    style.label(ax.xaxis, x)
+    style.label(ax.yaxis, y)
+    ax.margins(x=0)
+    style.legend(ax)
+    return ax
+
+
+def against(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes:
+    """A measure's `y` against the key `x`, with 95% intervals, and a line for whatever else varies."""
+    ax = style.axes(ax)
+    table = _averaged(table, x, y)
+    numeric = pd.api.types.is_numeric_dtype(table[x]) and table[x].notna().all() and table[x].dtype != bool
+    place = table[x].astype(float) if numeric else group_numbers(table, [x])
+    lines = list(series(table.assign(place=place), apart_from=[x]))
+    for number, (name, rows) in enumerate(lines):
+        rows, drawn = rows.sort_values("place"), len(ax.containers)
+        look = style.series_style(drawn)
+        look["linestyle"] = look["linestyle"] if numeric else "none"
+        places = rows["place"] + (0 if numeric else 0.5 * ((number + 0.5) / len(lines) - 0.5))
+        name = " ".join(filter(None, [name, left_out(rows, summed=True)]))
+        marker = style.MARKERS[drawn % len(style.MARKERS)]
+        means, errors = _finite(rows, y)
+        ax.errorbar(
+            places, means, errors, label=style.literal(name), marker=marker, ms=4.5, capsize=2.5, **look
+        )
+        _explain_gaps(ax, places, rows, y, look["color"])
+    style.label(ax.xaxis, x)
+    style.label(ax.yaxis, y)
+    if not numeric:
+        _name_ticks(ax, [value_text(value) for value in table[x].unique()])
+    elif table[x].nunique() <= 8 and np.diff(np.unique(place)).min(initial=np.inf) > np.ptp(place) / 12:
+        ax.set_xticks(np.unique(place))
+    style.legend(ax)
+    return ax
+
+
+def bars(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes:
+    """As `against`, with a group of bars from zero for each value of `x`."""
+    ax = style.axes(ax)
+    table = _averaged(table, x, y)
+    groups = list(series(table.assign(place=group_numbers(table, [x])), apart_from=[x]))
+    width = 0.8 / max(len(groups), 1)
+    for number, (name, rows) in enumerate(groups):
+        places = rows["place"] + width * (number + 0.5) - 0.4
+        colour = style.COLOURS[number % 6]
+        name = style.literal(" ".join(filter(None, [name, left_out(rows, summed=True)])))
+        means, errors = _finite(rows, y)
+        hatch = ("", "///", "...")[number // 6 % 3]
+        ax.bar(
+            places, means, width, yerr=errors, label=name, color=colour, ec="white", hatch=hatch, capsize=2.5
+        )
+        _explain_gaps(ax, places, rows, y, colour)
+    style.label(ax.xaxis, x)
+    style.label(ax.yaxis, y)
+    _name_ticks(ax, [value_text(value) for value in table[x].unique()])
+    style.legend(ax, beside=True)
+    return ax
+
+
+def learning_curve(table: pd.DataFrame, y: str = "cost", ax: Axes | None = None) -> Axes:
+    """DDPG's `cost` (or `critic_loss`) by training `step`: each value, and their moving mean."""
+    ax = style.axes(ax)
+    columns_of(table, ["step", y])
+    width = max(len(table) // 25, 1)
+    smooth = table[y].rolling(width, center=True, min_periods=1).mean()
+    ax.plot(
+        table["step"], table[y], ".", ms=2, color=style.SKY, alpha=0.5, label="each dispatch", rasterized=True
+    )
+    ax.plot(table["step"], smooth, color=style.BLUE, linewidth=1.8, label=f"mean of {width}")
+    # Early exploration can cost many times what the trained policy does.
+    if table[y].min() > 0 and table[y].max() > 10 * table[y].min():
+        ax.set_yscale("log")
+    style.label(ax.yaxis, y)
+    ax.set_xlabel("Training dispatch")
+    style.legend(ax, loc="upper right", markerscale=3)
+    return ax
+
+
+def series(table: pd.DataFrame, apart_from: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The rows of each line of a picture, named by what tells it from the others."""
+    known = [name for name in apart_from if name == "variant"]
+    others = [name for name in identity(table) if name not in (*apart_from, "run", "seed")]
+    names = [name for name in distinguishing(table, [*known, *others]) if name not in known]
+    for _, rows in table.groupby(group_numbers(table, names)):
+        yield point_labels(rows.iloc[:1], names)[0].replace("depth = ", "depth "), rows
+
+
+def left_out(rows: pd.DataFrame, summed: bool = False) -> str:
+    """Words for a legend, where some runs are not in a line."""
+    missing, used = rows["left_out"], rows["runs"]
+    if not missing.any():
+        return ""
+    count, total = (
+        (missing.sum(), (missing + used).sum()) if summed else (missing.max(), (missing + used).max())
+    )
+    return f"({count} of {total} runs left out)"
+
+
+def _averaged(table: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
+    columns_of(table, [x, y])
+    return table if "runs" in table else analysis.average(table, y)
+
+
+def _finite(rows: pd.DataFrame, y: str) -> tuple[pd.Series, np.ndarray]:
+    means = rows[y].where(np.isfinite(rows[y]))
+    ends = rows.reindex(columns=[f"{y}_low", f"{y}_high"]).to_numpy(float).T
+    return means, np.abs(ends - means.to_numpy())
+
+
+def _explain_gaps(ax: Axes, places: pd.Series, rows: pd.DataFrame, y: str, colour: str) -> None:
+    """A mean that does not exist is said to be missing, lest it pass for an oversight or a zero."""
+    for index in rows.index[~np.isfinite(rows[y])]:
+        row = rows.loc[index]
+        text = (
+            f"{row['reached']} of {row['runs']} reached it"
+            if "reached" in row and row["runs"]
+            else "no result"
+        )
+        look: dict[str, Any] = {
+            "rotation": 90,
+            "ha": "center",
+            "va": "bottom",
+            "color": colour,
+            "fontsize": style.SMALL_FONT,
+        }
+        ax.text(places[index], 0.02, text, transform=ax.get_xaxis_transform(), **look)
+        ax.update_datalim([(places[index], 0)], updatey=False)
+    ax.autoscale_view()
+
+
+def _name_ticks(ax: Axes, names: Sequence[str]) -> None:
+    crowded = len(names) * max(map(len, names), default=0) > 48
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(range(len(names)), [style.literal(name) for name in names], **slant)
+    ax.set_xlim(-0.6, len(names) - 0.4)
+    ax.grid(False, axis="x")

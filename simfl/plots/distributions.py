@@ -1,0 +1,141 @@
+"""How energy, latency, decoding and data are spread."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from simfl import analysis
+from simfl.analysis.jobs import ENDED, jobs_ending
+from simfl.analysis.labels import point_labels
+from simfl.analysis.runs import counted, is_sweep, point_keys
+from simfl.analysis.statistics import distinguishing, group_numbers
+from simfl.plots import style
+from simfl.plots.comparisons import bars, left_out, series
+from simfl.trace.columns import CLASS_COUNT
+from simfl.trace.tables import Trace
+
+MOST_BARS = 50
+MOST_COLUMNS = 1000
+_PALETTE = (*style.COLOURS[:6], style.YELLOW, "#332288", "#999999", "#661100")
+
+
+def energy_breakdown(trace: Trace, ax: Axes | None = None) -> Axes:
+    """Energy stacked by activity: for each device of a run, or for each point of a sweep."""
+    ax = style.axes(ax)
+    table = analysis.energy(trace, "activity" if is_sweep(trace) else ["device", "activity"])
+    if table.empty:
+        return style.note(ax, "No energy was spent")
+    if is_sweep(trace):
+        _energy_by_point(ax, trace, table)
+    else:
+        parts = table.pivot(index="device", columns="activity", values="energy_j")
+        colours = [style.ACTIVITY_COLOURS[activity] for activity in parts]
+        _stack_by_device(ax, parts, colours, parts.sum(axis=1), "energy")
+        style.label(ax.yaxis, "energy_j")
+    style.legend(ax, beside=True)
+    return ax
+
+
+def latency_distribution(trace: Trace, ax: Axes | None = None) -> Axes:
+    """The share of jobs that end within a time of their dispatch. A point's seeds are pooled."""
+    ax = style.axes(ax)
+    jobs = jobs_ending(trace, ENDED, ["latency_s"])
+    jobs = jobs[counted(trace)[jobs["position"]]]
+    if jobs.empty:
+        return style.note(ax, "No job ended")
+    keys = distinguishing(trace.runs, point_keys(trace))
+    names, point = point_labels(trace.runs, keys), group_numbers(trace.runs, keys)
+    for _, rows in jobs.groupby(point[jobs["position"]]):
+        times = np.sort(rows["latency_s"])
+        ranks = np.unique(np.linspace(0, len(times) - 1, 2000).astype(int))
+        name = style.literal(names[rows["position"].iloc[0]])
+        steps = np.r_[times[0], times[ranks]], np.r_[0, (ranks + 1) / len(times)]
+        ax.step(*steps, where="post", label=name, **style.series_style(len(ax.lines)))
+    style.label(ax.xaxis, "latency_s")
+    style.label(ax.yaxis, "share")
+    ax.set(ylabel="Jobs ended by then (%)", xlim=(0, None), ylim=(0, 1.02))
+    style.legend(ax)
+    return ax
+
+
+def decoding_rates(trace: Trace, ax: Axes | None = None) -> Axes:
+    """Each layer's decoding rate with its 95% interval, and a mark at its value in theory."""
+    ax = style.axes(ax)
+    table = analysis.decoding_rates(trace)
+    if not table["runs"].any():
+        return style.note(ax, "No upload reached a decoder")
+    bars(table, "layer", "rate", ax)
+    groups = [rows for _, rows in series(table, apart_from=["layer"])]
+    drawn = [container for container in ax.containers if hasattr(container, "patches")][-len(groups) :]
+    mark: dict[str, Any] = {"marker": "D", "ms": 5, "color": "black", "mfc": "white", "linestyle": "none"}
+    for rows, container in zip(groups, drawn, strict=True):
+        ax.plot([bar.get_center()[0] for bar in container], rows["theory"], zorder=4, **mark)
+    theory = [Line2D([], [], label="theory", **mark)] if table["theory"].notna().any() else []
+    style.legend(ax, [*ax.get_legend_handles_labels()[0], *theory], beside=True)
+    ax.set_ylim(0, 1.03)
+    return ax
+
+
+def class_mix(trace: Trace, run: Any = None, ax: Axes | None = None) -> Axes:
+    """Each device's training samples, stacked by class."""
+    ax = style.axes(ax)
+    prefix = CLASS_COUNT.format(name="")
+    devices = analysis.one_run(trace, run).devices.set_index("device")
+    counts = devices[[name for name in devices if name.startswith(prefix)]].dropna(axis=1, how="all")
+    if counts.empty:
+        return style.note(ax, "This run has no data")
+    counts = counts.rename(columns=lambda name: name.removeprefix(prefix))
+    shares = counts.to_numpy(float) / np.maximum(counts.to_numpy(float).sum(axis=1, keepdims=True), 1)
+    order = pd.Series(-(shares.argmax(axis=1) + 1 - shares.max(axis=1)), counts.index)
+    if counts.shape[1] > 2 * len(_PALETTE):
+        common = counts.sum().nlargest(2 * len(_PALETTE) - 1).index
+        counts = counts[common].assign(**{"all others": counts.drop(columns=common).sum(axis=1)})
+    colours = [
+        (_PALETTE[n % len(_PALETTE)], 0.45 if n >= len(_PALETTE) else 1) for n in range(counts.shape[1])
+    ]
+    _stack_by_device(ax, counts, colours, order, "main class")
+    ax.set_ylabel("Training samples")
+    style.legend(ax, beside=True, title="Class", title_fontsize=style.SMALL_FONT)
+    return ax
+
+
+def _stack_by_device(
+    ax: Axes, parts: pd.DataFrame, colours: list[Any], rank: pd.Series, ranked_by: str
+) -> None:
+    """A bar for each device; for a large fleet, areas over the devices in falling order of `rank`."""
+    names = [style.literal(name) for name in parts]
+    ax.grid(False, axis="x")
+    style.label(ax.xaxis, "device")
+    if len(parts) <= MOST_BARS:
+        bottoms = parts.cumsum(axis=1) - parts
+        for column, name, colour in zip(parts, names, colours, strict=True):
+            ax.bar(parts.index, parts[column], bottom=bottoms[column], label=name, color=colour)
+        if len(parts) <= 16:
+            ax.set_xticks(parts.index)
+        return
+    ordered = parts.to_numpy(float)[np.argsort(-rank.to_numpy(), kind="stable")]
+    edges = np.linspace(0, len(parts), min(len(parts), MOST_COLUMNS) + 1).astype(int)
+    means = np.add.reduceat(ordered, edges[:-1]) / np.diff(edges)[:, None]
+    ax.stackplot(edges, np.vstack([means, means[-1]]).T, labels=names, colors=colours, step="post", lw=0)
+    ax.set(xlabel=f"Devices, in order of {ranked_by}", xlim=(0, len(parts)))
+
+
+def _energy_by_point(ax: Axes, trace: Trace, table: pd.DataFrame) -> None:
+    whole = analysis.totals(trace)
+    keys = distinguishing(whole, point_keys(trace))
+    point = group_numbers(table, point_keys(trace))
+    parts = table.assign(point=point).pivot(index="point", columns="activity", values="energy_j")
+    lefts = parts.cumsum(axis=1) - parts
+    for activity in parts:
+        colour = style.ACTIVITY_COLOURS[activity]
+        ax.barh(parts.index, parts[activity], left=lefts[activity], label=activity, color=colour)
+    half_width = whole["energy_j_high"] - whole["energy_j"]
+    ax.errorbar(whole["energy_j"], whole.index, xerr=half_width, fmt="none", color="black", capsize=2.5)
+    names = [f"{name} {left_out(whole.iloc[[row]])}" for row, name in enumerate(point_labels(whole, keys))]
+    ax.set_yticks(whole.index, [style.literal(name.strip()) for name in names], fontsize=style.SMALL_FONT)
+    ax.set_ylim(len(whole) - 0.4, -0.6)
+    ax.grid(False, axis="y")
+    style.label(ax.xaxis, "energy_j")

@@ -1,0 +1,86 @@
+"""What the pictures over simulated time share: the window, and drawing many intervals quickly."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from numpy.typing import ArrayLike
+
+from simfl.analysis.runs import states
+from simfl.errors import InputError
+from simfl.plots import style
+from simfl.trace.tables import Trace
+
+Window = tuple[float, float] | Literal["all"] | None
+
+FIRST_ROUNDS = 4
+
+
+def time_window(run: Trace, window: Window) -> tuple[float, float]:
+    """The seconds to show: those asked for, the whole run, or by default its first rounds."""
+    end = float(run.spans["end_s"].max())
+    if window is None:
+        early = run.updates["end_s"][run.updates["round"] <= FIRST_ROUNDS]
+        # Without cohorts, one slow job from the first rounds can outlast many later ones.
+        later = run.updates["start_s"][run.updates["round"] > FIRST_ROUNDS]
+        return 0.0, next((float(time) for time in (later.min(), early.max(), end) if time > 0), 1.0)
+    if window == "all":
+        return 0.0, end or 1.0
+    if len(window) != 2 or not 0 <= window[0] < window[1]:
+        raise InputError(f"a window is 'all', or a start and a later end in seconds; got {window}")
+    if window[0] >= end:
+        raise InputError(f"the window starts at {window[0]:g} s, but the run ends at {end:g} s")
+    return float(window[0]), min(float(window[1]), end)
+
+
+def inside(table: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
+    """The rows that overlap the window, cut to it."""
+    rows = table[(table["end_s"] > start) & (table["start_s"] < end)]
+    return rows.assign(start_s=rows["start_s"].clip(lower=start), end_s=rows["end_s"].clip(upper=end))
+
+
+def time_axis(ax: Axes, run: Trace, start: float, end: float) -> None:
+    """Label the x axis, and say which part of the run is shown."""
+    ax.set_xlim(start, end)
+    style.label(ax.xaxis, "time_s")
+    whole, state = run.spans["end_s"].max(), states(run)[0]
+    remarks = [f"of {float(f'{whole:.4g}'):,.10g} in all"] if end - start < whole else []
+    remarks += [f"run {state}"] if state != "complete" else []
+    if remarks:
+        ax.set_xlabel(f"Simulated time (s, {'; '.join(remarks)})")
+
+
+def rectangles(ax: Axes, rows: pd.DataFrame, low: ArrayLike, high: ArrayLike, **look: Any) -> None:
+    """One rectangle from `start_s` to `end_s` for each row."""
+    left, right, bottom, top = np.broadcast_arrays(rows["start_s"], rows["end_s"], low, high)
+    corners = np.stack([left, bottom, left, top, right, top, right, bottom], axis=1).reshape(-1, 4, 2)
+    ax.add_collection(PolyCollection(corners, **{"linewidths": 0} | look), autolim=False)  # type: ignore[arg-type]
+
+
+def coverage(
+    rows: pd.DataFrame, lane: np.ndarray, weight: ArrayLike, lanes: int, edges: np.ndarray
+) -> np.ndarray:
+    """For each lane and each of the equal bins between `edges`, the mean summed `weight` of the intervals."""
+    width = len(edges) + 1
+    changes = np.zeros(lanes * width)
+    for column, sign in (("start_s", 1), ("end_s", -1)):
+        place = (rows[column].to_numpy() - edges[0]) / (edges[1] - edges[0])
+        whole = place.astype(np.int64)
+        for step, part in ((0, 1 - (place - whole)), (1, place - whole)):
+            changes += np.bincount(lane * width + whole + step, sign * part * weight, len(changes))
+    return changes.reshape(lanes, width).cumsum(axis=1)[:, :-2]
+
+
+def write_where_it_fits(
+    ax: Axes, rows: pd.DataFrame, middle: ArrayLike, text: ArrayLike, colour: ArrayLike
+) -> None:
+    """Write on each interval that is wide enough for its text."""
+    start, end = ax.get_xlim()
+    points_per_second = ax.bbox.width * 72 / ax.figure.dpi / (end - start)
+    labels = rows.assign(middle=middle, text=text, colour=colour)
+    room = (labels["end_s"] - labels["start_s"]) * points_per_second
+    for row in labels[room > 4.2 * labels["text"].astype(str).str.len() + 0.5].itertuples():
+        centre = (row.start_s + row.end_s) / 2
+        ax.text(centre, row.middle, row.text, ha="center", va="center_baseline", size=6.5, color=row.colour)

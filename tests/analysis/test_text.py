@@ -1,0 +1,79 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from simfl.analysis import summary
+from simfl.analysis.labels import quantity
+from tests.hand_trace import (
+    diverged_run,
+    emptied,
+    failed_run,
+    hand_run,
+    hand_sweep,
+    troubled_sweep,
+    two_variants,
+)
+
+
+def test_a_run():
+    assert summary(hand_run()).splitlines() == [
+        "tiny: complete after 2 of 2 rounds",
+        "",
+        "Accuracy         50.0% at depth 1, 80.0% at depth 2",
+        "Simulated time   10.0 s",
+        "Energy           9.50 J: compute 8.00 J, radio 1.50 J",
+        "Sent             300 bit",
+        "Latency          p50 3.50 s, p95 5.70 s, p99 5.94 s, max 6.00 s",
+        "Jobs             1 delivered, 1 partial, 1 undecoded, 1 late",
+        "Layer 1 decoded  66.7% (95% interval 20.8 to 93.9), theory 80.0%",
+        "Layer 2 decoded  33.3% (95% interval 6.1 to 79.2), theory 40.0%",
+        "Ended            all rounds ended",
+    ]
+
+
+def test_lost_layers_are_said_plainly():
+    run = hand_run()
+    run.updates["layers_decoded"] = [1, 1, 0, 0]
+    assert "No layer past layer 1 was ever decoded" in summary(run)
+    run.updates["layers_decoded"] = 0
+    run.updates.loc[:, "outcome"] = "undecoded"
+    assert "Nothing was decoded" in summary(run)
+
+
+@pytest.mark.parametrize(
+    ("trace", "words"),
+    [
+        (diverged_run(), ["DIVERGED after 1 of 2", "none final; last seen in round 1"]),
+        (hand_run(status="incomplete"), ["INCOMPLETE", "none final"]),
+        (emptied(hand_run(status="incomplete", reason=None, time_s=None)), ["INCOMPLETE", "not evaluated"]),
+        (emptied(hand_run(), "evaluations"), ["timing only"]),
+        (hand_sweep(["seed"], (0, failed_run())), ["1 failed", "the worker died"]),
+        (troubled_sweep(), ["2 of 4", "0 of 1", "run 4 (broken, seed = 0): failed: the worker died"]),
+        (two_variants(), ["6 runs at 2 points", "80.0 ± 24.8%", "20.0 ± 24.8 s"]),
+        (hand_sweep(["seed"], (0, hand_run(planned_rounds=9))), ["ended before their last round"]),
+    ],
+)
+def test_states_are_named_and_nan_never_shows(trace, words):
+    text = summary(trace)
+    assert [word for word in words if word not in text] == []
+    assert "nan" not in text.lower()
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "text"),
+    [(0, "J", "0 J"), (999.9, "J", "1.00 kJ"), (0.01234, "s", "12.3 ms"), (12345.6, "s", "12,346 s")],
+)
+def test_quantities(value, unit, text):
+    assert quantity(value, unit) == text
+
+
+def test_summarising_a_run_imports_nothing_heavy():
+    code = (
+        "import sys; from hand_trace import hand_run; from simfl.analysis import summary;"
+        "summary(hand_run());"
+        "print([name for name in ('matplotlib', 'scipy.stats', 'scipy.special') if name in sys.modules])"
+    )
+    folder = Path(__file__).parents[1]
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=folder, text=True).strip() == "[]"

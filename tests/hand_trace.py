@@ -1,0 +1,141 @@
+"""A trace small enough to work by hand, and sweeps made of copies of it.
+
+Two of three devices train for two rounds, with two layers, one decoder and a band of 1 kHz:
+
+    time      0    1    2    3    4    5    6    7    8    9    10
+    device 0  cccccuuuuu11222     cccccuuuuu11!
+    device 1  cccccccuuuuuqqq1122!cccccccccccccccccccccccccccccc late
+"""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from simfl.trace.columns import TABLES
+from simfl.trace.tables import Trace
+
+
+def table(name, header, rows):
+    given = pd.DataFrame(rows, columns=header.split())
+    for column, (kind, _) in TABLES[name].items():
+        values = given.get(column, pd.Series(np.nan if kind is float else 0, given.index))
+        given[column] = values.astype(pd.CategoricalDtype(kind) if isinstance(kind, tuple) else kind)
+    return given
+
+
+def hand_run(accuracy=(0.25, 0.6, 0.8), pace=1.0, **facts):
+    """`accuracy` is the full depth's by round, `pace` stretches time, and `facts` go into `runs`."""
+    spans = table(
+        "spans",
+        "update device activity layer decoder start_s end_s energy_j result",
+        [
+            (0, 0, "compute", 0, -1, 0, 1, 2, "done"),
+            (0, 0, "upload", 0, -1, 1, 2, 0.5, "done"),
+            (0, 0, "decode", 1, 0, 2, 2.5, 0, "done"),
+            (0, 0, "decode", 2, 0, 2.5, 3, 0, "done"),
+            (1, 1, "compute", 0, -1, 0, 1.5, 1, "done"),
+            (1, 1, "upload", 0, -1, 1.5, 2.5, 0.5, "done"),
+            (1, 1, "queue", 0, -1, 2.5, 3, 0, "done"),
+            (1, 1, "decode", 1, 0, 3, 3.5, 0, "done"),
+            (1, 1, "decode", 2, 0, 3.5, 4, 0, "failed"),
+            (2, 0, "compute", 0, -1, 4, 5, 2, "done"),
+            (2, 0, "upload", 0, -1, 5, 6, 0.5, "done"),
+            (2, 0, "decode", 1, 0, 6, 6.5, 0, "failed"),
+            (3, 1, "compute", 0, -1, 4, 10, 3, "cut"),
+        ],
+    )
+    updates = table(
+        "updates",
+        "update round dispatch device draws start_s end_s latency_s frequency_hz compute_s compute_energy_j "
+        "bandwidth_hz bits layers_decoded staleness outcome energy_j "
+        "decode_probability_1 decode_probability_2",
+        [
+            (0, 1, 0, 0, 1, 0, 3, 3, 2e9, 1, 2, 600, 100, 2, 0, "delivered", 2.5, 0.9, 0.6),
+            (1, 1, 0, 1, 1, 0, 4, 4, 1e9, 1.5, 1, 400, 100, 1, 1, "partial", 1.5, 0.6, 0.3),
+            (2, 2, 1, 0, 1, 4, 6.5, 2.5, 2e9, 1, 2, 500, 100, 0, 0, "undecoded", 2.5, 0.9, 0.3),
+            (3, 2, 1, 1, 1, 4, 10, 6, 5e8, 6, 3, 500, 0, 0, 0, "late", 3, np.nan, np.nan),
+        ],
+    )
+    evaluations = table(
+        "evaluations",
+        "round time_s depth accuracy fidelity energy_j bits",
+        [
+            (number, time, depth, score, fidelity, energy, bits)
+            for number, (time, energy, bits, shallow, full) in enumerate(
+                zip((0, 4, 10), (0, 4, 9.5), (0, 200, 300), (0.25, 0.4, 0.5), accuracy, strict=False)
+            )
+            for depth, score, fidelity in ((1, shallow, 0.1 * number), (2, full, 1))
+        ],
+    )
+    merges = table("merges", "merge round time_s updates", [(1, 1, 3, 1), (2, 1, 4, 1)])
+    devices = table(
+        "devices",
+        "device samples min_frequency_hz max_frequency_hz class_cat class_dog",
+        [(0, 10, 5e8, 2e9, 7, 3), (1, 20, 5e8, 2e9, 0, 20), (2, 5, 5e8, 2e9, 4, 1)],
+    )
+    for timed in (spans, updates, evaluations, merges):
+        timed[timed.filter(regex="_s$").columns] *= pace
+    run = {
+        "status": "complete",
+        "reason": "all rounds ended",
+        "rounds": 2,
+        "time_s": 10 * pace,
+        "energy_j": 9.5,
+        "bits": 300.0,
+        "planned_rounds": 2,
+        "devices.count": 3,
+        "server.cohort": 2,
+        "radio.bandwidth_hz": 1000.0,
+        "radio.access": "ofdma",
+        "cpu.objective": "cohort",
+        "cpu.time_weight": 0.25,
+        "cpu.drop_cost": 10.0,
+    }
+    absences = table("absences", "device start_s end_s", [])
+    runs = pd.DataFrame([run | facts])
+    return Trace(spans, updates, evaluations, merges, devices, absences, runs, info={"name": "tiny"})
+
+
+def emptied(run, *names):
+    return dataclasses.replace(run, **{name: getattr(run, name).iloc[:0] for name in names or TABLES})
+
+
+def failed_run():
+    runs = pd.DataFrame([{"status": "failed", "reason": "the worker died"}])
+    return dataclasses.replace(emptied(hand_run()), runs=runs)
+
+
+def diverged_run(accuracy=(0.25, 0.3)):
+    return hand_run(accuracy, reason="diverged in round 2", rounds=1)
+
+
+def hand_sweep(keys, *points, name="study"):
+    """Each point is the values of `keys` followed by a run."""
+    stacked = {}
+    for part in (*TABLES, "runs"):
+        rows = pd.concat([getattr(point[-1], part).assign(run=n) for n, point in enumerate(points)])
+        labels = pd.DataFrame([point[:-1] for point in points], columns=keys).reset_index(names="run")
+        stacked[part] = labels.merge(rows.drop(columns=keys, errors="ignore"), on="run")
+    return Trace(**stacked, keys=tuple(keys), info={"name": name})
+
+
+def two_variants(first="slow", second="fast"):
+    """Final accuracies 0.7, 0.8, 0.9 at paces 1, 2, 3, against 0.8, 0.92, 0.98 in half the time."""
+    slow = [(first, seed, hand_run((0.25, 0.6, end), seed + 1)) for seed, end in enumerate((0.7, 0.8, 0.9))]
+    fast = [
+        (second, seed, hand_run((0.25, 0.6, end), (seed + 1) / 2))
+        for seed, end in enumerate((0.8, 0.92, 0.98))
+    ]
+    return hand_sweep(["variant", "seed"], *slow, *fast)
+
+
+def troubled_sweep():
+    return hand_sweep(
+        ["variant", "seed"],
+        ("sound", 0, hand_run((0.25, 0.6, 0.7))),
+        ("sound", 1, hand_run((0.25, 0.6, 0.9))),
+        ("sound", 2, diverged_run()),
+        ("sound", 3, hand_run((0.25, 0.99), status="incomplete", reason="interrupted", rounds=1)),
+        ("broken", 0, failed_run()),
+    )

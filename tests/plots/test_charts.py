@@ -1,0 +1,148 @@
+import dataclasses
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from pytest import approx
+
+from simfl import analysis, plots
+from simfl.errors import InputError
+from tests.hand_trace import diverged_run, emptied, hand_run, hand_sweep, troubled_sweep, two_variants
+
+PICTURES = [
+    plots.timeline,
+    plots.band_shares,
+    plots.curves,
+    plots.energy_breakdown,
+    plots.latency_distribution,
+    plots.decoding_rates,
+    plots.class_mix,
+]
+
+
+def legend_of(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def drawn_text(ax, folder):
+    """Every string as the reader sees it. A formula would come out as separate glyphs."""
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        path = plots.save(ax, folder / "picture.svg", force=True)
+    return [node.text.strip("\u200b") for node in ElementTree.parse(path).iterfind(".//{*}text") if node.text]
+
+
+@pytest.mark.parametrize("draw", PICTURES)
+def test_pictures_use_the_given_axes_and_leave_rcparams_alone(draw, tmp_path):
+    before = matplotlib.rcParams.copy()
+    _, (left, right) = pyplot.subplots(1, 2)
+    assert draw(troubled_sweep(), ax=left) is left
+    plots.save(left, tmp_path / "picture.png", dpi=30)
+    assert left.has_data()
+    assert left.get_xlabel()
+    assert not right.has_data()
+    assert matplotlib.rcParams == before
+
+
+@pytest.mark.parametrize("draw", PICTURES)
+def test_an_empty_run_gives_a_picture_that_says_so(draw):
+    ax = draw(emptied(hand_run(status="incomplete")))
+    assert not ax.has_data()
+    assert "no" in ax.texts[0].get_text().lower()
+
+
+def test_curves_show_depths_for_a_run_and_bands_for_a_sweep():
+    ax = plots.curves(hand_run(), "energy_j")
+    assert legend_of(ax) == ["depth 1", "depth 2"]
+    assert ax.lines[1].get_xydata().tolist() == [[0, 0.25], [4, 0.6], [9.5, 0.8]]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("Energy (J)", "Accuracy (%)")
+    ax = plots.curves(two_variants(), "round")
+    assert legend_of(ax) == ["slow", "fast"]
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == approx(0.8 + 0.248414)
+
+
+def test_legends_own_up_to_runs_that_did_not_finish():
+    names = ["sound (2 of 4 runs left out)", "broken (1 of 1 runs left out)"]
+    assert legend_of(plots.curves(troubled_sweep())) == names
+    assert legend_of(plots.curves(diverged_run(), depth="full")) == ["(diverged)"]
+
+
+def test_a_measure_against_a_numeric_key():
+    points = [(snr, seed, hand_run((0.2, 0.3, snr / 20 + seed / 10))) for snr in (15, 5) for seed in (0, 1)]
+    sweep = hand_sweep(["radio.snr_db", "seed"], *points)
+    ax = plots.against(analysis.final_accuracy(sweep), "radio.snr_db", "accuracy")
+    line, _, (whiskers,) = ax.containers[1]
+    assert line.get_xydata().ravel().tolist() == approx([5, 0.3, 15, 0.8])
+    assert whiskers.get_segments()[0][:, 1].tolist() == approx([0.3 - 0.63531, 0.3 + 0.63531], abs=1e-4)
+    assert (ax.get_xlabel(), legend_of(ax)) == ("Mean SNR (dB)", ["depth 1", "depth 2"])
+
+
+@pytest.mark.parametrize("draw", [plots.against, plots.bars])
+def test_a_missed_target_is_written_where_its_mean_would_be(draw):
+    ax = draw(analysis.to_target(two_variants(), 0.8), "variant", "time_s")
+    assert [(text.get_position()[0], text.get_text()) for text in ax.texts] == [(0, "2 of 3 reached it")]
+    assert ax.get_xlim()[0] < 0
+
+
+def test_stacked_bars_hold_the_traces_values():
+    assert [bar.get_height() for bar in plots.energy_breakdown(hand_run()).patches] == [4, 4, 0, 1, 0.5, 0]
+    assert [bar.get_width() for bar in plots.energy_breakdown(two_variants()).patches] == [8, 8, 1.5, 1.5]
+    dogs = plots.class_mix(hand_run()).patches[3:]
+    assert [(bar.get_y(), bar.get_height()) for bar in dogs] == [(7, 3), (0, 20), (4, 1)]
+
+
+def test_a_large_fleet_is_stacked_as_areas_of_the_same_size():
+    cats = np.random.default_rng(0).integers(0, 50, 2500)
+    devices = pd.DataFrame({"device": range(2500), "class_cat": cats, "class_dog": 50 - cats})
+    x, y = (
+        plots.class_mix(dataclasses.replace(hand_run(), devices=devices))
+        .collections[0]
+        .get_paths()[0]
+        .vertices.T
+    )
+    assert abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2 == approx(cats.sum())
+
+
+def test_latency_is_an_empirical_distribution():
+    steps = plots.latency_distribution(hand_run()).lines[0].get_xydata().tolist()
+    assert steps == [[2.5, 0], [2.5, 0.25], [3, 0.5], [4, 0.75], [6, 1]]
+
+
+def test_theory_is_marked_on_each_layers_bar():
+    ax = plots.decoding_rates(hand_run())
+    assert ax.lines[-1].get_xydata().ravel().tolist() == approx([0, 0.8, 1, 0.4])
+
+
+def test_the_learning_curve_smooths_a_noisy_cost():
+    cost = 5 + np.random.default_rng(0).normal(size=2500)
+    raw, smooth = plots.learning_curve(pd.DataFrame({"step": range(2500), "cost": cost})).lines
+    assert np.array_equal(raw.get_ydata(), cost)
+    assert np.abs(smooth.get_ydata() - 5).max() < 0.5
+
+
+@pytest.mark.parametrize("name", ["$x_1$", "<script>", "_hidden", r"$\frac$"])
+def test_names_stay_text(name, tmp_path):
+    sweep, run = two_variants(name), hand_run()
+    run.devices[f"class_{name}"] = 1
+    totals = analysis.totals(sweep)
+    for ax in (plots.curves(sweep), plots.bars(totals, "variant", "bits"), plots.class_mix(run)):
+        assert name in drawn_text(ax, tmp_path)
+
+
+def test_saving_keeps_an_existing_file_unless_forced(tmp_path):
+    ax = plots.curves(hand_run())
+    pdf = plots.save(ax.figure, tmp_path / "new" / "figure.PDF").read_bytes()
+    assert pdf.startswith(b"%PDF")
+    assert b"/Type3" not in pdf
+    mine = tmp_path / "mine.png"
+    mine.write_text("mine")
+    with pytest.raises(InputError, match="--force"):
+        plots.save(ax, mine)
+    assert mine.read_text() == "mine"
+    assert plots.save(ax, mine, force=True).read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(InputError, match=r"\.png, \.pdf, \.svg"):
+        plots.save(ax, tmp_path / "figure.docx")
+    with pytest.raises(InputError, match="cannot write"):
+        plots.save(ax, mine / "figure.png")

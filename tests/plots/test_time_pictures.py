@@ -1,0 +1,114 @@
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.colors import to_hex
+from pytest import approx
+
+from simfl import plots
+from simfl.errors import InputError
+from simfl.plots.intervals import coverage
+from simfl.plots.lanes import KIND_COLOURS
+from tests.hand_trace import hand_run, two_variants
+
+
+def boxes(collection):
+    return [tuple(path.get_extents().extents.round(6)) for path in collection.get_paths()]
+
+
+def lane_of(ax, y):
+    return ax.get_yticklabels()[np.abs(ax.get_yticks() - y).argmin()].get_text()
+
+
+def many_copies(run, count, shift):
+    """The run `count` times over, with `shift` added to some columns of each further copy."""
+
+    def repeated(table):
+        copies = table.iloc[np.tile(np.arange(len(table)), count)].reset_index(drop=True)
+        for column in set(shift) & set(table):
+            copies[column] += np.repeat(np.arange(count), len(table)) * shift[column]
+        return copies
+
+    return dataclasses.replace(run, spans=repeated(run.spans), updates=repeated(run.updates))
+
+
+def test_each_span_is_drawn_in_its_lane():
+    run = hand_run()
+    ax = plots.timeline(run)
+    devices, decoders = ax.collections[:2]
+    drawn = [(lane_of(ax, (low + high) / 2), start, end) for start, low, end, high in boxes(devices)]
+    assert drawn == [(f"device {span.device}", span.start_s, span.end_s) for span in run.spans.itertuples()]
+    assert {lane_of(ax, box[1]) for box in boxes(decoders)} == {"decoder 0"}
+    failed = [to_hex(colour).upper() == KIND_COLOURS["layer failed"] for colour in decoders.get_facecolors()]
+    assert failed == [False, False, False, True, True]
+    assert [text.get_text() for text in ax.texts] == ["2.00", "1.00", "2.00", "0.50", *"12121"]
+
+
+def test_merges_and_drops_are_marked():
+    ax = plots.timeline(hand_run())
+    marks = {line.get_label(): [(x, lane_of(ax, y)) for x, y in line.get_xydata()] for line in ax.lines}
+    assert marks == {
+        "merge": [(3, "merges"), (4, "merges")],
+        "dropped": [(6.5, "device 0"), (10, "device 1")],
+    }
+
+
+def test_a_window_devices_and_a_run_can_be_chosen():
+    ax = plots.timeline(two_variants(), window=(7.5, 12), devices=[1], run=1)
+    assert [(box[0], box[2]) for box in boxes(ax.collections[0])] == [(7.5, 8), (8, 12)]
+    assert ax.get_xlabel() == "Simulated time (s, of 20 in all)"
+    for options, message in (
+        ({"window": (5, 1)}, "later end"),
+        ({"window": (50, 60)}, "ends at 10 s"),
+        ({"devices": [3]}, "0 to 2"),
+        ({"run": 1}, "not a sweep"),
+    ):
+        with pytest.raises(InputError, match=message):
+            plots.timeline(hand_run(), **options)
+
+
+def test_a_long_run_shows_its_first_rounds_by_default():
+    run = many_copies(hand_run(), 50, {"update": 4, "round": 2, "start_s": 10, "end_s": 10})
+    assert plots.timeline(run).get_xlim() == (0, 20)
+    assert plots.timeline(run, "all").get_xlim() == (0, 500)
+
+
+def test_a_thousand_devices_become_an_image_with_few_labels():
+    ax = plots.timeline(many_copies(hand_run(), 500, {"update": 4, "device": 2}))
+    assert [label.get_text()[:13] for label in ax.get_yticklabels()] == [
+        "1,000 devices",
+        "decoder 0",
+        "merges",
+    ]
+    pixels = ax.images[0].get_array()
+    # The devices that end first are on top, and upload at 1.25 s while the others still compute.
+    assert to_hex(pixels[0, 200]).upper() == KIND_COLOURS["upload"]
+    assert to_hex(pixels[-1, 200]).upper() != KIND_COLOURS["upload"]
+    assert to_hex(pixels[0, -1]) == "#ffffff"
+
+
+def test_shares_are_stacked_without_overlap():
+    held, used = plots.band_shares(hand_run()).collections
+    assert boxes(held) == [(0, 0, 3, 0.6), (0, 0.6, 4, 1), (4, 0, 6.5, 0.5), (4, 0.5, 10, 1)]
+    assert boxes(used) == [(1, 0, 2, 0.6), (1.5, 0.6, 2.5, 1), (5, 0, 6, 0.5)]
+
+
+def test_many_shares_are_summed():
+    run = many_copies(hand_run(), 200, {"update": 4, "start_s": 10, "end_s": 10})
+    held, used = (patch.get_data().values.mean() for patch in plots.band_shares(run, "all").patches)
+    assert (held, used) == approx((0.765, 0.15))
+
+
+@given(st.lists(st.tuples(st.floats(0, 8), st.floats(0, 8), st.integers(0, 2)), min_size=1))
+def test_coverage_equals_overlap_worked_out_bin_by_bin(intervals):
+    rows = pd.DataFrame(
+        [(*sorted(row[:2]), row[2]) for row in intervals], columns=["start_s", "end_s", "lane"]
+    )
+    expected = np.zeros((3, 4))
+    for row in rows.itertuples():
+        for step in range(4):
+            expected[row.lane, step] += max(0, min(row.end_s, 2 * step + 2) - max(row.start_s, 2 * step)) / 2
+    assert coverage(rows, rows["lane"].to_numpy(), 1.0, 3, np.linspace(0, 8, 5)) == approx(expected, abs=1e-9)
