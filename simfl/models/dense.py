@@ -15,6 +15,8 @@ from simfl.models.interface import Batches, Fit, Parameters, Score
 
 Layers = list[tuple[Array, Array]]
 
+_SMALL_PRODUCT = 100**3
+
 
 class DenseNetwork:
     """Fully connected layers with ReLU between them. Without hidden layers it is logistic regression.
@@ -81,17 +83,32 @@ def _gemm(parameters: Parameters) -> Any:
     return blas.sgemm if parameters.dtype == np.float32 else blas.dgemm
 
 
-# BLAS stores matrices by columns, so each product below is written transposed, and nothing is copied.
+# BLAS stores matrices by columns, so the products below are written transposed, and no weight is copied.
 
 
 def _forward(gemm: Any, layers: Layers, features: Array) -> list[Array]:
     """Each layer's input, and then the logits."""
     values = [features]
     for number, (weights, biases) in enumerate(layers, 1):
-        outputs = gemm(1.0, weights.T, values[-1].T).T
+        outputs = _product(gemm, values[-1], weights)
         outputs += biases
         values.append(np.maximum(outputs, 0, out=outputs) if number < len(layers) else outputs)
     return values
+
+
+def _product(gemm: Any, given: Array, weights: Array) -> Array:
+    """given @ weights.
+
+    Before a large product OpenBLAS repacks the weights, which costs more than a small batch's arithmetic.
+    Such a batch is multiplied by slabs of the weights that are small enough to be spared that.
+    """
+    slab = _SMALL_PRODUCT // (len(given) * weights.shape[1])
+    if len(given) > 64 or not 64 <= slab < len(weights):
+        return gemm(1.0, weights.T, given.T).T
+    total = gemm(1.0, weights[:slab].T, given[:, :slab].T)
+    for at in range(slab, len(weights), slab):
+        gemm(1.0, weights[at : at + slab].T, given[:, at : at + slab].T, beta=1.0, c=total, overwrite_c=True)
+    return total.T
 
 
 def _descend(gemm: Any, layers: Layers, inputs: list[Array], change: Array) -> None:
@@ -99,7 +116,6 @@ def _descend(gemm: Any, layers: Layers, inputs: list[Array], change: Array) -> N
     for depth in reversed(range(len(layers))):
         (weights, biases), given, output_change = layers[depth], inputs[depth], change
         if depth:
-            change = gemm(1.0, weights.T, output_change.T, trans_a=True).T
-            change *= given > 0
+            change = np.multiply(gemm(1.0, output_change, weights.T), given > 0, order="C")
         gemm(1.0, output_change.T, given.T, beta=1.0, c=weights.T, trans_b=True, overwrite_c=True)
         biases += output_change.sum(axis=0)

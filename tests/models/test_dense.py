@@ -50,6 +50,13 @@ def test_one_call_equals_its_steps_and_weighs_a_short_batch_by_its_size():
     assert fit == pytest.approx(np.average(fits, axis=0, weights=[32, 1]))
 
 
+def test_a_layer_wide_enough_to_be_multiplied_in_slabs():
+    model, rows = DenseNetwork(DATASET, [500, 300]), np.arange(30)
+    parameters = model.initial_parameters(RNG)
+    fit = model.train(parameters, Batches(rows, np.array([0, 30])), 0.0, RNG)
+    assert fit == pytest.approx(plain_score(parameters, [500, 300], rows))
+
+
 def test_evaluation_covers_every_sample():
     model = DenseNetwork(DATASET, [7])
     parameters = model.initial_parameters(RNG)
