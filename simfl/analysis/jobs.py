@@ -6,7 +6,7 @@ from itertools import count, takewhile
 import numpy as np
 import pandas as pd
 
-from simfl.analysis.runs import chose, located, present, setting, states
+from simfl.analysis.runs import chose, ended_because, located, present, setting, states
 from simfl.analysis.statistics import average, group_numbers, identity, wilson_interval
 from simfl.errors import InputError, suggest
 from simfl.trace.columns import DECODE_PROBABILITY, OUTCOMES
@@ -95,6 +95,7 @@ def cost(trace: Trace, per_run: bool = False) -> pd.DataFrame:
 
     `compute_s` adds up each dispatch's slowest job, or under `cpu.objective = "sum"` every job. `missed`
     counts the planned updates that the server did not get. `cost_per_round` divides by the planned rounds.
+    A run that reached its `stop_accuracy` planned no more rounds than it took.
     """
     jobs = located(trace, trace.updates, ["dispatch", "compute_s", "compute_energy_j"])
     jobs["received"] = trace.updates["draws"].where(trace.updates["outcome"].isin(RECEIVED), 0)
@@ -104,7 +105,9 @@ def cost(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     time = sums["compute_s"].where(
         chose(trace, "cpu.objective", "sum"), slowest.reindex(every_run, fill_value=0)
     )
-    rounds, weight = setting(trace, "planned_rounds"), setting(trace, "cpu.time_weight")
+    stopped = ended_because(trace, "reached stop_accuracy")
+    rounds = np.where(stopped, setting(trace, "rounds"), setting(trace, "planned_rounds"))
+    weight = setting(trace, "cpu.time_weight")
     missed = (rounds * setting(trace, "server.cohort") - sums["received"]).clip(lower=0)
     total = weight * time + (1 - weight) * sums["compute_energy_j"] + setting(trace, "cpu.drop_cost") * missed
     parts = {"compute_s": time, "compute_energy_j": sums["compute_energy_j"], "missed": missed}

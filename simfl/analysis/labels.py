@@ -1,7 +1,7 @@
 """Names and numbers as people read them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,7 +11,7 @@ _PREFIXES = {-4: "p", -3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G",
 
 def value_text(value: Any) -> str:
     """One value of a swept key."""
-    if pd.isna(value):
+    if pd.api.types.is_scalar(value) and pd.isna(value):
         return "unset"
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
@@ -41,3 +41,19 @@ def percent(share: float, half_width: float = math.nan) -> str:
     if not math.isfinite(share):
         return "–"
     return " ± ".join(f"{100 * part:.1f}" for part in (share, half_width) if math.isfinite(part)) + "%"
+
+
+def number(value: float, half_width: float = math.nan) -> str:
+    """A plain number, such as "1,000" or "0.857 ± 0.012"."""
+    if not math.isfinite(value):
+        return quantity(value, "")
+    whole = value == round(value) and not half_width > 0
+    decimals = 0 if whole else max(0, 2 - math.floor(math.log10(abs(value) or 1)))
+    return " ± ".join(f"{part:,.{decimals}f}" for part in (value, half_width) if math.isfinite(part))
+
+
+def with_intervals(table: pd.DataFrame, value: str, write: Callable[..., str]) -> pd.Series:
+    """A measure's column as text, each mean ± half its interval where it has one."""
+    low, high = table.reindex(columns=[f"{value}_low", f"{value}_high"]).to_numpy(float).T
+    texts = [write(mean, half_width=half) for mean, half in zip(table[value], (high - low) / 2, strict=True)]
+    return pd.Series(texts, table.index, object)

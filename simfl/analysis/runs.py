@@ -20,8 +20,11 @@ def point_keys(trace: Trace) -> list[str]:
 
 def states(trace: Trace) -> np.ndarray:
     """Each run's status, except that one which diverged is `diverged` and not `complete`."""
-    diverged = trace.runs["reason"].astype(object).fillna("").astype(str).str.startswith("diverged")
-    return np.where(diverged.to_numpy(bool), "diverged", trace.runs["status"].to_numpy(object))
+    return np.where(ended_because(trace, "diverged"), "diverged", trace.runs["status"].to_numpy(object))
+
+
+def ended_because(trace: Trace, cause: str) -> np.ndarray:
+    return np.array([str(reason).startswith(cause) for reason in trace.runs["reason"].tolist()], bool)
 
 
 def positions(trace: Trace, table: pd.DataFrame) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Part of a sweep, as a trace."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def select(trace: Trace, where: Mapping[str, Any]) -> Trace:
         keep &= np.any([matches(trace.runs[key], value) for value in allowed], axis=0)
     if not keep.any():
         raise InputError(f"no run has all of {dict(where)}")
-    return _Part(trace, trace.runs[keep], trace.info, single=False) if is_sweep(trace) else trace
+    return _part(trace, trace.runs[keep], trace.info, single=False) if is_sweep(trace) else trace
 
 
 def one_run(trace: Trace, run: Any = None) -> Trace:
@@ -34,24 +35,17 @@ def one_run(trace: Trace, run: Any = None) -> Trace:
     position = int(np.argmax(states(trace) == "complete" if run is None else matches(trace.runs["run"], run)))
     row = trace.runs.iloc[[position]]
     label = point_labels(row, trace.keys)[0] or f"run {row['run'].iloc[0]}"
-    return _Part(trace, row, {"name": f"{trace.info.get('name', 'sweep')}: {label}"}, single=True)
+    return _part(trace, row, {"name": f"{trace.info.get('name', 'sweep')}: {label}"}, single=True)
 
 
-class _Part(Trace):
-    """Takes each table from the whole only when it is asked for, as a sweep's may not be in memory yet."""
+def _part(whole: Trace, runs: pd.DataFrame, info: dict[str, Any], single: bool) -> Trace:
+    """Each table is taken from the whole only when it is read, as a sweep's may not be in memory yet."""
 
-    def __init__(self, whole: Trace, runs: pd.DataFrame, info: dict[str, Any], single: bool) -> None:
-        vars(self).update(
-            runs=runs.drop(columns=["run"] if single else []).reset_index(drop=True),
-            keys=() if single else whole.keys,
-            info=info,
-            _source=(whole, runs["run"].tolist(), ["run", *whole.keys] if single else []),
-        )
-
-    def __getattr__(self, name: str) -> pd.DataFrame:
-        if name not in TABLES:
-            raise AttributeError(name)
-        whole, runs, unwanted = vars(self)["_source"]
+    def rows(name: str) -> pd.DataFrame:
         table = getattr(whole, name)
-        vars(self)[name] = table[table["run"].isin(runs)].drop(columns=unwanted).reset_index(drop=True)
-        return vars(self)[name]
+        table = table[table["run"].isin(runs["run"])].reset_index(drop=True)
+        return table.drop(columns=["run", *whole.keys]) if single else table
+
+    tables: dict[str, Any] = {name: partial(rows, name) for name in TABLES}
+    tables["runs"] = (runs.drop(columns="run") if single else runs).reset_index(drop=True)
+    return Trace(**tables, keys=() if single else whole.keys, info=info)

@@ -115,8 +115,9 @@ def matches(column: pd.Series, wanted: Any) -> np.ndarray:
     if wanted is None:
         found = column.isna()
     else:
-        plain = column.astype(object)
-        found = plain.astype(str).eq(str(wanted)) | plain.isin([wanted] if np.isscalar(wanted) else [])
+        # A column that mixes numbers with names holds both as text, and the command line gives only text.
+        texts, wanted_number = column.astype(object).map(str), pd.to_numeric(str(wanted), errors="coerce")
+        found = texts.eq(str(wanted)) | pd.to_numeric(texts, errors="coerce").eq(wanted_number)
     if not found.any():
         present = ", ".join(map(str, column.unique()[:20]))
         raise InputError(f"no run has {column.name} = {wanted}; there are: {present}")

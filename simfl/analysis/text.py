@@ -1,6 +1,6 @@
 """A run or a sweep in a few lines."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from simfl.analysis.accuracy import final_accuracy
 from simfl.analysis.jobs import MERGED, decoding_rates, latency, outcomes
-from simfl.analysis.labels import percent, point_labels, quantity, value_text
+from simfl.analysis.labels import percent, point_labels, quantity, value_text, with_intervals
 from simfl.analysis.resources import energy, totals
 from simfl.analysis.runs import is_sweep, point_keys, setting, states
 from simfl.analysis.statistics import distinguishing, group_numbers
@@ -26,6 +26,8 @@ def summary(trace: Trace) -> str:
         lines = [headline(trace), "", *_aligned(table.head(MOST_POINTS))]
         if len(table) > MOST_POINTS:
             lines.append(f"… and {len(table) - MOST_POINTS:,} more points; `simfl report` lists them all.")
+        if any("±" in line for line in lines[2:]):
+            lines.append("Means over seeds ± half the 95% interval.")
     else:
         facts = run_facts(trace)
         width = max((len(name) for name, _ in facts), default=0)
@@ -69,9 +71,9 @@ def sweep_table(trace: Trace) -> pd.DataFrame:
     point = group_numbers(accuracy, keys)
     for depth, rows in accuracy.assign(point=point).set_index("point").groupby("depth"):
         name = "accuracy" if accuracy["depth"].nunique() == 1 else f"accuracy, depth {depth}"
-        table[name] = _with_intervals(rows, "accuracy", percent)
+        table[name] = with_intervals(rows, "accuracy", percent)
     for name, value, unit in (("time", "time_s", "s"), ("energy", "energy_j", "J"), ("sent", "bits", "bit")):
-        table[name] = _with_intervals(spent, value, partial(quantity, unit=unit))
+        table[name] = with_intervals(spent, value, partial(quantity, unit=unit))
     return table.fillna("–")
 
 
@@ -93,8 +95,6 @@ def cautions(trace: Trace) -> list[str]:
 
 
 def _sweep_cautions(trace: Trace) -> Iterator[str]:
-    if len(trace.runs) > len(set(group_numbers(trace.runs, point_keys(trace)))):
-        yield "Means over seeds ± half the 95% interval."
     state = states(trace)
     labels = point_labels(trace.runs, trace.keys)
     short = (state == "complete") & (setting(trace, "rounds") < setting(trace, "planned_rounds"))
@@ -150,11 +150,6 @@ def _job_facts(trace: Trace) -> Iterator[tuple[str, str]]:
         interval = f"95% interval {100 * row.rate_low:.1f} to {100 * row.rate_high:.1f}"
         theory = f", theory {percent(row.theory)}" if np.isfinite(row.theory) else ""
         yield f"Layer {row.layer} decoded", f"{percent(row.rate)} ({interval}){theory}"
-
-
-def _with_intervals(table: pd.DataFrame, value: str, write: Callable[..., str]) -> pd.Series:
-    pairs = zip(table[value], table[f"{value}_high"] - table[value], strict=True)
-    return pd.Series([write(mean, half_width=half_width) for mean, half_width in pairs], table.index, object)
 
 
 def _aligned(table: pd.DataFrame) -> list[str]:

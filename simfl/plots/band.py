@@ -32,7 +32,7 @@ def band_shares(trace: Trace, window: Window = None, run: Any = None, ax: Axes |
 
     Shares are stacked for the picture: the simulation does not place them in frequency.
     """
-    ax = style.axes(ax, (style.WIDE[0], style.SIZE[1]), grid=False)
+    ax = style.axes(ax, style.STRIP, grid=False)
     trace = one_run(trace, run)
     if trace.spans.empty:
         return style.note(ax, "No job was recorded")

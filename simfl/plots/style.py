@@ -34,6 +34,7 @@ ACTIVITY_COLOURS = {
 
 SIZE = (5.2, 3.5)
 WIDE = (10.0, 4.6)
+STRIP = (10.0, 3.5)
 SMALL_FONT = 8
 FORMATS = ("png", "pdf", "svg")
 

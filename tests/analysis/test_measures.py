@@ -108,6 +108,8 @@ def test_cost_counts_draws_and_charges_for_rounds_that_never_ran():
     run.updates.loc[2, "outcome"] = "skipped"
     assert values(analysis.cost(run), "missed") == [10 - 4]
     assert values(analysis.cost(emptied(hand_run())), "cost") == [40]
+    stopped = hand_run(planned_rounds=5, reason="reached stop_accuracy = 0.8")
+    assert analysis.cost(stopped).equals(analysis.cost(hand_run()))
 
 
 @pytest.mark.parametrize("measure", MEASURES)

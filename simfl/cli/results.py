@@ -1,0 +1,196 @@
+"""The commands that read a finished run or sweep: summary, plot, report and export."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import simfl
+from simfl import limits
+from simfl.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from simfl.trace.tables import Trace
+
+DEFAULT_KINDS = ["timeline", "accuracy-time", "accuracy-energy"]
+KINDS_HELP = (
+    "timeline, band, accuracy-time, accuracy-energy, accuracy-bits, accuracy-round, final, loss, fidelity, "
+    "entropy, energy, latency, decoding, classes, or all. Repeat it for several."
+)
+
+
+class PictureFormat(StrEnum):
+    PNG = "png"
+    PDF = "pdf"
+    SVG = "svg"
+
+
+class ExportFormat(StrEnum):
+    CSV = "csv"
+    PERFETTO = "perfetto"
+    ALL = "all"
+
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or a sweep.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=VALUE", help="Keep only a sweep's runs with this value. Repeat it for several."
+    ),
+]
+Run = Annotated[
+    str | None,
+    typer.Option(
+        metavar="N", help="The run of a sweep whose timeline is wanted; else its first complete one."
+    ),
+]
+
+
+def summary(folder: Folder, where: Where = None) -> None:
+    """Print the main figures of a run or a sweep."""
+    from simfl import analysis
+
+    typer.echo(analysis.summary(_load(folder, where)))
+
+
+def plot(
+    folder: Folder,
+    kind: Annotated[list[str] | None, typer.Option(metavar="NAME", help=KINDS_HELP)] = None,
+    window: Annotated[
+        str | None, typer.Option(metavar="START:END", help="Seconds to show, or all; else the first rounds.")
+    ] = None,
+    devices: Annotated[str | None, typer.Option(metavar="LIST", help="Lanes to show, such as 0-4,7.")] = None,
+    depth: Annotated[str | None, typer.Option(metavar="N", help="One depth, or full, or all.")] = None,
+    run: Run = None,
+    where: Where = None,
+    format: Annotated[PictureFormat, typer.Option(case_sensitive=False)] = PictureFormat.PNG,
+    out: Annotated[Path | None, typer.Option(help="The folder to write to; else DIR/plots.")] = None,
+    force: Force = False,
+) -> None:
+    """Draw pictures: by default the timeline, and accuracy against time and energy."""
+    given = {"window": _window(window), "devices": _devices(devices), "depth": _depth(depth), "run": run}
+    options = {name: value for name, value in given.items() if value is not None}
+    trace = _load(folder, where)
+
+    from simfl.outputs import check_free
+    from simfl.plots import save
+    from simfl.plots.gallery import PICTURES
+
+    names = list(PICTURES) if "all" in (kind or []) else list(dict.fromkeys(kind or DEFAULT_KINDS))
+    for name in names:
+        if name not in PICTURES:
+            raise InputError(f"--kind {name}: there is no such picture. {suggest(name, PICTURES)}")
+    for option in options:
+        if not any(option in PICTURES[name].options for name in names):
+            raise InputError(f"--{option} has no effect on {', '.join(names)}")
+    paths = {
+        name: (out or folder / "plots") / f"{name}.{format}"
+        for name in names
+        if PICTURES[name].possible(trace)
+    }
+    skipped = f"nothing was recorded for {', '.join(name for name in names if name not in paths)}"
+    if not paths:
+        raise InputError(skipped)
+    check_free(paths.values(), force)
+    # All are drawn before any is saved, so that a bad option leaves nothing behind.
+    figures = {name: PICTURES[name].figure(trace, **options) for name in paths}
+    for name, path in paths.items():
+        save(figures[name], path, force)
+        typer.echo(f"{path}{_which_run(trace, run) if 'run' in PICTURES[name].options else ''}")
+    if len(paths) < len(names):
+        typer.echo(f"Note: {skipped}.", err=True)
+
+
+def report(
+    folder: Folder,
+    target: Annotated[
+        float | None, typer.Option(help="Add what it took to reach this accuracy, such as 0.7.")
+    ] = None,
+    start: Annotated[float, typer.Option(min=0, help="The second at which the timeline begins.")] = 0.0,
+    where: Where = None,
+    out: Annotated[Path | None, typer.Option(help="The file to write; else DIR/report.html.")] = None,
+    force: Force = False,
+) -> None:
+    """Write one HTML page with a zoomable timeline, pictures and tables."""
+    trace = _load(folder, where)
+
+    from simfl.report import write_report
+
+    typer.echo(write_report(trace, out or folder / "report.html", target, start, force))
+
+
+def export(
+    folder: Folder,
+    format: Annotated[
+        ExportFormat,
+        typer.Option(case_sensitive=False, help="CSV tables, JSON for ui.perfetto.dev, or both."),
+    ] = ExportFormat.ALL,
+    run: Run = None,
+    where: Where = None,
+    out: Annotated[Path | None, typer.Option(help="The folder to write to; else DIR/export.")] = None,
+    force: Force = False,
+) -> None:
+    """Write every table as CSV, and the timeline as Chrome trace JSON for Perfetto."""
+    if run is not None and format is ExportFormat.CSV:
+        raise InputError(f"--run has no effect on CSV. For one run's tables, use --where run={run}")
+    trace, out = _load(folder, where), out or folder / "export"
+
+    from simfl.export import write_csv, write_perfetto
+    from simfl.outputs import check_free
+
+    timelines = [] if format is ExportFormat.CSV else [out / "perfetto.json"]
+    which = _which_run(trace, run)
+    check_free(timelines, force)
+    if format is not ExportFormat.PERFETTO:
+        typer.echo("\n".join(map(str, write_csv(trace, out, force))))
+    for path in timelines:
+        typer.echo(f"{write_perfetto(trace, path, run, force)}{which}")
+
+
+def _load(folder: Path, where: list[str] | None) -> "Trace":
+    from simfl.analysis import select
+
+    wanted: dict[str, list[str]] = {}
+    for condition in where or []:
+        key, equals, value = condition.partition("=")
+        if not equals:
+            raise InputError(f"--where {condition}: write KEY=VALUE, such as radio.snr_db=17")
+        wanted.setdefault(key.strip(), []).append(value.strip())
+    trace = simfl.load(folder)
+    return select(trace, wanted) if wanted else trace
+
+
+def _which_run(trace: "Trace", run: str | None) -> str:
+    from simfl.analysis import one_run
+
+    chosen = one_run(trace, run)
+    return "" if chosen is trace else f"  ({chosen.info['name']})"
+
+
+def _window(text: str | None) -> Any:
+    if text is None or text == "all":
+        return text
+    try:
+        start, end = text.split(":")
+        return float(start or 0), float(end or "inf")
+    except ValueError:
+        raise InputError(f"--window {text}: write START:END in seconds, such as 10:25, or all") from None
+
+
+def _devices(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    numbers: list[int] = []
+    for part in text.split(","):
+        found = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", part)
+        if not found or not int(found[1]) <= int(found[2] or found[1]) < limits.DEVICES:
+            raise InputError(f"--devices {text}: write device numbers and rising ranges, such as 0-4,7")
+        numbers += range(int(found[1]), int(found[2] or found[1]) + 1)
+    return numbers
+
+
+def _depth(text: str | None) -> int | str | None:
+    return int(text) if text and text.isdecimal() else text
