@@ -2,25 +2,33 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
+from filelock import FileLock
 from numba.core.caching import FunctionCache
 
 from simfl.storage import cache_folder
 
 
 class _ForgivingCache(FunctionCache):
+    """numba writes an entry's index before its code, so readers and writers take turns."""
+
+    def _lock(self) -> FileLock:
+        return FileLock(Path(self.cache_path) / ".lock")
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            with self._lock():
+                return super().load_overload(signature, context)
         except Exception:
             with suppress(OSError):
                 self.flush()
             return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):
+        with suppress(OSError), self._lock():
             super().save_overload(signature, result)
 
 

@@ -1,6 +1,7 @@
 """What simfl raises or warns when the fault lies in its input."""
 
 import difflib
+import warnings
 from collections.abc import Iterable
 
 
@@ -13,6 +14,12 @@ class InputError(ValueError):
 
 class Notice(UserWarning):
     """Input that is valid but does not do what it seems to, such as a key that the chosen mode ignores."""
+
+
+def announce(notices: Iterable[str]) -> None:
+    """Warn of each notice, at the line that called the public function."""
+    for notice in notices:
+        warnings.warn(notice, Notice, stacklevel=3)
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

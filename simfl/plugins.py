@@ -4,6 +4,7 @@ import hashlib
 import sys
 import traceback
 import types
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,10 @@ def split_reference(value: object) -> tuple[Path, str] | None:
         if file.endswith(".py"):
             return Path(file), name
     return None
+
+
+def is_plugin(value: object) -> bool:
+    return callable(value) or split_reference(value) is not None
 
 
 def load_plugin(key: str, value: Any) -> Any:
@@ -37,6 +42,23 @@ def load_plugin(key: str, value: Any) -> Any:
         callables = [found for found, member in vars(module).items() if callable(member)]
         raise InputError(f"{key}: {file} has no function or class {name!r}. {suggest(name, callables)}")
     return getattr(module, name)
+
+
+def choose(key: str, value: Any, built_in: Mapping[str, Callable[..., Any]]) -> Callable[..., Any]:
+    """A built-in function by name, or a plug-in whose errors name it. A class is instantiated for each run."""
+    if isinstance(value, str) and value in built_in:
+        return built_in[value]
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return plugin(*arguments)
+        except Exception as error:
+            raise plugin_failure(key, value, error) from error
+
+    plugin = load_plugin(key, value)
+    if isinstance(plugin, type):
+        plugin = call()
+    return call
 
 
 def plugin_name(value: Any) -> str:

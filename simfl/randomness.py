@@ -2,13 +2,12 @@
 
 import struct
 import zlib
-from collections.abc import Iterable
 from hashlib import blake2b
 
 import numpy as np
-from numpy.typing import NDArray
 
-_pack = struct.Struct("<QQQ").pack
+_pack_key = struct.Struct("<QQQ").pack
+_unpack_words = struct.Struct("<QQ").unpack
 
 
 def generator(seed: int, purpose: str, *indices: int) -> np.random.Generator:
@@ -17,17 +16,10 @@ def generator(seed: int, purpose: str, *indices: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
-def uniform_pairs(
-    seed: int, purpose: str, devices: Iterable[int], jobs: Iterable[int]
-) -> NDArray[np.float64]:
-    """Two independent draws in (0, 1) for each (device, job), shape (2, n).
+def uniform_pair(seed: int, purpose: bytes, device: int, job: int) -> tuple[float, float]:
+    """Two independent draws strictly between 0 and 1.
 
     Hashing the key takes a twentieth of the time of building a generator, which matters once per update.
     """
-    prefix = purpose.encode()
-    digests = [
-        blake2b(prefix + _pack(seed, device, job), digest_size=16).digest()
-        for device, job in zip(devices, jobs, strict=True)
-    ]
-    words = np.frombuffer(b"".join(digests), dtype="<u8").reshape(-1, 2).T
-    return ((words >> 12) + 0.5) * 2.0**-52
+    first, second = _unpack_words(blake2b(purpose + _pack_key(seed, device, job), digest_size=16).digest())
+    return ((first >> 12) + 0.5) * 2.0**-52, ((second >> 12) + 0.5) * 2.0**-52

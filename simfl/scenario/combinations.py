@@ -1,11 +1,13 @@
 """Values that are valid alone but meaningless together, and keys that the chosen modes ignore."""
 
-import math
 from collections.abc import Iterable, Iterator
 
 from simfl.errors import InputError
+from simfl.plugins import is_plugin
 from simfl.scenario.keys import PerDevice, When
+from simfl.scenario.power_split import split_faults
 from simfl.scenario.schema import ALTERNATIVES, KEYS, Scenario, markers
+from simfl.scenario.sections.model import CLASSICAL_KINDS, model_faults
 
 PER_DEVICE_KEYS = [name for name in KEYS if markers(name, PerDevice)]
 
@@ -25,7 +27,7 @@ def ignored_keys(scenario: Scenario, chosen: Iterable[str]) -> list[str]:
 
 
 def check_combination(scenario: Scenario) -> None:
-    for rule in (_size_faults, _device_faults, _radio_faults):
+    for rule in (_size_faults, model_faults, _device_faults, _radio_faults):
         for fault in rule(scenario):
             raise InputError(fault)
 
@@ -52,6 +54,9 @@ def _size_faults(scenario: Scenario) -> Iterator[str]:
 
 def _device_faults(scenario: Scenario) -> Iterator[str]:
     devices = scenario.devices
+    lowest, highest = devices.min_frequency_hz, devices.max_frequency_hz
+    if isinstance(lowest, float) and isinstance(highest, float) and lowest > highest:
+        yield f"devices.min_frequency_hz ({lowest:g}) is above devices.max_frequency_hz ({highest:g})"
     if (devices.mean_online_s is None) != (devices.mean_offline_s is None):
         yield "devices.mean_online_s and devices.mean_offline_s must be set together"
     if scenario.qpu.shot_time_s is not None:
@@ -68,7 +73,6 @@ def _radio_faults(scenario: Scenario) -> Iterator[str]:
     if radio.coding == "adaptive" and server.aggregation == "sync" and server.normalise == "expected":
         yield "server.normalise = expected divides by decoding probabilities, which radio.coding = adaptive lacks"
     if radio.coding == "superposition" and isinstance(split := radio.power_split, list):
-        if not all(type(share) in (int, float) and 0 < share <= 1 for share in split):
-            yield f"radio.power_split = {split}: each share must be a number above 0 and at most 1"
-        if not math.isclose(sum(split), 1, abs_tol=1e-4):
-            yield f"radio.power_split = {split} sums to {sum(split):.6g}, not 1"
+        kind = scenario.model.kind
+        layers = 1 if kind in CLASSICAL_KINDS else None if is_plugin(kind) else scenario.model.layers
+        yield from split_faults("radio.power_split", split, layers, radio.threshold)

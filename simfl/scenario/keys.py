@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from simfl.errors import suggest
-from simfl.plugins import split_reference
+from simfl.plugins import is_plugin
 
 Spread = float | list[float] | dict[str, list[float]]
 """A per-device value: one number, one entry per device, or a distribution."""
@@ -77,7 +77,7 @@ class OneOf:
         return ", ".join(forms)
 
     def check(self, value: Any) -> Any:
-        if self.plugin and (callable(value) or split_reference(value)):
+        if self.plugin and is_plugin(value):
             return value
         if isinstance(value, str):
             if value.strip().lower() in self.names:

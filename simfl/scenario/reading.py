@@ -2,17 +2,16 @@
 
 import os
 import tomllib
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from simfl import limits
-from simfl.errors import InputError, Notice, suggest
+from simfl.errors import InputError, announce, suggest
 from simfl.scenario.combinations import check_combination, ignored_keys
-from simfl.scenario.files import anchored, check_files_exist
+from simfl.scenario.files import FILE_KEYS, anchored, check_files_exist
 from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, nest
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
@@ -31,8 +30,7 @@ class Resolved(NamedTuple):
 def read_scenario(source: Source = "default", overrides: Mapping[str, Any] | None = None) -> Scenario:
     """Read and validate a scenario, warning of keys that have no effect."""
     scenario, notices = resolve(source, overrides or {})
-    for notice in notices:
-        warnings.warn(notice, Notice, stacklevel=2)
+    announce(notices)
     return scenario
 
 
@@ -66,6 +64,26 @@ def validated(values: dict[str, Any]) -> Scenario:
     check_combination(scenario)
     check_files_exist(scenario)
     return scenario
+
+
+def restored(stored: dict[str, Any], plugins: Mapping[str, Any]) -> Scenario:
+    """The scenario that `Scenario.stored` wrote, given again the plug-in objects that it could only name."""
+    values = {name: field.default for name, field in KEYS.items()}
+    for name in KEYS:
+        table, _, leaf = name.rpartition(".")
+        value = values[name] = (stored.get(table, {}) if table else stored).get(leaf, values[name])
+        if name in FILE_KEYS and isinstance(value, str) and value.startswith("<"):
+            if name not in plugins:
+                raise InputError(
+                    f"{name} was the Python object {value}; pass it again: simfl.resume(folder, {{{name!r}: ...}})"
+                )
+            values[name] = plugins[name]
+    return validated(values)
+
+
+def source_name(source: Source) -> str:
+    """What a run of this source is called."""
+    return "scenario" if isinstance(source, Mapping | Scenario) else Path(source).stem
 
 
 def read_toml(file: Path) -> dict[str, Any]:
@@ -125,8 +143,9 @@ def _layers(source: Source, folder: Path, reading: tuple[Path, ...]) -> tuple[La
     return (inherited + own, []) if preset else (inherited, own)
 
 
-def _flatten(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    layer = {}
+def dotted_entries(content: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each key of nested or dotted content, by its dotted name, with its value."""
+    seen = set()
     for given, value in content.items():
         name = str(given).strip().lower()
         if name in SECTIONS and not isinstance(value, Mapping):
@@ -138,13 +157,17 @@ def _flatten(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         for dotted, entry in entries.items():
             if dotted not in KEYS:
                 raise InputError(f"unknown key {dotted!r}. {_nearest_key(dotted)}")
-            if dotted in layer:
+            if dotted in seen:
                 raise InputError(f"{dotted} is set twice")
-            layer[dotted] = anchored(dotted, _plain(dotted, entry), folder)
+            seen.add(dotted)
+            yield dotted, entry
+
+
+def _flatten(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    layer = {name: anchored(name, plain(name, value), folder) for name, value in dotted_entries(content)}
     if isinstance(layer.get("devices.table"), str):
-        from simfl.scenario.fleet_table import (
-            expand_fleet_table,
-        )  # Only fleet tables pay for importing pandas.
+        # Only fleet tables pay for importing pandas.
+        from simfl.scenario.fleet_table import expand_fleet_table
 
         return expand_fleet_table(layer)
     return layer
@@ -156,7 +179,7 @@ def _nearest_key(name: str) -> str:
     return suggest(name, same_leaf or [*KEYS, *SECTIONS])
 
 
-def _plain(name: str, value: Any) -> Any:
+def plain(name: str, value: Any) -> Any:
     """NumPy values, tuples and paths as TOML would give them. TOML has no null, so "none" unsets a key."""
     if (
         isinstance(value, str)
@@ -167,9 +190,9 @@ def _plain(name: str, value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, list | tuple | range):
-        return [entry if type(entry) is float else _plain(name, entry) for entry in value]
+        return [entry if type(entry) is float else plain(name, entry) for entry in value]
     if isinstance(value, Mapping):
-        return {str(form).lower(): _plain(name, entry) for form, entry in value.items()}
+        return {str(form).lower(): plain(name, entry) for form, entry in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 

@@ -32,7 +32,7 @@ class Devices(Section):
         None, "CPU cycles to train on a sample."
     )
     cycles_per_operation: Annotated[Spread | None, PerDevice(1e-6)] = key(
-        {"uniform": [30.0, 150.0]}, "CPU cycles per arithmetic operation, so that a bigger model costs more."
+        {"uniform": [25.0, 115.0]}, "CPU cycles per arithmetic operation, so that a bigger model costs more."
     )
     cycle_variation: NonNegative = key(
         0.0, "Standard deviation over mean of a job's cycles (log-normal). Policies see only the mean.", le=10
@@ -43,6 +43,7 @@ class Devices(Section):
         None,
         "Evenly spaced frequencies from lowest to highest. A policy's choice is rounded up to one.",
         ge=2,
+        le=1000,
     )
     capacitance: Annotated[Spread, PerDevice(0, 1e3)] = key(1e-28, "κ in energy = κ · cycles · f².")
     battery_j: Annotated[Spread | None, PerDevice(0)] = key(None, "Energy at the start; unlimited if unset.")
@@ -50,7 +51,7 @@ class Devices(Section):
     mean_online_s: Annotated[Spread | None, PerDevice(0)] = key(
         None, "Mean of the exponential time for which a device stays. Always there if unset."
     )
-    mean_offline_s: Annotated[Spread | None, PerDevice(1e-9)] = key(
+    mean_offline_s: Annotated[Spread | None, PerDevice(1e-3)] = key(
         None, "Mean of the exponential time for which it is away."
     )
 
@@ -77,8 +78,10 @@ class Ddpg(Section):
     """Training of the DDPG agent on the scenario's timing-only twin."""
 
     seed: Seed | None = key(None, "Seed of the training; the scenario's if unset.", DDPG)
-    steps: Count = key(1500, "Dispatches to learn from.", DDPG, ge=50, le=limits.ROUNDS)
-    updates_per_step: Count = key(2, "Gradient steps after each dispatch.", DDPG, le=1000)
+    steps: Count | None = key(
+        None, "Dispatches to learn from. If unset, 6,000 with batteries, else 1,500.", DDPG, le=limits.ROUNDS
+    )
+    updates_per_step: Count = key(2, "Gradient steps per dispatch.", DDPG, le=1000)
     hidden: list[Count] = key(
         [32, 32], "Hidden widths of actor and critic.", DDPG, min_length=1, max_length=8
     )

@@ -1,0 +1,1 @@
+"""The state of the cell: the devices' hardware, who is there, and their links to the server."""

@@ -1,0 +1,43 @@
+"""Small-scale fading. A fade χ is the power gain over its mean, so its own mean is 1.
+
+K is the Rician ratio of direct to scattered power; K = 0 is Rayleigh fading, χ ~ Exp(1).
+"""
+
+import math
+
+import numpy as np
+
+from simfl.physics import Floats
+
+PATHS = 64
+
+
+def scattered_field(first: float, second: float) -> complex:
+    """A complex normal of unit power, from two uniform draws (Box–Muller)."""
+    radius, angle = math.sqrt(-math.log(first)), math.tau * second
+    return complex(radius * math.cos(angle), radius * math.sin(angle))
+
+
+def moving_field(shifts_hz: Floats, phases: Floats, time_s: float) -> complex:
+    """A sum of equally strong paths, whose autocorrelation is J₀(2π · doppler · lag) (Clarke's model)."""
+    return complex(np.exp(1j * (math.tau * time_s * shifts_hz + phases)).sum()) / math.sqrt(PATHS)
+
+
+def draw_paths(rng: np.random.Generator, doppler_hz: float) -> tuple[Floats, Floats]:
+    """Doppler shifts and phases for `moving_field`. Arrival angles span half a circle, so no two shifts are equal."""
+    angles = np.pi * (np.arange(PATHS) + rng.random(PATHS)) / PATHS
+    return doppler_hz * np.cos(angles), rng.uniform(0, math.tau, PATHS)
+
+
+def fade_of(field: complex, rician_k: float) -> float:
+    """χ = |√K + field|² / (K + 1)."""
+    return abs(math.sqrt(rician_k) + field) ** 2 / (rician_k + 1)
+
+
+def chance_above(fades: list[float], rician_k: float) -> list[float]:
+    """P(χ ≥ fade): exp(−fade) for K = 0, and in general Marcum's Q₁(√(2K), √(2(K + 1) · fade))."""
+    if rician_k == 0:
+        return [math.exp(-fade) for fade in fades]
+    from scipy.special import chndtr
+
+    return (1 - chndtr(2 * (rician_k + 1) * np.minimum(fades, 1e4), 2, 2 * rician_k)).tolist()
