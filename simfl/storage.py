@@ -10,6 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
+from simfl.errors import InputError
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -39,3 +41,35 @@ def cache_folder(topic: str) -> Path:
 @cache
 def _scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="simfl-")
+
+
+def check_format_version(file: Path, found: object, supported: int) -> None:
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{file} is damaged: its format version is {found!r}")
+    if found > supported:
+        raise InputError(
+            f"{file} has format version {found}, and this simfl reads up to {supported}; upgrade simfl to open it"
+        )
+
+
+@contextmanager
+def sole_use(folder: Path) -> Iterator[None]:
+    """Keep every other simfl process out of a results folder. The hold ends with the process, however it dies."""
+    from filelock import FileLock, Timeout
+
+    try:
+        held = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{folder} is in use by another simfl process") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+    with held:
+        yield
+
+
+def check_unused(folder: Path) -> None:
+    """Refuse a place for new results that holds anything but hidden files."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, not a folder")
+    if folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+        raise InputError(f"{folder} is not empty, and simfl does not overwrite results; name a new folder")

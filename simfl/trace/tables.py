@@ -1,11 +1,29 @@
 """A run or a sweep as DataFrames."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+
+class _Table:
+    """A field that takes a DataFrame, or a function that loads one when it is first read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, trace: object, table: pd.DataFrame | Callable[[], pd.DataFrame]) -> None:
+        vars(trace)[self._name] = table
+
+    def __get__(self, trace: object, owner: type) -> pd.DataFrame:
+        if trace is None:
+            raise AttributeError(self._name)  # Tells dataclass that the field has no default.
+        if callable(table := vars(trace)[self._name]):
+            table = vars(trace)[self._name] = table()
+        return table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -16,13 +34,13 @@ class Trace:
     (`variant` and `seed` among them where the study has them). A single run's tables have neither.
     """
 
-    spans: pd.DataFrame
-    updates: pd.DataFrame
-    evaluations: pd.DataFrame
-    merges: pd.DataFrame
-    devices: pd.DataFrame
-    absences: pd.DataFrame
-    runs: pd.DataFrame
+    spans: _Table = _Table()
+    updates: _Table = _Table()
+    evaluations: _Table = _Table()
+    merges: _Table = _Table()
+    devices: _Table = _Table()
+    absences: _Table = _Table()
+    runs: _Table = _Table()
     """One row per run: `status` (complete, incomplete, or in a sweep failed), `reason` (why it ended),
     `rounds` (ended), `time_s`, `energy_j`, `bits`, and every scenario key that holds one number or name,
     by its dotted name. The scenario's own `rounds` is `planned_rounds`."""
@@ -41,4 +59,4 @@ class Trace:
 
     def __repr__(self) -> str:
         state = "complete" if self.complete else "INCOMPLETE"
-        return f"<Trace {self.info.get('name', '')!r}, {state}: {len(self.runs)} run(s), {len(self.updates)} updates>"
+        return f"<Trace {self.info.get('name', '')!r}, {state}: {len(self.runs)} run(s)>"

@@ -1,0 +1,144 @@
+"""Real learning: the global model, and the arrays of the jobs in flight."""
+
+import math
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from simfl.data import load_federated_data
+from simfl.data.dataset import FederatedData
+from simfl.learning.compression import Context
+from simfl.learning.interface import Arrival, Learner, Trained
+from simfl.learning.local import draw_batches, train_blended
+from simfl.learning.merging import choose_rule
+from simfl.learning.optimisers import choose_optimiser
+from simfl.learning.uploading import Uploader
+from simfl.models.choice import build_model
+from simfl.models.interface import Parameters, Score
+from simfl.randomness import generator
+from simfl.scenario import Scenario
+from simfl.workload import BITS_PER_VALUE, Workload
+
+
+class Federation(Learner):
+    """Shared arrays are never changed in place, so a download is a reference and not a copy."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario = scenario
+        self._data = load_federated_data(scenario)
+        self._model = build_model(scenario, self._data.dataset)
+        self._layers = tuple(
+            slice(*ends) for ends in pairwise(accumulate(self._model.layer_sizes, initial=0))
+        )
+        self._uploader = Uploader(scenario, self._layers)
+        self._optimiser = choose_optimiser(scenario.server)
+        parameters = self._model.initial_parameters(generator(scenario.seed, "model"))
+        self._merger = choose_rule(scenario.server).merger(scenario.server, self._layers, parameters)
+        self._server: dict[str, np.ndarray] = {
+            "model": parameters,
+            "round_start": parameters,
+            "moments": np.zeros((self._optimiser.moments, len(parameters)), parameters.dtype),
+        }
+        self._jobs: dict[int, dict[str, np.ndarray]] = {}
+        self._memories: dict[int, dict[str, np.ndarray]] = {}
+        # A user's compressor may keep state that no checkpoint can see.
+        self.restorable = self._uploader.built_in
+        super().__init__(
+            Workload(
+                layer_bits=self._uploader.expected_bits(),
+                model_bits=BITS_PER_VALUE * len(parameters),
+                operations_per_sample=self._model.operations_per_sample,
+                circuits_per_sample=self._model.circuits_per_sample,
+                samples=np.diff(self._data.offsets).astype(float),
+                class_counts=_class_counts(self._data),
+            )
+        )
+
+    def download(self, update: int) -> None:
+        self._jobs[update] = {
+            name: self._server[name] for name in ("model", "last_change", "ideal") if name in self._server
+        }
+
+    def train(self, update: int, device: int, job: int, round_: int) -> Trained:
+        scenario, held, uploader = self._scenario, self._jobs[update], self._uploader
+        rng = generator(scenario.seed, "training", device, job)
+        rows = self._data.rows[self._data.offsets[device] : self._data.offsets[device + 1]]
+        batches = draw_batches(rows, scenario.training, rng)
+        step = scenario.training.learning_rate / (1 + scenario.training.decay * (round_ - 1))
+        change = held["model"].copy()
+        if uploader.blend < 1 and "last_change" in held:
+            fit = train_blended(self._model, change, batches, step, rng, uploader.blend, held["last_change"])
+        else:
+            fit = self._model.train(change, batches, step, rng)
+        change -= held["model"]
+        if not math.isfinite(fit.loss + change @ change):
+            return Trained((0.0,) * len(self._layers), diverged=True)
+        if uploader.ideal_reference:
+            # Only its signs are used, so a sum serves as the mean.
+            self._server["unmasked"] = self._server.get("unmasked", 0) + change
+        reference = held.get("ideal" if uploader.ideal_reference else "last_change")
+        memory = self._memories.setdefault(device, {})
+        context = Context(scenario, device, job, round_, fit.loss, self._layers, reference, memory)
+        values, layer_bits = uploader.upload(change, context)
+        if values is not None:
+            held["change"] = values
+        return Trained(layer_bits, fit.loss, fit.accuracy)
+
+    def receive(self, update: int, arrival: Arrival) -> None:
+        held = self._jobs.pop(update)
+        self._merger.add(
+            held["change"] if arrival.layers else None, held["model"], self._server["model"], arrival
+        )
+
+    def merge(self) -> None:
+        model, optimiser = self._server["model"].copy(), self._optimiser
+        for layer, change in self._merger.take():
+            moments = self._server["moments"][:, layer]
+            model[layer] += optimiser.learning_rate * optimiser.direction(
+                change, moments, self._scenario.server.momentum
+            )
+        self._server["model"] = model
+
+    def end_round(self) -> None:
+        server = self._server
+        self._merger.end_round()
+        # A round that changed nothing gives no direction, so the older one stays.
+        if self._uploader.needs_reference and (change := server["model"] - server["round_start"]).any():
+            server["last_change"] = _read_only(change)
+        server["round_start"] = server["model"]
+        if "unmasked" in server:
+            server["ideal"] = server.pop("unmasked")
+
+    def evaluate(self, round_: int) -> list[Score]:
+        return self._model.evaluate(
+            self._server["model"], generator(self._scenario.seed, "evaluation", round_)
+        )
+
+    def state(self) -> dict[str, np.ndarray]:
+        state = self._server | {"sums": self._merger.sums, "weights": self._merger.weights}
+        for kind, owners in (("job", self._jobs), ("memory", self._memories)):
+            for owner, arrays in owners.items():
+                state |= {f"{kind}/{owner}/{name}": array for name, array in arrays.items()}
+        return state
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self._merger.sums, self._merger.weights = state.pop("sums"), state.pop("weights")
+        self._server, self._jobs, self._memories = {}, {}, {}
+        for path, array in state.items():
+            if "/" in path:
+                kind, owner, name = path.split("/")
+                (self._jobs if kind == "job" else self._memories).setdefault(int(owner), {})[name] = array
+            else:
+                self._server[path] = array
+
+
+def _read_only(array: Parameters) -> Parameters:
+    array.flags.writeable = False
+    return array
+
+
+def _class_counts(data: FederatedData) -> dict[str, np.ndarray]:
+    names, sizes = data.dataset.class_names, np.diff(data.offsets)
+    cells = np.repeat(np.arange(len(sizes)), sizes) * len(names) + data.dataset.train.labels[data.rows]
+    counts = np.bincount(cells, minlength=len(sizes) * len(names)).reshape(-1, len(names))
+    return dict(zip(names, counts.T, strict=True))

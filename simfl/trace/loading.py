@@ -1,0 +1,146 @@
+"""A stored run or sweep as a `Trace`."""
+
+import json
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from simfl.archives import read_arrays
+from simfl.errors import InputError
+from simfl.trace.columns import TABLES
+from simfl.trace.manifest import (
+    MODEL_FILE,
+    RUN_FILE,
+    SWEEP_FILE,
+    RunManifest,
+    SweepManifest,
+    read_manifest,
+    table_files,
+)
+from simfl.trace.recorder import Rows
+from simfl.trace.tables import Trace
+
+EAGER_ROWS = 500_000
+"""A longer table is read only when it is first used."""
+
+
+class _Stored(NamedTuple):
+    folder: Path
+    manifest: RunManifest
+
+
+def load(path: str | os.PathLike[str]) -> Trace:
+    """Open the folder of a run or of a sweep, finished or not."""
+    path = Path(path).expanduser().absolute()
+    if path.name == RUN_FILE:
+        path = path.parent
+    if (path / RUN_FILE).is_file():
+        return _load_run(_Stored(path, read_manifest(path / RUN_FILE, RunManifest)))
+    if (path / SWEEP_FILE).is_file():
+        return _load_sweep(path / SWEEP_FILE)
+    if path.is_file() and path.match("sweep*.json"):
+        return _load_sweep(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    raise InputError(f"{path} is not the folder of a run or a sweep: it has no {RUN_FILE} or {SWEEP_FILE}")
+
+
+def run_trace(manifest: RunManifest, tables: dict[str, Any], parameters: np.ndarray | None) -> Trace:
+    runs = pd.DataFrame([_run_row(manifest)])
+    return Trace(**tables, runs=runs, info=manifest.model_dump(), parameters=parameters)
+
+
+def read_parquet(file: Path) -> pa.Table:
+    return _or_damaged(
+        file, lambda: pq.ParquetFile(file, page_checksum_verification=True).read(use_threads=False)
+    )
+
+
+def _or_damaged(file: Path, read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except FileNotFoundError:
+        raise InputError(f"{file} is missing") from None
+    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+        raise InputError(f"{file} is damaged: {error}") from None
+
+
+def _load_run(run: _Stored) -> Trace:
+    tables = {name: _eager_if_small([run], name, partial(_stacked, [run], name)) for name in TABLES}
+    parameters = read_arrays(run.folder / MODEL_FILE)["parameters"] if run.manifest.has_model else None
+    return run_trace(run.manifest, tables, parameters)
+
+
+def _load_sweep(file: Path) -> Trace:
+    sweep = read_manifest(file, SweepManifest)
+    stored, rows = {}, []
+    for number, entry in enumerate(sweep.runs):
+        folder = file.parent / entry.folder
+        row: dict[str, Any] = {"status": "incomplete", "reason": "not started"}
+        if (folder / RUN_FILE).is_file():
+            stored[number] = _Stored(folder, read_manifest(folder / RUN_FILE, RunManifest))
+            row = _run_row(stored[number].manifest)
+        if entry.error and row["status"] != "complete":
+            row |= {"status": "failed", "reason": entry.error}
+        labels = {"run": number} | {key: _label(entry.values[key]) for key in sweep.keys}
+        labels = {"planned_rounds" if key == "rounds" else key: value for key, value in labels.items()}
+        rows.append(labels | {key: value for key, value in row.items() if key not in labels})
+    keys = tuple(labels)[1:]
+    runs = pd.DataFrame(rows)
+    runs = runs.reindex(columns=list(dict.fromkeys([*runs, "rounds", "time_s", "energy_j", "bits"])))
+
+    def labelled(name: str) -> pd.DataFrame:
+        lengths = [run.manifest.rows.get(name, 0) for run in stored.values()]
+        labels = runs[["run", *keys]].iloc[np.repeat(np.array(list(stored), int), lengths)]
+        return pd.concat([labels.reset_index(drop=True), _stacked(list(stored.values()), name)], axis=1)
+
+    tables = {name: _eager_if_small(list(stored.values()), name, partial(labelled, name)) for name in TABLES}
+    return Trace(**tables, runs=runs, keys=keys, info=sweep.model_dump())
+
+
+def _eager_if_small(runs: list[_Stored], name: str, read: Callable[[], pd.DataFrame]) -> Any:
+    if sum(run.manifest.rows.get(name, 0) for run in runs) <= EAGER_ROWS:
+        return read()
+    for run in runs:
+        for file in table_files(*run, name):
+            _or_damaged(file, partial(pq.read_metadata, file))
+    return read
+
+
+def _stacked(runs: list[_Stored], name: str) -> pd.DataFrame:
+    pieces = []
+    for run in runs:
+        files = table_files(*run, name)
+        own = [read_parquet(file) for file in files]
+        if (found := sum(map(len, own))) != (expected := run.manifest.rows.get(name, 0)):
+            raise InputError(
+                f"{files[-1]} is damaged: the table has {found} rows, and {RUN_FILE} says {expected}"
+            )
+        pieces += [piece for piece in own if len(piece)]
+    if not pieces:
+        return Rows(TABLES[name]).take()
+    return pa.concat_tables(pieces, promote_options="default").to_pandas(ignore_metadata=True)
+
+
+def _run_row(manifest: RunManifest) -> dict[str, Any]:
+    row = {"status": manifest.status, "reason": manifest.reason, **manifest.totals.model_dump()}
+    for name, value in manifest.scenario.items():
+        entries = (
+            {f"{name}.{leaf}": v for leaf, v in value.items()} if isinstance(value, dict) else {name: value}
+        )
+        for key, entry in entries.items():
+            if not isinstance(entry, list | dict):
+                row["planned_rounds" if key == "rounds" else key] = entry
+    return row
+
+
+def _label(value: Any) -> Any:
+    """A swept list or distribution as text, so that pandas can group by it."""
+    return json.dumps(value) if isinstance(value, list | dict) else value

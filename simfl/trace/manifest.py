@@ -1,0 +1,95 @@
+"""`run.json` and `sweep.json`: what a folder holds, and in which format."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from simfl.errors import InputError
+from simfl.storage import check_format_version, replacing
+from simfl.trace.columns import FORMAT_VERSION
+
+RUN_FILE, SWEEP_FILE, MODEL_FILE, PARTS = "run.json", "sweep.json", "model.npz", "parts"
+
+
+class Totals(BaseModel):
+    rounds: int = 0
+    time_s: float = 0.0
+    energy_j: float = 0.0
+    bits: float = 0.0
+
+
+class RunManifest(BaseModel):
+    """Replacing this file is what makes newly written parts count."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    status: Literal["incomplete", "complete"] = "incomplete"
+    reason: str = ""
+    totals: Totals = Totals()
+    rows: dict[str, int] = {}
+    parts: int = 0
+    """Sets of files in `parts/`, which an incomplete run has in place of whole tables."""
+
+    checksums: dict[str, int] = {}
+    """Of the rows in those parts, which a resumed run must reproduce."""
+
+    has_model: bool = False
+    notices: list[str] = []
+    versions: dict[str, str]
+    inputs: dict[str, str]
+    """A digest of each file that the scenario names."""
+
+    scenario: dict[str, Any]
+
+
+class SweepEntry(BaseModel):
+    values: dict[str, Any]
+    """The swept keys."""
+
+    folder: str
+    error: str = ""
+
+
+class SweepManifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    name: str
+    keys: list[str]
+    notices: list[str] = []
+    runs: list[SweepEntry]
+
+
+Manifest = TypeVar("Manifest", RunManifest, SweepManifest)
+
+
+def read_manifest(file: Path, kind: type[Manifest]) -> Manifest:
+    try:
+        content = json.loads(file.read_bytes())
+        check_format_version(file, content["format_version"], FORMAT_VERSION)
+        return kind.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{file} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is damaged, or is not simfl's: {error}") from None
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+
+
+def write_manifest(file: Path, manifest: RunManifest | SweepManifest) -> None:
+    with replacing(file) as draft:
+        draft.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+
+
+def part_file(folder: Path, part: int, name: str) -> Path:
+    return folder / PARTS / f"{part:06}-{name}"
+
+
+def table_files(folder: Path, manifest: RunManifest, table: str) -> list[Path]:
+    """The files that hold a table's rows, in order."""
+    if table not in manifest.rows:
+        return []
+    if manifest.status == "complete" or table == "devices":
+        return [folder / f"{table}.parquet"]
+    return [part_file(folder, part, f"{table}.parquet") for part in range(1, manifest.parts + 1)]

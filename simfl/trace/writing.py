@@ -1,0 +1,84 @@
+"""A run's folder, written so that it opens whenever the process stops."""
+
+import shutil
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from simfl.archives import write_arrays
+from simfl.storage import replacing
+from simfl.trace.loading import read_parquet
+from simfl.trace.manifest import (
+    MODEL_FILE,
+    PARTS,
+    RUN_FILE,
+    RunManifest,
+    Totals,
+    part_file,
+    table_files,
+    write_manifest,
+)
+from simfl.trace.recorder import Recorder
+
+CHECKPOINT, JOURNAL = "checkpoint.npz", "journal.npz"
+
+
+class RunWriter:
+    """Files come first and the manifest last, so a crash in between leaves the earlier state whole."""
+
+    def __init__(self, folder: Path, manifest: RunManifest) -> None:
+        self.folder, self.manifest = folder, manifest
+
+    def write_devices(self, devices: pd.DataFrame) -> None:
+        _write_table(self.folder / "devices.parquet", [_arrow(devices)])
+        self.manifest.rows["devices"] = len(devices)
+
+    def write_part(
+        self, recorder: Recorder, totals: Totals, archives: dict[str, dict[str, np.ndarray]]
+    ) -> None:
+        """Store the rows so far, with the checkpoint and journal that go with them."""
+        part, tables = self.manifest.parts + 1, recorder.take()
+        (self.folder / PARTS).mkdir(exist_ok=True)
+        for name, table in tables.items():
+            _write_table(part_file(self.folder, part, f"{name}.parquet"), [_arrow(table)])
+        for name, arrays in archives.items():
+            write_arrays(part_file(self.folder, part, name), arrays)
+        self._commit(tables, parts=part, totals=totals, checksums=recorder.checksums())
+        part_file(self.folder, part - 1, CHECKPOINT).unlink(missing_ok=True)
+
+    def finish(self, recorder: Recorder, totals: Totals, reason: str, model: np.ndarray | None) -> None:
+        """Join the parts and the last rows into one file per table."""
+        tables = recorder.take()
+        for name, table in tables.items():
+            parts = map(read_parquet, table_files(self.folder, self.manifest, name))
+            _write_table(self.folder / f"{name}.parquet", chain(parts, [_arrow(table)]))
+        if model is not None:
+            write_arrays(self.folder / MODEL_FILE, {"parameters": model})
+        ending = {"status": "complete", "reason": reason, "totals": totals, "has_model": model is not None}
+        self._commit(tables, parts=0, checksums={}, **ending)
+        shutil.rmtree(self.folder / PARTS, ignore_errors=True)
+
+    def _commit(self, tables: dict[str, pd.DataFrame], **changes: object) -> None:
+        rows = self.manifest.rows
+        rows = rows | {name: rows.get(name, 0) + len(table) for name, table in tables.items()}
+        self.manifest = self.manifest.model_copy(update={"rows": rows, **changes})
+        write_manifest(self.folder / RUN_FILE, self.manifest)
+
+
+def _arrow(table: pd.DataFrame) -> pa.Table:
+    return pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
+
+
+def _write_table(file: Path, pieces: Iterable[pa.Table]) -> None:
+    pieces = iter(pieces)
+    first = next(pieces)
+    categorical = [field.name for field in first.schema if pa.types.is_dictionary(field.type)]
+    options = {"use_dictionary": categorical, "write_page_checksum": True}
+    with replacing(file) as draft, pq.ParquetWriter(draft, first.schema, **options) as writer:
+        for piece in chain([first], pieces):
+            writer.write_table(piece.cast(first.schema))
