@@ -1,0 +1,3 @@
+from simfl.cli import main
+
+main()

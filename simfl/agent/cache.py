@@ -1,0 +1,25 @@
+"""Trained agents, kept under a digest of all that their training depends on."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from filelock import FileLock
+
+from simfl.agent.ddpg import train
+from simfl.agent.policy import Agent, load_policy
+from simfl.agent.twin import Twin
+from simfl.errors import InputError
+from simfl.scenario.files import code_digest, digest
+from simfl.storage import cache_folder
+
+
+def cached_agent(twin: Twin, progress: Callable[[str, int, int], None]) -> Agent:
+    """A missing or damaged entry is trained. A second process that wants it waits for the first."""
+    file = cache_folder("policies") / f"{digest([twin.description(), code_digest()])[:32]}.npz"
+    with FileLock(file.with_suffix(".lock")):
+        with suppress(InputError):
+            return load_policy(file)
+        agent = train(twin, progress)
+        with suppress(InputError):
+            agent.save(file, force=True)
+        return agent

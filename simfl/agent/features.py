@@ -1,0 +1,61 @@
+"""What the agent knows of each device in a cohort."""
+
+import numpy as np
+
+from simfl.control.views import Cohort
+from simfl.physics import Floats
+
+FEATURES = (
+    "log min frequency",
+    "log max frequency",
+    "log cycles per sample",
+    "log samples",
+    "local accuracy",
+    "heterogeneity",
+    "log cycles",
+    "log capacitance",
+    "log mean received power",
+    "log known received power",
+    "log battery per job left",
+    "log jobs left",
+    "log cohort size",
+    "log cohort's mean cycles",
+    "log cohort's root-mean-square cycles",
+    "log cohort's longest time at full speed",
+    "log cohort's mean capacitance",
+)
+LOWEST, HIGHEST = 0, 1
+_PLAIN = slice(4, 6)
+
+
+def observe(cohort: Cohort) -> Floats:
+    """Shape (devices, features). What a scenario lacks, such as a battery, is 0."""
+    scenario, cycles, highest_hz = cohort.scenario, cohort.cycles, cohort.max_frequency_hz
+    size, capacitance, power_w = len(cycles), cohort.capacitance, cohort.power_w
+    jobs_left = 1 + (scenario.rounds - cohort.round) * scenario.server.cohort / scenario.devices.count
+    has_battery = scenario.devices.battery_j is not None
+    columns = (
+        cohort.min_frequency_hz,
+        highest_hz,
+        cohort.cycles_per_sample,
+        cohort.samples,
+        cohort.local_accuracy,
+        cohort.heterogeneity,
+        cycles,
+        capacitance,
+        cohort.mean_gain * power_w,
+        cohort.gain * power_w,
+        cohort.battery_j / jobs_left if has_battery else 1,
+        jobs_left if has_battery else 1,
+        size,
+        cycles.sum() / size,
+        (cycles @ cycles / size) ** 0.5,
+        (cycles / highest_hz).max(),
+        capacitance.sum() / size,
+    )
+    values = np.empty((len(FEATURES), size))
+    for row, column in zip(values, columns, strict=True):
+        row[:] = column
+    features = np.log(np.maximum(values, 1e-40))
+    features[_PLAIN] = np.fmax(values[_PLAIN], 0)
+    return features.T

@@ -1,0 +1,82 @@
+"""A small ReLU network with a linear path from input to output, and Adam."""
+
+from itertools import accumulate, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float32]
+
+
+class Network:
+    """The linear path carries power laws exactly, since inputs and outputs are logarithms."""
+
+    def __init__(self, widths: list[int], weights: Array | None = None) -> None:
+        self.widths = widths
+        shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(widths)] + [(widths[0], widths[-1])]
+        ends = list(accumulate((rows * columns for rows, columns in shapes), initial=0))
+        self.weights = np.zeros(ends[-1], np.float32)
+        if weights is not None:
+            self.weights[:] = weights
+        self.gradient = np.zeros_like(self.weights)
+        (*self._layers, self._direct), (*self._layer_gradients, self._direct_gradient) = (
+            [
+                flat[start:end].reshape(shape)
+                for (start, end), shape in zip(pairwise(ends), shapes, strict=True)
+            ]
+            for flat in (self.weights, self.gradient)
+        )
+        self._inputs: list[Array] = []
+
+    @classmethod
+    def initialised(cls, widths: list[int], rng: np.random.Generator) -> "Network":
+        """Random hidden layers, and an output of zero."""
+        network = cls(widths)
+        for layer in network._layers[:-1]:
+            layer[:] = rng.normal(0, len(layer) ** -0.5, layer.shape)
+        return network
+
+    def copy(self) -> "Network":
+        return Network(self.widths, self.weights)
+
+    def __call__(self, inputs: Array) -> Array:
+        self._inputs = [inputs]
+        for layer in self._layers[:-1]:
+            hidden = self._inputs[-1] @ layer[:-1]
+            hidden += layer[-1]
+            self._inputs.append(np.maximum(hidden, 0, out=hidden))
+        last = self._layers[-1]
+        return self._inputs[-1] @ last[:-1] + inputs @ self._direct + last[-1]
+
+    def backward(self, by_output: Array, *, learn: bool) -> Array:
+        """From a loss's gradient by the last call's output, its gradient by the input. `learn` sets `gradient`."""
+        flowing = by_output
+        for place in reversed(range(len(self._layers))):
+            if learn:
+                np.matmul(self._inputs[place].T, flowing, out=self._layer_gradients[place][:-1])
+                flowing.sum(axis=0, out=self._layer_gradients[place][-1])
+            flowing = flowing @ self._layers[place][:-1].T
+            if place:
+                flowing *= self._inputs[place] > 0
+        if learn:
+            np.matmul(self._inputs[0].T, by_output, out=self._direct_gradient)
+        return flowing + by_output @ self._direct.T
+
+    def follow(self, leader: "Network", rate: float) -> None:
+        """A target network's soft update."""
+        self.weights += rate * (leader.weights - self.weights)
+
+
+class Adam:
+    def __init__(self, network: Network) -> None:
+        self._network, self._steps = network, 0
+        self._mean, self._square = np.zeros((2, len(network.weights)), np.float32)
+
+    def step(self, learning_rate: float) -> None:
+        # The offset keeps dead units' averages out of the subnormal range, where arithmetic is slow.
+        gradient = self._network.gradient + np.float32(1e-15)
+        self._steps += 1
+        self._mean += 0.1 * (gradient - self._mean)
+        self._square += 0.01 * (gradient * gradient - self._square)
+        unbiased = learning_rate * (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        self._network.weights -= unbiased * self._mean / (np.sqrt(self._square) + 1e-7)

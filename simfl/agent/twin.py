@@ -1,0 +1,134 @@
+"""A scenario's timing-only twin: all that bears on the compute cost, and nothing else."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from simfl.engine import Job, Simulation
+from simfl.learning.interface import Learner, stand_in_workload
+from simfl.plugins import is_plugin
+from simfl.scenario import Scenario
+from simfl.scenario.combinations import PER_DEVICE_KEYS, unmet_condition
+from simfl.scenario.draws import per_device
+from simfl.scenario.files import portable_values
+from simfl.scenario.reading import validated
+from simfl.scenario.schema import KEYS
+from simfl.workload import Workload
+
+_ALWAYS = ("devices.", "ddpg.", "cpu.objective", "cpu.time_weight", "cpu.drop_cost", "server.cohort")
+_ALWAYS += (
+    "server.sampling",
+    "server.candidates",
+    "training.batch_size",
+    "training.epochs",
+    "training.steps",
+)
+_WITH_RADIO = ("radio.", "qpu.", "server.deadline_s", "server.decode")
+_RECEIVED = ("delivered", "partial", "skipped")
+
+COHORT_REACH = 4
+"""Where the radio does not matter, the agent also trains on cohorts up to this many times the scenario's."""
+
+
+class Twin:
+    """Each episode draws new devices and fades from the scenario's distributions."""
+
+    def __init__(self, scenario: Scenario, workload: Workload) -> None:
+        devices, server = scenario.devices, scenario.server
+        self.has_batteries = devices.battery_j is not None
+        losses = (devices.battery_j, devices.mean_online_s, server.deadline_s, scenario.cpu.drop_cost or None)
+        # Unless jobs can be stopped or their loss costs something, what follows the computing is of no account.
+        radio_matters = any(value is not None for value in losses) or is_plugin(server.sampling)
+        kept = _ALWAYS + _WITH_RADIO * radio_matters + ("rounds",) * self.has_batteries
+        values = {name: field.default for name, field in KEYS.items()}
+        values |= {
+            name: value
+            for name, value in scenario.flat().items()
+            if name.startswith(kept) and (name.startswith("ddpg.") or not unmet_condition(scenario, name))
+        }
+        in_cohorts = server.aggregation in ("sync", "semi-async")
+        values |= {
+            "seed": scenario.seed if scenario.ddpg.seed is None else scenario.ddpg.seed,
+            "model.kind": "none",
+            "server.aggregation": "sync" if in_cohorts else "async",
+            "data.samples_per_device": _sample_spread(scenario, workload),
+        }
+        if radio_matters:
+            layers = len(workload.layer_bits)
+            values |= {
+                "model.layers": layers,
+                "model.parameters": layers,
+                "model.shots": scenario.model.shots,
+            }
+        else:
+            values |= {"radio.snr_db": 20.0, "radio.fading": "none", "radio.allocation": "equal"}
+            values |= {"radio.coding": "single"}
+        self.scenario = validated(values)
+        by_operation = devices.cycles_per_sample is None
+        self._workload = dataclasses.replace(
+            workload if radio_matters else stand_in_workload(self.scenario),
+            operations_per_sample=float(workload.operations_per_sample) if by_operation else 0.0,
+            class_counts={},
+        )
+        listed = any(isinstance(values[name], list) for name in PER_DEVICE_KEYS)
+        self.any_size = not radio_matters and not listed
+
+    def description(self) -> dict[str, Any]:
+        """All that an agent's training depends on."""
+        sizes = {
+            f"the model's {name.replace('_', ' ')}": getattr(self._workload, name)
+            for name in ("model_bits", "operations_per_sample", "circuits_per_sample")
+        }
+        values = (
+            portable_values(self.scenario) | sizes | {"the upload's bits": list(self._workload.layer_bits)}
+        )
+        if self.any_size:
+            del values["devices.count"]
+        return values
+
+    def episode(self, seed: int, cohort: int | None = None, rounds: int | None = None) -> Simulation:
+        """With batteries an episode is a whole run; without, long enough to meet each device about once."""
+        twin = self.scenario
+        cohort = cohort or twin.server.cohort
+        count = cohort if self.any_size else twin.devices.count
+        if not self.has_batteries:
+            rounds = rounds or (
+                min(math.ceil(count / cohort), 20) if twin.server.aggregation == "sync" else 5
+            )
+        scenario = twin.model_copy(
+            update={
+                "seed": seed,
+                "rounds": rounds or twin.rounds,
+                "devices": twin.devices.model_copy(update={"count": count}),
+                "server": twin.server.model_copy(update={"cohort": cohort}),
+            }
+        )
+        samples = per_device(scenario, "data.samples_per_device")
+        return Simulation(scenario, Learner(dataclasses.replace(self._workload, samples=samples)))
+
+    def job_costs(self, job: Job) -> tuple[float, float]:
+        """The cost of an ended job's energy and loss, and that of its time."""
+        cpu = self.scenario.cpu
+        lost = 0 if job.outcome in _RECEIVED or job.outcome == "unfinished" else job.draws
+        return (
+            1 - cpu.time_weight
+        ) * job.compute_energy_j + cpu.drop_cost * lost, cpu.time_weight * job.compute_s
+
+    def dispatch_cost(self, jobs: list[Job]) -> float:
+        own, times = zip(*map(self.job_costs, jobs), strict=True)
+        return sum(own) + (max if self.scenario.cpu.objective == "cohort" else sum)(times)
+
+    def cost_of_jobs_never_run(self, simulation: Simulation, draws: int) -> float:
+        """`draws` counts the jobs that an ended episode did dispatch."""
+        scenario = simulation.scenario
+        return scenario.cpu.drop_cost * max(scenario.rounds * scenario.server.cohort - draws, 0)
+
+
+def _sample_spread(scenario: Scenario, workload: Workload) -> Any:
+    """The scenario's own distribution if the devices' sizes came from it, else those sizes."""
+    sizes = workload.samples
+    if np.array_equal(per_device(scenario, "data.samples_per_device"), sizes):
+        return scenario.data.samples_per_device
+    return sizes.tolist() if np.ptp(sizes) else sizes.item(0)

@@ -1,0 +1,118 @@
+"""From a study to its validated points."""
+
+import itertools
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from simfl import limits
+from simfl.errors import InputError
+from simfl.plugins import load_plugin, plugin_name, split_reference
+from simfl.scenario import Scenario
+from simfl.scenario.files import FILE_KEYS, fingerprint
+from simfl.scenario.reading import dotted_entries, plain, read_toml, resolve
+
+Study = str | os.PathLike[str] | Mapping[str, Any]
+"""A TOML file, or the content of one."""
+
+
+class Point(NamedTuple):
+    values: dict[str, Any]
+    """The variant and the swept keys, as the study wrote them."""
+
+    scenario: Scenario
+    fingerprint: str
+
+
+class Plan(NamedTuple):
+    name: str
+    points: list[Point]
+    notices: list[str]
+
+
+def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
+    """Every combination of a variant and the swept values. A later one of these wins: study, variant, sweep."""
+    if isinstance(study, Mapping):
+        name, content, folder = "study", dict(study), Path.cwd()
+    else:
+        file = Path(study).expanduser()
+        name, content, folder = file.stem, read_toml(file), file.resolve().parent
+    if not content.get("sweep") and not content.get("variants"):
+        raise InputError(f"{name} has no [sweep] or [variants] table; run a single scenario with `simfl run`")
+    axes = _axes(_table("sweep", content.pop("sweep", {})))
+    variants = _table("variants", content.pop("variants", {})) or {"": {}}
+    if (size := len(variants) * math.prod(map(len, axes.values()))) > limits.SWEEP_POINTS:
+        raise InputError(f"the study has {size:,} points, past the limit of {limits.SWEEP_POINTS:,}")
+    axes = {key: _distinct(key, values) for key, values in axes.items()}
+    _refuse_clash("--set", overrides, axes)
+
+    points: list[Point] = []
+    everywhere: list[set[str]] = []
+    notices: set[str] = set()
+    for variant, table in variants.items():
+        changes = dict(_table(f"variants.{variant}", table))
+        source = content | ({"base": changes.pop("base")} if "base" in changes else {})
+        _refuse_clash(f"variants.{variant}", changes, axes)
+        ignored = []
+        for values in itertools.product(*axes.values()):
+            swept = dict(zip(axes, values, strict=True))
+            label = ({"variant": variant} if variant else {}) | {key: _shown(v) for key, v in swept.items()}
+            try:
+                scenario, own_notices = resolve(source, changes, swept, overrides, folder=folder)
+            except InputError as error:
+                raise InputError(f"at {describe(label)}: {error}") from None
+            points.append(Point(label, scenario, fingerprint(scenario)))
+            ignored.append(set(own_notices))
+        # A key that matters at some of the points which set it is no mistake.
+        everywhere.append(set.intersection(*ignored))
+        own_keys = {key for key, _ in dotted_entries(changes)}
+        notices |= {f"variants.{variant}: {text}" for text in everywhere[-1] if text.split()[0] in own_keys}
+    _load_plugins(points)
+    return Plan(name, points, sorted(notices | set.intersection(*everywhere)))
+
+
+def describe(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in values.items())
+
+
+def _table(name: str, value: Any) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{name} must be a table, such as [{name}]")
+    return value
+
+
+def _axes(sweep: Mapping[str, Any]) -> dict[str, Any]:
+    axes = dict(dotted_entries(sweep))
+    for key, values in axes.items():
+        if isinstance(values, str | Mapping) or not hasattr(values, "__len__") or len(values) == 0:
+            raise InputError(f"sweep: {key} = {values!r} must be a list with at least one value")
+    return axes
+
+
+def _distinct(key: str, values: Any) -> list[Any]:
+    listed, seen = [plain(key, value) for value in values], set()
+    for value in listed:
+        shown = _shown(value)
+        if (identity := repr(shown) if isinstance(shown, list | dict) else shown) in seen:
+            raise InputError(f"sweep: {key} lists {shown!r} twice, which would count one result as two")
+        seen.add(identity)
+    return listed
+
+
+def _shown(value: Any) -> Any:
+    return plugin_name(value) if callable(value) else value
+
+
+def _refuse_clash(place: str, changes: Mapping[str, Any], axes: Mapping[str, Any]) -> None:
+    for key, _ in dotted_entries(changes):
+        if key in axes:
+            raise InputError(f"{key} is both swept and set by {place}; keep one")
+
+
+def _load_plugins(points: list[Point]) -> None:
+    """So that a misspelt name or a syntax error is one message, and not a hundred failed runs."""
+    values = ((key, point.scenario.get(key)) for point in points for key in FILE_KEYS)
+    for key, reference in {(key, value) for key, value in values if split_reference(value)}:
+        load_plugin(key, reference)

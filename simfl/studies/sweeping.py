@@ -1,0 +1,117 @@
+"""`simfl.sweep`: run what a study's folder lacks."""
+
+import itertools
+import os
+import shutil
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from simfl.errors import InputError, Notice, announce
+from simfl.runner.assembly import Progress, new_manifest, silent
+from simfl.storage import check_unused, sole_use
+from simfl.studies.local import run_locally
+from simfl.studies.plan import Plan, Study, describe, plan_study
+from simfl.studies.task import Task
+from simfl.trace.loading import load
+from simfl.trace.manifest import (
+    RUN_FILE,
+    SWEEP_FILE,
+    RunManifest,
+    SweepEntry,
+    SweepManifest,
+    read_manifest,
+    write_manifest,
+)
+from simfl.trace.tables import Trace
+
+
+def sweep(
+    study: Study,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Trace:
+    """Validate every point of a study, run those that `out` lacks, and load them all.
+
+    `out` is traces/<name of the study> unless given. The runs go to `workers` processes, one per core unless
+    given, or to the Dask scheduler at the address `scheduler`.
+    """
+    plan = plan_study(study, overrides or {})
+    announce(plan.notices)
+    folder = run_plan(plan, out, workers, scheduler, progress)
+    trace = load(folder)
+    if failed := [entry for entry in trace.info["runs"] if entry["error"]]:
+        first = f"{describe(failed[0]['values'])}: {failed[0]['error']}"
+        warnings.warn(
+            f"{len(failed)} of {len(plan.points)} runs failed, such as {first}", Notice, stacklevel=2
+        )
+    return trace
+
+
+def run_plan(
+    plan: Plan,
+    out: str | os.PathLike[str] | None,
+    workers: int | None,
+    scheduler: str | None,
+    progress: Progress,
+) -> Path:
+    if workers is not None and (scheduler or workers < 1):
+        raise InputError("workers must be at least 1, and cannot be set together with a scheduler")
+    folder = Path(out or Path("traces", plan.name)).expanduser().absolute()
+    if not (folder / SWEEP_FILE).exists():
+        check_unused(folder)
+    entries = [
+        SweepEntry(values=point.values, folder=f"runs/{point.fingerprint[:20]}") for point in plan.points
+    ]
+    manifest = SweepManifest(
+        name=plan.name, keys=list(plan.points[0].values), notices=plan.notices, runs=entries
+    )
+    with sole_use(folder):
+        _keep_earlier_study(folder, manifest)
+        write_manifest(folder / SWEEP_FILE, manifest)
+        tasks, errors = list(_missing_tasks(plan, entries, folder)), {}
+        try:
+            progress("runs", 0, len(tasks))
+            for done, (task, error) in enumerate(_execute(tasks, workers, scheduler), 1):
+                errors[task.folder] = error
+                progress("runs", done, len(tasks))
+        finally:
+            for entry in entries:
+                entry.error = errors.get(folder / entry.folder, "")
+            write_manifest(folder / SWEEP_FILE, manifest)
+    return folder
+
+
+def _execute(tasks: list[Task], workers: int | None, scheduler: str | None) -> Iterator[tuple[Task, str]]:
+    if scheduler and tasks:
+        from simfl.studies.cluster import run_on_cluster
+
+        return run_on_cluster(tasks, scheduler)
+    return run_locally(tasks, workers)
+
+
+def _missing_tasks(plan: Plan, entries: list[SweepEntry], folder: Path) -> Iterator[Task]:
+    """Points with the same scenario share one run."""
+    for place, point in {
+        entry.folder: point for entry, point in zip(entries, plan.points, strict=True)
+    }.items():
+        file = folder / place / RUN_FILE
+        if not (file.exists() and read_manifest(file, RunManifest).status == "complete"):
+            manifest = new_manifest(plan.name, point.scenario, [])
+            yield Task(point.scenario, manifest, folder / place, manifest.inputs)
+
+
+def _keep_earlier_study(folder: Path, manifest: SweepManifest) -> None:
+    """If an edit leaves out runs that the folder holds, keep their list, so that they can still be loaded."""
+    if not (folder / SWEEP_FILE).exists():
+        return
+    earlier = read_manifest(folder / SWEEP_FILE, SweepManifest)
+    left_out = {entry.folder for entry in earlier.runs} - {entry.folder for entry in manifest.runs}
+    if any((folder / place / RUN_FILE).exists() for place in left_out):
+        names = (folder / f"sweep-{number}.json" for number in itertools.count(1))
+        shutil.copyfile(folder / SWEEP_FILE, next(name for name in names if not name.exists()))
