@@ -40,7 +40,7 @@ def to_target(trace: Trace, accuracy: float, depth: Depth = "full", per_run: boo
     """The `round`, `time_s`, `energy_j` and `bits` of the first evaluation that scores `accuracy`.
 
     They are infinite for a run that ends or diverges short of it, and so is any mean over such a run.
-    `reached` counts the others. The columns ending `_at_least` take such a run at what it had spent in all.
+    `reached` counts the others. The columns ending `_at_least` take a run that merely ended at its totals.
     """
     if not 0 < accuracy <= 1:
         raise InputError(f"a target accuracy lies between 0 and 1, such as 0.7; got {accuracy}")
@@ -50,8 +50,8 @@ def to_target(trace: Trace, accuracy: float, depth: Depth = "full", per_run: boo
     rows = evaluations[by].drop_duplicates().merge(first[[*by, *AXES]], how="left")
     rows.insert(2, "reached", rows["round"].notna())
     for axis, total in AXES.items():
-        spent = pd.Series(setting(trace, total)[rows["position"]], rows.index)
-        rows[f"{axis}_at_least"] = rows[axis].fillna(spent)
+        spent = np.where(states(trace) == "diverged", np.inf, setting(trace, total))
+        rows[f"{axis}_at_least"] = rows[axis].fillna(pd.Series(spent[rows["position"]], rows.index))
         rows[axis] = rows[axis].fillna(np.inf)
     table = present(trace, rows, True, ["depth"], valid=counted(trace, ["complete", "diverged"]))
     if per_run:

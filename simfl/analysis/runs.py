@@ -8,6 +8,9 @@ import pandas as pd
 from simfl.analysis.statistics import average, group_numbers
 from simfl.trace.tables import Trace
 
+WITHIN_A_RUN = ("depth", "layer", "activity", "outcome", "device")
+"""Columns by which a measure splits one run into several rows."""
+
 
 def is_sweep(trace: Trace) -> bool:
     return "run" in trace.runs
@@ -47,7 +50,9 @@ def setting(trace: Trace, key: str) -> np.ndarray:
 
 def chose(trace: Trace, key: str, name: str) -> np.ndarray:
     """Whether each run's scenario gives `key` that name."""
-    return trace.runs.reindex(columns=[key])[key].isin([name]).to_numpy(bool)
+    # A swept value is as the study spelt it.
+    values = trace.runs.reindex(columns=[key])[key].tolist()
+    return np.array([str(value).strip().lower() == name for value in values], bool)
 
 
 def counted(trace: Trace, kinds: Sequence[str] = ("complete",)) -> np.ndarray:

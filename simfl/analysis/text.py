@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from simfl.analysis.accuracy import final_accuracy
-from simfl.analysis.jobs import MERGED, decoding_rates, latency, outcomes
+from simfl.analysis.jobs import ENDED, decoding_rates, latency, outcomes
 from simfl.analysis.labels import percent, point_labels, quantity, value_text, with_intervals
 from simfl.analysis.resources import energy, totals
-from simfl.analysis.runs import is_sweep, point_keys, setting, states
+from simfl.analysis.runs import is_sweep, point_keys, positions, setting, states
 from simfl.analysis.statistics import distinguishing, group_numbers
 from simfl.trace.tables import Trace
 
@@ -86,10 +86,12 @@ def cautions(trace: Trace) -> list[str]:
         remarks.append("The run is incomplete: these figures cover only what was written before it stopped.")
     if states(trace)[0] == "diverged":
         remarks.append("Training diverged, so there is no final accuracy. Try a smaller learning rate.")
-    deepest = trace.updates["layers_decoded"][trace.updates["outcome"].isin(MERGED)].max()
-    if len(trace.updates) and pd.isna(deepest):
+    if not trace.updates["outcome"].isin(ENDED).any():
+        return remarks
+    deepest = trace.updates["layers_decoded"].max()
+    if not deepest:
         remarks.append("Nothing was decoded: no update reached the server, and the model is as it started.")
-    elif len(trace.updates) and deepest < decoding_rates(trace)["layer"].max():
+    elif deepest < decoding_rates(trace)["layer"].max():
         remarks.append(f"No layer past layer {deepest} was ever decoded, so those are as they started.")
     return remarks
 
@@ -98,9 +100,11 @@ def _sweep_cautions(trace: Trace) -> Iterator[str]:
     state = states(trace)
     labels = point_labels(trace.runs, trace.keys)
     short = (state == "complete") & (setting(trace, "rounds") < setting(trace, "planned_rounds"))
+    merged = np.bincount(positions(trace, trace.merges), minlength=len(state)) > 0
     for chosen, heading in (
         (state != "complete", "Left out of the means:"),
         (short, "In the means, but ended before their last round:"),
+        ((state == "complete") & ~merged, "In the means, but nothing was decoded and merged:"),
     ):
         found = np.flatnonzero(chosen)
         if len(found):

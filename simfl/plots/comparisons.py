@@ -10,10 +10,13 @@ from matplotlib.axes import Axes
 from simfl import analysis
 from simfl.analysis.accuracy import Depth
 from simfl.analysis.labels import point_labels, value_text
-from simfl.analysis.runs import is_sweep, states
+from simfl.analysis.runs import WITHIN_A_RUN, is_sweep, point_keys, states
 from simfl.analysis.statistics import columns_of, distinguishing, group_numbers, identity
 from simfl.plots import style
 from simfl.trace.tables import Trace
+
+RELATIVE_TO_FULL_DEPTH = ("fidelity", "distillation_loss")
+SHARES = ("accuracy", "fidelity", "trainable")
 
 
 def curves(
@@ -27,12 +30,13 @@ def curves(
 ) -> Axes:
     """`y` against `x`, as `analysis.curves` gives it: a line for each point of a sweep, in its 95% band.
 
-    Unless `depth` is given, one point shows every depth and several show the full one. `label` starts each
-    line's name, for drawing several traces on the same axes.
+    Unless `depth` is given, one point shows every depth and several show the full one (for fidelity, the
+    first). `label` starts each line's name, for drawing several traces on the same axes.
     """
     ax = style.axes(ax)
     if depth is None:
-        depth = "full" if distinguishing(trace.runs, set(trace.keys) - {"seed"}) else "all"
+        telling: Depth = 1 if y in RELATIVE_TO_FULL_DEPTH else "full"
+        depth = telling if distinguishing(trace.runs, point_keys(trace)) else "all"
     table = analysis.curves(trace, x, y, depth, hold=hold)
     if not table["runs"].any():
         return style.note(ax, style.literal(f"No {y} was recorded in a run that counts"))
@@ -41,11 +45,12 @@ def curves(
         look = style.series_style(len(ax.lines))
         name = " ".join(filter(None, [", ".join(filter(None, [label, name])), left_out(rows), unfinished]))
         ax.plot(rows[x], rows[y], label=style.literal(name), linewidth=1.5, **look)
-        ax.fill_between(rows[x], rows[f"{y}_low"], rows[f"{y}_high"], color=look["color"], alpha=0.16, lw=0)
+        band = rows[[f"{y}_low", f"{y}_high"]].clip(0, 1 if y in SHARES else None)
+        ax.fill_between(rows[x], *band.to_numpy().T, color=look["color"], alpha=0.16, lw=0)
     style.label(ax.xaxis, x)
     style.label(ax.yaxis, y)
     ax.margins(x=0)
-    style.legend(ax)
+    style.legend(ax, title=None if depth in ("full", "all") else f"At depth {depth}")
     return ax
 
 
@@ -61,7 +66,7 @@ def against(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes
         look = style.series_style(drawn)
         look["linestyle"] = look["linestyle"] if numeric else "none"
         places = rows["place"] + (0 if numeric else 0.5 * ((number + 0.5) / len(lines) - 0.5))
-        name = " ".join(filter(None, [name, left_out(rows, summed=True)]))
+        name = " ".join(filter(None, [name, left_out(rows, x)]))
         marker = style.MARKERS[drawn % len(style.MARKERS)]
         means, errors = _finite(rows, y)
         ax.errorbar(
@@ -87,7 +92,7 @@ def bars(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes:
     for number, (name, rows) in enumerate(groups):
         places = rows["place"] + width * (number + 0.5) - 0.4
         colour = style.COLOURS[number % 6]
-        name = style.literal(" ".join(filter(None, [name, left_out(rows, summed=True)])))
+        name = style.literal(" ".join(filter(None, [name, left_out(rows, x)])))
         means, errors = _finite(rows, y)
         hatch = ("", "///", "...")[number // 6 % 3]
         ax.bar(
@@ -129,15 +134,11 @@ def series(table: pd.DataFrame, apart_from: Sequence[str]) -> Iterator[tuple[str
         yield point_labels(rows.iloc[:1], names)[0].replace("depth = ", "depth "), rows
 
 
-def left_out(rows: pd.DataFrame, summed: bool = False) -> str:
-    """Words for a legend, where some runs are not in a line."""
-    missing, used = rows["left_out"], rows["runs"]
-    if not missing.any():
-        return ""
-    count, total = (
-        (missing.sum(), (missing + used).sum()) if summed else (missing.max(), (missing + used).max())
-    )
-    return f"({count} of {total} runs left out)"
+def left_out(rows: pd.DataFrame, along: str | None = None) -> str:
+    """Words for a legend, where some runs are not in a line. Along a swept key, each row has its own runs."""
+    counts = pd.DataFrame({"missing": rows["left_out"], "all": rows["left_out"] + rows["runs"]})
+    missing, total = counts.max() if along in (None, *WITHIN_A_RUN) else counts.sum()
+    return f"({missing} of {total} runs left out)" if missing else ""
 
 
 def _averaged(table: pd.DataFrame, x: str, y: str) -> pd.DataFrame:

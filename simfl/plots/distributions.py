@@ -56,7 +56,9 @@ def latency_distribution(trace: Trace, ax: Axes | None = None) -> Axes:
         ax.step(*steps, where="post", label=name, **style.series_style(len(ax.lines)))
     style.label(ax.xaxis, "latency_s")
     style.label(ax.yaxis, "share")
-    ax.set(ylabel="Jobs ended by then (%)", xlim=(0, None), ylim=(0, 1.02))
+    ax.set(ylabel="Jobs ended by then (%)", ylim=(0, 1.02))
+    if 0 < 100 * jobs["latency_s"].min() < jobs["latency_s"].max():
+        ax.set_xscale("log")
     style.legend(ax)
     return ax
 
@@ -98,7 +100,7 @@ def class_mix(trace: Trace, run: Any = None, ax: Axes | None = None) -> Axes:
     ]
     _stack_by_device(ax, counts, colours, order, "main class")
     ax.set_ylabel("Training samples")
-    style.legend(ax, beside=True, title="Class", title_fontsize=style.SMALL_FONT)
+    style.legend(ax, beside=True, title="Class")
     return ax
 
 

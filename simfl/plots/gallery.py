@@ -33,9 +33,9 @@ class Picture(NamedTuple):
 
     def figure(self, trace: Trace, **options: Any) -> Figure:
         """A figure that pyplot does not know of, drawn with those of `options` that apply."""
-        figure = Figure(figsize=self.size, layout="constrained")
+        figure = Figure()
         own = {name: value for name, value in options.items() if name in self.options}
-        self.draw(trace, ax=figure.add_subplot(), **own)
+        self.draw(trace, ax=style.adopt(figure, self.size), **own)
         return figure
 
 

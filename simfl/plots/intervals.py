@@ -15,7 +15,7 @@ from simfl.trace.tables import Trace
 
 Window = tuple[float, float] | Literal["all"] | None
 
-FIRST_ROUNDS = 4
+FIRST_ROUNDS = 3
 
 
 def time_window(run: Trace, window: Window) -> tuple[float, float]:

@@ -29,13 +29,13 @@ from simfl.trace.tables import Trace
 
 NAMED_LANES = 40
 MOST_RECTANGLES = 20_000
-MOST_MARKS = 1000
+MOST_MARKS = 300
 FREQUENCY_COLOURS = LinearSegmentedColormap.from_list("frequency", ["#B5DCF4", style.BLUE, "#06365C"])
 KIND_COLOURS = {
     name: colour for name, colour in style.ACTIVITY_COLOURS.items() if name not in ("decode", "idle")
 } | {
     "layer decoded": style.GREEN,
-    "layer failed": "#B5300B",
+    "layer failed": "#9E1B00",
     "away": "#F1E3EC",
 }
 

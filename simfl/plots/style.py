@@ -38,6 +38,7 @@ STRIP = (10.0, 3.5)
 SMALL_FONT = 8
 FORMATS = ("png", "pdf", "svg")
 
+_OWN = "simfl"
 _LABELS = {
     "time_s": "Simulated time (s)",
     "bits": "Bits sent",
@@ -56,12 +57,18 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE, grid: bool = True) -
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+        ax = adopt(pyplot.figure(), size)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     if grid:
         ax.grid(color="0.92", linewidth=0.7)
     return ax
+
+
+def adopt(figure: Figure, size: tuple[float, float]) -> Axes:
+    """The axes of a figure that is simfl's own, and so may be widened for a legend."""
+    figure.set(gid=_OWN, size_inches=size, layout_engine="constrained")
+    return figure.add_subplot()
 
 
 def literal(text: object) -> str:
@@ -100,9 +107,14 @@ def legend(ax: Axes, handles: Sequence[Artist] | None = None, beside: bool = Fal
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
     if not handles:
         return
-    if beside or (len(handles) > 6 and "loc" not in options):
+    beside = beside or (len(handles) > 5 and "loc" not in options)
+    if beside:
         options |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(handles) - 1) // 16}
-    ax.legend(handles=handles, frameon=False, fontsize=SMALL_FONT, **options)
+    drawn = ax.legend(
+        handles=handles, frameon=False, fontsize=SMALL_FONT, title_fontsize=SMALL_FONT, **options
+    )
+    if beside and ax.figure.get_gid() == _OWN:
+        cast(Figure, ax.figure).set_figwidth(SIZE[0] - 0.6 + drawn.get_window_extent().width / ax.figure.dpi)
 
 
 def note(ax: Axes, text: str) -> Axes:

@@ -68,7 +68,7 @@ def _pictures(trace: Trace, crowded: bool) -> Iterator[dict[str, Any]]:
         unwanted = name == "timeline" or (of_one_run and is_sweep(trace)) or (crowded and name != "final")
         if unwanted or not picture.possible(trace):
             continue
-        image = io.BytesIO()
-        picture.figure(trace).savefig(image, format="png", dpi=144)
+        image, figure = io.BytesIO(), picture.figure(trace)
+        figure.savefig(image, format="png", dpi=144)
         png = base64.b64encode(image.getvalue()).decode()
-        yield {"caption": picture.caption, "png": png, "wide": picture.size != style.SIZE}
+        yield {"caption": picture.caption, "png": png, "wide": figure.get_figwidth() > 1.5 * style.SIZE[0]}

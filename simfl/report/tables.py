@@ -7,7 +7,7 @@ import pandas as pd
 
 from simfl import analysis
 from simfl.analysis.labels import number, percent, quantity, value_text, with_intervals
-from simfl.analysis.runs import is_sweep
+from simfl.analysis.runs import WITHIN_A_RUN, is_sweep
 from simfl.analysis.statistics import distinguishing, identity
 from simfl.trace.tables import Trace
 
@@ -29,7 +29,7 @@ _MEASURES: dict[str, Callable[[Trace], pd.DataFrame]] = {
 def measure_tables(trace: Trace, target: float | None) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each measure that has a value, with its title."""
     if target is not None:
-        table = analysis.to_target(trace, target)
+        table = analysis.to_target(trace, target).drop(columns="depth")
         bounds = [] if (table["reached"] < table["runs"]).any() else table.filter(like="_at_least").columns
         yield (
             f"To reach {percent(target)} at full depth",
@@ -63,7 +63,7 @@ def scenario_table(trace: Trace) -> pd.DataFrame:
 
 def _readable(table: pd.DataFrame, sweep: bool) -> pd.DataFrame:
     keys = identity(table)
-    needed = distinguishing(table, keys) + [key for key in keys if key in ("layer", "activity", "outcome")]
+    needed = distinguishing(table, keys) + [key for key in keys if key in WITHIN_A_RUN]
     columns = {key: [value_text(value) for value in table[key]] for key in keys if key in needed}
     for name in table.columns[len(keys) + (0 if sweep else 2) :]:
         if not name.endswith(("_low", "_high")) and (name != "left_out" or table[name].any()):

@@ -53,6 +53,7 @@ def test_lost_layers_are_said_plainly():
         (troubled_sweep(), ["2 of 4", "0 of 1", "run 4 (broken, seed = 0): failed: the worker died"]),
         (two_variants(), ["6 runs at 2 points", "80.0 ± 24.8%", "20.0 ± 24.8 s"]),
         (hand_sweep(["seed"], (0, hand_run(planned_rounds=9))), ["ended before their last round"]),
+        (hand_sweep(["seed"], (0, emptied(hand_run(), "merges"))), ["nothing was decoded and merged"]),
     ],
 )
 def test_states_are_named_and_nan_never_shows(trace, words):

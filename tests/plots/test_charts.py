@@ -60,7 +60,9 @@ def test_curves_show_depths_for_a_run_and_bands_for_a_sweep():
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("Energy (J)", "Accuracy (%)")
     ax = plots.curves(two_variants(), "round")
     assert legend_of(ax) == ["slow", "fast"]
-    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == approx(0.8 + 0.248414)
+    assert np.unique(ax.collections[0].get_paths()[0].vertices[:, 1].round(6)).tolist() == approx(
+        [0.25, 0.8 - 0.248414, 0.6, 1]
+    )
 
 
 def test_legends_own_up_to_runs_that_did_not_finish():

@@ -72,7 +72,7 @@ def test_a_window_devices_and_a_run_can_be_chosen():
 
 def test_a_long_run_shows_its_first_rounds_by_default():
     run = many_copies(hand_run(), 50, {"update": 4, "round": 2, "start_s": 10, "end_s": 10})
-    assert plots.timeline(run).get_xlim() == (0, 20)
+    assert plots.timeline(run).get_xlim() == (0, 14)
     assert plots.timeline(run, "all").get_xlim() == (0, 500)
 
 

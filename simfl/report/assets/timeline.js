@@ -4,7 +4,7 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("timeline-data").textContent);
 const canvas = byId("timeline");
 const pen = canvas.getContext("2d");
-const LEFT = 92, RIGHT = 12, AXIS = 40, SERVER_LANE = 20, NAMED_LANES = 30;
+const LEFT = 92, RIGHT = 12, AXIS = 40, SERVER_LANE = 20, NAMED_LANES = 30, MOST_MARKS = 300;
 const COMPUTE = data.kinds.indexOf("compute"), AWAY = data.kinds.indexOf("away");
 
 let run, spans, jobs, merges, from, to;
@@ -45,7 +45,7 @@ function writeLegend() {
     entry.append(swatch, data.kinds[kind], kind === COMPUTE ? ` at ${range} GHz` : "");
     return entry;
   });
-  byId("legend").replaceChildren(...entries, "✕ dropped");
+  byId("legend").replaceChildren(...entries, byId("drops"));
 }
 
 function show(start, end) {
@@ -132,7 +132,7 @@ function drawEvents(width, mergeLane) {
   });
   const arm = Math.min(Math.max(deviceLanes.each / 4, 1.5), 4);
   pen.beginPath();
-  for (const job of drops.length <= 1000 ? drops : []) {
+  for (const job of drops.length <= MOST_MARKS ? drops : []) {
     const x = xOf(jobs.end_s[job], width), y = (deviceLanes.rows.get(jobs.device[job]) + 0.5) * deviceLanes.each;
     for (const sign of [1, -1]) {
       pen.moveTo(x - arm, y - sign * arm);
@@ -140,6 +140,7 @@ function drawEvents(width, mergeLane) {
     }
   }
   pen.stroke();
+  byId("drops").textContent = drops.length <= MOST_MARKS ? "✕ dropped" : `${drops.length} dropped (zoom in to see them)`;
   const inView = merges.time_s.filter((time) => time >= from && time <= to);
   for (const x of new Set(inView.map((time) => Math.round(xOf(time, width))))) pen.fillRect(x, mergeLane + 3, 1, SERVER_LANE - 6);
   pen.fillText("merges", LEFT - 6, mergeLane + SERVER_LANE / 2);
