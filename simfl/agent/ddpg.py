@@ -2,9 +2,10 @@
 
 Beside the textbook's actor, critic, target networks, replay and exploration noise, there are three departures:
 
-- The critic scores one device's choice in three parts: its energy and loss, its time, and its later jobs. A cohort's
-  cost is put together from these as the objective says, so the gradient of the time reaches the slowest device only.
-- The critic predicts each part's logarithm, and is fitted to its mean. That makes it indifferent to units.
+- The critic predicts one device's energy, loss and time apart, each as a logarithm. A cohort's cost is put together
+  from these as the objective says, so the gradient of the time reaches the slowest device only.
+- The cost of later jobs has a network of its own, which sees an action only through the battery that it leaves. One
+  action is too small a part of a whole run for its effect to be learnt directly.
 - The networks learn between episodes, when every job's outcome is known.
 """
 
@@ -13,16 +14,16 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from simfl.agent.experience import Episode, Replay, play
-from simfl.agent.features import FEATURES, HIGHEST, LOWEST
-from simfl.agent.networks import Adam, Array, Network
+from simfl.agent.experience import Episode, Replay, Rows, play
+from simfl.agent.features import BATTERY, FEATURES, HIGHEST, JOBS_LEFT, LOWEST
+from simfl.agent.networks import Array, Network, Trainee
 from simfl.agent.policy import Agent
 from simfl.agent.twin import COHORT_REACH, Twin
 from simfl.errors import InputError
 from simfl.physics import Floats
 from simfl.randomness import generator
 
-OWN, TIME, LATER = range(3)
+ENERGY, LOST, TIME = range(3)
 WARM_UP = 0.1
 """The share of the steps taken at random, from which the features' scales are set."""
 
@@ -39,6 +40,8 @@ def train(twin: Twin, progress: Callable[[str, int, int], None]) -> Agent:
         history += [(cost, math.nan) for cost in episode.dispatch_costs]
         if len(history) >= WARM_UP * steps:
             break
+    # However long an episode is, the gradient steps stay as many as were asked for.
+    del history[int(WARM_UP * steps) :]
     learner = _Learner(twin, warm_up, rng)
 
     def explore(features: Floats) -> Floats:
@@ -47,12 +50,11 @@ def train(twin: Twin, progress: Callable[[str, int, int], None]) -> Agent:
 
     for episode in _episodes(twin, rng, explore):
         learner.remember(episode)
-        for cost in episode.dispatch_costs:
-            pace = max(1 - len(history) / steps, 0.01)
-            losses = [learner.update(pace) for _ in range(settings.updates_per_step)]
+        for cost in episode.dispatch_costs[: steps - len(history)]:
+            losses = [learner.update(1 - len(history) / steps) for _ in range(settings.updates_per_step)]
             history.append((cost, sum(losses) / len(losses)))
         progress("training DDPG", len(history), steps)
-        if len(history) >= steps:
+        if len(history) == steps:
             break
     if not np.isfinite(learner.agent.actor.weights).all():
         raise InputError("DDPG diverged; lower ddpg.actor_learning_rate and ddpg.critic_learning_rate")
@@ -63,7 +65,7 @@ def train(twin: Twin, progress: Callable[[str, int, int], None]) -> Agent:
 def _episodes(twin: Twin, rng: np.random.Generator, act: Callable[[Floats], Floats]) -> Iterator[Episode]:
     """Their seeds are far from any that a user would pick, so that no run meets a fleet that was trained on."""
     cohort, empty = twin.scenario.server.cohort, 0
-    while empty < 1000:
+    while empty < max(3, 1000 // twin.scenario.devices.count):
         other_size = twin.any_size and rng.random() < 0.3
         size = round((COHORT_REACH * cohort) ** rng.random()) if other_size else cohort
         episode = play(twin, twin.episode(int(rng.integers(2**62, 2**63)), size), act)
@@ -75,86 +77,108 @@ def _episodes(twin: Twin, rng: np.random.Generator, act: Callable[[Floats], Floa
 
 class _Learner:
     def __init__(self, twin: Twin, warm_up: list[Episode], rng: np.random.Generator) -> None:
-        self._settings, self._rng = twin.scenario.ddpg, rng
-        discount = self._settings.discount
-        self._discount = float(twin.has_batteries) if discount is None else discount
+        settings = self._settings = twin.scenario.ddpg
+        self._rng, self._has_batteries = rng, twin.has_batteries
         self._slowest_counts = twin.scenario.cpu.objective == "cohort"
-        in_cohorts = twin.scenario.server.aggregation == "sync"
-        time_share = 1 / twin.scenario.server.cohort if self._slowest_counts and in_cohorts else 1
-        self._later_weights = np.array([1, time_share, 1], np.float32)
 
+        def trainee(inputs: int, outputs: int, learning_rate: float) -> Trainee:
+            return Trainee([inputs, *settings.hidden, outputs], learning_rate, settings.soft_update, rng)
+
+        self._actor = trainee(len(FEATURES), 1, settings.actor_learning_rate)
+        self._critic = trainee(len(FEATURES) + 1, 3, settings.critic_learning_rate)
+        self._later = trainee(len(FEATURES), 1, settings.critic_learning_rate)
         features = np.concatenate([episode.features for episode in warm_up])
-        spread = features.std(axis=0)
-        lowest, highest = features[:, LOWEST].min(), features[:, HIGHEST].max()
-        self.agent = Agent(
-            actor=Network.initialised([len(FEATURES), *self._settings.hidden, 1], rng),
-            feature_centres=features.mean(axis=0),
-            feature_gains=(spread > 1e-6) / np.maximum(spread, 0.1),
-            log_range=np.array([(lowest + highest) / 2, max((highest - lowest) / 2, 1e-6)]),
-            trained_on=twin.description(),
-        )
-        self._critic = Network.initialised([len(FEATURES) + 1, *self._settings.hidden, 3], rng)
-        self._target_actor, self._target_critic = self.agent.actor.copy(), self._critic.copy()
-        self._actor_adam, self._critic_adam = Adam(self.agent.actor), Adam(self._critic)
+        self.agent = Agent.untrained(self._actor.network, features, twin.description())
 
-        costs = np.concatenate([episode.costs for episode in warm_up])
-        self._unit = costs[:, :LATER].mean() or 1.0
-        self._scales = np.maximum(costs.mean(axis=0) / self._unit, 1e-6).astype(np.float32)
-        jobs_per_device = len(costs) / sum((episode.next_rows < 0).sum() for episode in warm_up)
-        self._scales[LATER] = self._discount * (self._scales @ self._later_weights) * jobs_per_device / 2
+        # Measures are kept in units of their means, and costs in units of a job's.
+        self._units = np.concatenate([episode.measures for episode in warm_up]).mean(axis=0)
+        self._units[LOST], self._units[self._units == 0] = 1, 1
+        prices = self._units * twin.prices()
+        self._cost_unit = prices.sum() or 1.0
+        self._prices = (prices / self._cost_unit).astype(np.float32)
+        # Of a later cohort's time, one device answers for its part only.
+        sharing = twin.scenario.server.cohort if self._slowest_counts and twin.in_cohorts else 1
+        self._later_prices = self._prices / np.array([1, 1, sharing], np.float32)
         self._replay = Replay()
         for episode in warm_up:
             self.remember(episode)
 
     def remember(self, episode: Episode) -> None:
-        agent = self.agent
+        agent, features = self.agent, episode.features
         self._replay.add(
             episode,
-            state_action=np.column_stack(
-                [agent.states(episode.features), agent.actions(episode.log_frequencies)]
-            ),
-            bounds=agent.actions(episode.features[:, [LOWEST, HIGHEST]]),
-            costs=(episode.costs / self._unit).astype(np.float32),
+            state_action=np.column_stack([agent.states(features), agent.actions(episode.log_frequencies)]),
+            bounds=agent.actions(features[:, [LOWEST, HIGHEST]]),
+            measures=episode.measures / self._units,
+            penalty=episode.penalties / self._cost_unit,
+            battery=np.exp(features[:, BATTERY] + features[:, JOBS_LEFT]) / self._units[ENERGY],
+            jobs_left=np.exp(features[:, JOBS_LEFT]),
         )
 
     def update(self, pace: float) -> float:
-        """One gradient step for critic and actor. Returns the critic's loss."""
-        settings, stored = self._settings, self._replay.columns
-        rows, starts, sizes = self._replay.sample(settings.batch_size, self._rng)
-        state_action, targets = stored["state_action"][rows], stored["costs"][rows]
+        """One gradient step for each network. Returns the critic's loss."""
+        stored = self._replay.columns
+        rows, starts, sizes = self._replay.sample(self._settings.batch_size, self._rng)
+        state_action, measured = stored["state_action"][rows], stored["measures"][rows]
 
-        # Critic: the later cost of a job is what the targets expect of the device's next one.
-        if self._discount:
-            next_rows = stored["next_row"][rows]
-            following = stored["state_action"][next_rows]
-            _act(self._target_actor, following, stored["bounds"][next_rows])
-            later = self._costs(self._target_critic, following) @ self._later_weights
-            targets[:, LATER] += later * (next_rows >= 0)
-        targets[:, LATER] *= self._discount
-        predicted = self._costs(self._critic, state_action)
-        errors = (predicted - targets) / (predicted + 0.1 * self._scales + 1e-12)
-        self._critic.backward(errors / len(rows), learn=True)
-        self._critic_adam.step(pace * settings.critic_learning_rate)
+        predicted = _positive(self._critic.network(state_action))
+        errors = _relative_errors(predicted, measured)
+        self._critic.learn(errors, pace)
 
-        # Actor: down the gradient of the cohorts' cost, except where that leads out of a device's range.
         bounds = stored["bounds"][rows]
-        wanted = _act(self.agent.actor, state_action, bounds)
-        costs = self._costs(self._critic, state_action)
+        wanted = _act(self._actor.network, state_action, bounds)
+        expected = _positive(self._critic.network(state_action))
+        # The gradient of a cost by a measure's logarithm is its price times the measure.
+        costs = expected * self._prices
+        if self._has_batteries:
+            self._learn_later_cost(rows, pace)
+            costs[:, ENERGY] += expected[:, ENERGY] * self._price_of_battery(rows, expected[:, ENERGY])
         if self._slowest_counts:
             # Each job keeps the luck that it had, so that uncertain cycles weigh on the slowest time.
-            costs[:, TIME] *= (targets[:, TIME] + 1e-12) / (predicted[:, TIME] + 1e-12)
-            costs[:, TIME] *= costs[:, TIME] == np.maximum.reduceat(costs[:, TIME], starts).repeat(sizes)
-        slope = self._critic.backward(costs / len(rows), learn=False)[:, -1]
+            times = costs[:, TIME] * (measured[:, TIME] + 1e-12) / (predicted[:, TIME] + 1e-12)
+            costs[:, TIME] = times * (times == np.maximum.reduceat(times, starts).repeat(sizes))
+        slope = self._critic.network.backward(costs, learn=False)[:, -1]
         slope *= np.where(slope > 0, wanted > bounds[:, 0], wanted < bounds[:, 1])
-        self.agent.actor.backward(slope[:, None], learn=True)
-        self._actor_adam.step(pace * settings.actor_learning_rate)
-
-        self._target_actor.follow(self.agent.actor, settings.soft_update)
-        self._target_critic.follow(self._critic, settings.soft_update)
+        self._actor.learn(slope[:, None], pace)
         return float(np.vdot(errors, errors)) / len(rows)
 
-    def _costs(self, critic: Network, state_action: Array) -> Array:
-        return self._scales * np.exp(np.minimum(critic(state_action), 20))
+    def _learn_later_cost(self, rows: Rows, pace: float) -> None:
+        """Bellman's equation: what follows a job is the device's next job, as the targets see it, and what follows that."""
+        stored = self._replay.columns
+        next_rows = stored["next_row"][rows]
+        following = stored["state_action"][next_rows]
+        _act(self._actor.target, following, stored["bounds"][next_rows])
+        measures = _positive(self._critic.target(following))
+        after_next = self._later_cost(self._later.target, next_rows, measures[:, ENERGY])[0]
+        target = np.where(next_rows < 0, stored["penalty"][rows], measures @ self._later_prices + after_next)
+        predicted = self._later_cost(self._later.network, rows, stored["measures"][rows, ENERGY])[0]
+        jobs = stored["jobs_left"][rows]
+        self._later.learn(
+            _relative_errors(predicted / jobs, self._settings.discount * target / jobs)[:, None], pace
+        )
+
+    def _price_of_battery(self, rows: Rows, energy: Array) -> Array:
+        """How much the later cost rises for each unit of energy spent now."""
+        cost, left = self._later_cost(self._later.network, rows, energy)
+        by_state = self._later.network.backward(cost[:, None], learn=False)
+        return -by_state[:, BATTERY] * self.agent.feature_gains[BATTERY] / left
+
+    def _later_cost(self, network: Network, rows: Rows, energy: Array) -> tuple[Array, Array]:
+        """The cost of the device's later jobs once it has spent `energy` on this one, and the battery then left."""
+        stored = self._replay.columns
+        states, battery = stored["state_action"][rows, :-1], stored["battery"][rows]
+        left = np.maximum(battery - energy, 0.1 * np.minimum(energy, battery))
+        states[:, BATTERY] += np.log(left / battery) * self.agent.feature_gains[BATTERY]
+        return _positive(network(states))[:, 0] * (stored["jobs_left"][rows] - 1), left
+
+
+def _positive(logarithms: Array) -> Array:
+    return np.exp(np.minimum(logarithms, 20))
+
+
+def _relative_errors(predicted: Array, observed: Array) -> Array:
+    """The gradient, by the prediction's logarithm, of a loss that is least at the mean of what is observed."""
+    return (predicted - observed) / (predicted + 0.1)
 
 
 def _act(actor: Network, state_action: Array, bounds: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfl.agent.features import observe
-from simfl.agent.twin import Twin
+from simfl.agent.twin import Twin, measures
 from simfl.control.views import Cohort
 from simfl.engine import Job, Simulation
 from simfl.physics import Floats
@@ -20,8 +20,9 @@ class Episode(NamedTuple):
 
     features: Floats
     log_frequencies: Floats
-    costs: Floats
-    """Three columns: energy and loss; time; and, on a device's last job, the jobs that it never lived to run."""
+    measures: Floats
+    penalties: Floats
+    """On a device's last job, the cost of those that it did not live to run."""
 
     next_rows: Rows
     """The same device's next job, or −1."""
@@ -49,8 +50,7 @@ def play(twin: Twin, simulation: Simulation, act: Callable[[Floats], Floats]) ->
         return None
     dispatches = [*dispatches[1:], simulation.last_dispatched]
     jobs = [job for dispatch in dispatches for job in dispatch]
-    costs = np.array([(*twin.job_costs(job), 0.0) for job in jobs])
-    next_rows = np.full(len(jobs), -1)
+    penalties, next_rows = np.zeros(len(jobs)), np.full(len(jobs), -1)
     last_rows: dict[int, int] = {}
     for row, job in enumerate(jobs):
         if job.device in last_rows:
@@ -63,10 +63,13 @@ def play(twin: Twin, simulation: Simulation, act: Callable[[Floats], Floats]) ->
         # The sooner a battery ran out, the more of the missing jobs are its fault.
         blame = np.array([simulation.scenario.rounds - jobs[row].round + 1e-9 for row in rows])
         missing = twin.cost_of_jobs_never_run(simulation, sum(job.draws for job in jobs))
-        costs[rows, 2] = missing * blame / blame.sum()
+        penalties[rows] = missing * blame / blame.sum()
     sizes = np.array([len(dispatch) for dispatch in dispatches])
     dispatch_costs = [twin.dispatch_cost(dispatch) for dispatch in dispatches]
-    return Episode(np.concatenate(seen), np.concatenate(chosen), costs, next_rows, sizes, dispatch_costs)
+    measured = np.array([measures(job) for job in jobs])
+    return Episode(
+        np.concatenate(seen), np.concatenate(chosen), measured, penalties, next_rows, sizes, dispatch_costs
+    )
 
 
 class Replay:
@@ -81,7 +84,8 @@ class Replay:
         next_rows = np.where(episode.next_rows < 0, -1, episode.next_rows + self._rows)
         starts = self._rows + np.cumsum(episode.sizes) - episode.sizes
         self._cohort_count = _append(self._cohorts, self._cohort_count, start=starts, size=episode.sizes)
-        self._rows = _append(self.columns, self._rows, next_row=next_rows, **columns)
+        single = {name: column.astype(np.float32) for name, column in columns.items()}
+        self._rows = _append(self.columns, self._rows, next_row=next_rows, **single)
 
     def sample(self, jobs: int, rng: np.random.Generator) -> tuple[Rows, Rows, Rows]:
         """About `jobs` rows, and the start and size of each cohort among them."""

@@ -24,7 +24,7 @@ FEATURES = (
     "log cohort's longest time at full speed",
     "log cohort's mean capacitance",
 )
-LOWEST, HIGHEST = 0, 1
+LOWEST, HIGHEST, BATTERY, JOBS_LEFT = 0, 1, 10, 11
 _PLAIN = slice(4, 6)
 
 

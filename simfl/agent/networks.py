@@ -36,9 +36,6 @@ class Network:
             layer[:] = rng.normal(0, len(layer) ** -0.5, layer.shape)
         return network
 
-    def copy(self) -> "Network":
-        return Network(self.widths, self.weights)
-
     def __call__(self, inputs: Array) -> Array:
         self._inputs = [inputs]
         for layer in self._layers[:-1]:
@@ -62,21 +59,26 @@ class Network:
             np.matmul(self._inputs[0].T, by_output, out=self._direct_gradient)
         return flowing + by_output @ self._direct.T
 
-    def follow(self, leader: "Network", rate: float) -> None:
-        """A target network's soft update."""
-        self.weights += rate * (leader.weights - self.weights)
 
+class Trainee:
+    """A network that learns by Adam, with the target network that follows it softly."""
 
-class Adam:
-    def __init__(self, network: Network) -> None:
-        self._network, self._steps = network, 0
-        self._mean, self._square = np.zeros((2, len(network.weights)), np.float32)
+    def __init__(
+        self, widths: list[int], learning_rate: float, soft_update: float, rng: np.random.Generator
+    ) -> None:
+        self.network = Network.initialised(widths, rng)
+        self.target = Network(widths, self.network.weights)
+        self._learning_rate, self._soft_update, self._steps = learning_rate, soft_update, 0
+        self._mean, self._square = np.zeros((2, len(self.network.weights)), np.float32)
 
-    def step(self, learning_rate: float) -> None:
+    def learn(self, by_output: Array, pace: float) -> None:
+        """Step down a loss, given its gradient by the output of the network's last call."""
+        self.network.backward(by_output / len(by_output), learn=True)
         # The offset keeps dead units' averages out of the subnormal range, where arithmetic is slow.
-        gradient = self._network.gradient + np.float32(1e-15)
+        gradient = self.network.gradient + np.float32(1e-15)
         self._steps += 1
         self._mean += 0.1 * (gradient - self._mean)
         self._square += 0.01 * (gradient * gradient - self._square)
-        unbiased = learning_rate * (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
-        self._network.weights -= unbiased * self._mean / (np.sqrt(self._square) + 1e-7)
+        step = pace * self._learning_rate * (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        self.network.weights -= step * self._mean / (np.sqrt(self._square) + 1e-7)
+        self.target.weights += self._soft_update * (self.network.weights - self.target.weights)

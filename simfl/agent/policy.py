@@ -34,6 +34,16 @@ class Agent:
     trained_on: dict[str, Any]
     history: Floats = field(default_factory=lambda: np.empty((0, 2)))
 
+    @classmethod
+    def untrained(cls, actor: Network, features: Floats, trained_on: dict[str, Any]) -> "Agent":
+        """With its scales set from a sample of `features`."""
+        spread = features.std(axis=0)
+        lowest, highest = features[:, LOWEST].min(), features[:, HIGHEST].max()
+        log_range = np.array([(lowest + highest) / 2, max((highest - lowest) / 2, 1e-6)])
+        return cls(
+            actor, features.mean(axis=0), (spread > 1e-6) / np.maximum(spread, 0.1), log_range, trained_on
+        )
+
     def __call__(self, cohort: Cohort) -> Floats:
         return np.exp(self.log_frequencies(observe(cohort)))
 

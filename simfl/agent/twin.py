@@ -8,6 +8,7 @@ import numpy as np
 
 from simfl.engine import Job, Simulation
 from simfl.learning.interface import Learner, stand_in_workload
+from simfl.learning.merging import choose_rule
 from simfl.plugins import is_plugin
 from simfl.scenario import Scenario
 from simfl.scenario.combinations import PER_DEVICE_KEYS, unmet_condition
@@ -48,11 +49,11 @@ class Twin:
             for name, value in scenario.flat().items()
             if name.startswith(kept) and (name.startswith("ddpg.") or not unmet_condition(scenario, name))
         }
-        in_cohorts = server.aggregation in ("sync", "semi-async")
+        self.in_cohorts = choose_rule(server).in_cohorts
         values |= {
             "seed": scenario.seed if scenario.ddpg.seed is None else scenario.ddpg.seed,
             "model.kind": "none",
-            "server.aggregation": "sync" if in_cohorts else "async",
+            "server.aggregation": "sync" if self.in_cohorts else "async",
             "data.samples_per_device": _sample_spread(scenario, workload),
         }
         if radio_matters:
@@ -94,9 +95,7 @@ class Twin:
         cohort = cohort or twin.server.cohort
         count = cohort if self.any_size else twin.devices.count
         if not self.has_batteries:
-            rounds = rounds or (
-                min(math.ceil(count / cohort), 20) if twin.server.aggregation == "sync" else 5
-            )
+            rounds = rounds or (min(math.ceil(count / cohort), 20) if self.in_cohorts else 5)
         scenario = twin.model_copy(
             update={
                 "seed": seed,
@@ -108,22 +107,25 @@ class Twin:
         samples = per_device(scenario, "data.samples_per_device")
         return Simulation(scenario, Learner(dataclasses.replace(self._workload, samples=samples)))
 
-    def job_costs(self, job: Job) -> tuple[float, float]:
-        """The cost of an ended job's energy and loss, and that of its time."""
+    def prices(self) -> tuple[float, float, float]:
+        """The cost of a unit of each of `measures`."""
         cpu = self.scenario.cpu
-        lost = 0 if job.outcome in _RECEIVED or job.outcome == "unfinished" else job.draws
-        return (
-            1 - cpu.time_weight
-        ) * job.compute_energy_j + cpu.drop_cost * lost, cpu.time_weight * job.compute_s
+        return 1 - cpu.time_weight, cpu.drop_cost, cpu.time_weight
 
     def dispatch_cost(self, jobs: list[Job]) -> float:
-        own, times = zip(*map(self.job_costs, jobs), strict=True)
-        return sum(own) + (max if self.scenario.cpu.objective == "cohort" else sum)(times)
+        energies_j, losses, times_s = zip(*map(measures, jobs), strict=True)
+        time_s = (max if self.scenario.cpu.objective == "cohort" else sum)(times_s)
+        return float(np.dot(self.prices(), (sum(energies_j), sum(losses), time_s)))
 
     def cost_of_jobs_never_run(self, simulation: Simulation, draws: int) -> float:
         """`draws` counts the jobs that an ended episode did dispatch."""
         scenario = simulation.scenario
         return scenario.cpu.drop_cost * max(scenario.rounds * scenario.server.cohort - draws, 0)
+
+
+def measures(job: Job) -> tuple[float, float, float]:
+    """An ended job's compute energy, updates lost and compute time."""
+    return job.compute_energy_j, 0 if job.outcome in _RECEIVED else job.draws, job.compute_s
 
 
 def _sample_spread(scenario: Scenario, workload: Workload) -> Any:

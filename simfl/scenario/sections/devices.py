@@ -90,10 +90,11 @@ class Ddpg(Section):
     )
     actor_learning_rate: Positive = key(1e-3, "Adam's first step for the actor; it falls linearly.", DDPG)
     critic_learning_rate: Positive = key(1e-2, "The same for the critic.", DDPG)
-    discount: Fraction | None = key(
-        None,
-        "Weight of a device's next job. If unset, 1 with batteries, else 0: no choice then has a later effect.",
+    discount: Fraction = key(
+        1.0,
+        "Weight of a device's next job. Without a battery, no choice has a later effect.",
         DDPG,
+        when("devices.battery_j"),
     )
     soft_update: Positive = key(0.02, "τ, by which the target networks follow.", DDPG, le=1)
     noise: Positive = key(0.3, "First deviation of the exploration noise, on actions in [−1, 1].", DDPG, le=2)
