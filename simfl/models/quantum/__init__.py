@@ -1,4 +1,4 @@
-"""Quantum classifiers that can be cut to any depth, written in PennyLane and run compiled or on its devices."""
+"""Quantum classifiers of any depth, written in PennyLane and run compiled or on its devices."""
 
 from simfl.models.quantum.model import build_quantum_model
 

@@ -18,6 +18,16 @@ def controlled_ring(weights: Any, wires: Sequence[int]) -> None:
         qml.ControlledPhaseShift(weights[gate, 1], pair)
 
 
+def controlled_mesh(weights: Any, wires: Sequence[int]) -> None:
+    """A controlled RY from each qubit to each other: first to the next, then to the one after, and so on."""
+    for reach in range(1, len(wires)):
+        for place, wire in enumerate(wires):
+            qml.CRY(weights[place, reach - 1], [wire, wires[(place + reach) % len(wires)]])
+
+
+controlled_mesh.shape = lambda qubits: (qubits, qubits - 1)  # type: ignore[attr-defined]
+
+
 def rotations_and_cnots(weights: Any, wires: Sequence[int]) -> None:
     """RX, RY and RZ on each qubit, then a CNOT from each to the next."""
     for place, wire in enumerate(wires):
@@ -40,9 +50,10 @@ def amplitude_encoder(features: Any, wires: Sequence[int]) -> None:
     qml.StatePrep(features, wires[: features.shape[-1].bit_length() - 1])
 
 
-LAYERS: dict[str, Callable[..., None]] = {
-    "esqnn": controlled_ring,
-    "sqnn": rotations_and_cnots,
-    "qnn": rotations_and_cnots,
-}
+def built_in_layer(kind: str, layout: str) -> Callable[..., None]:
+    if kind != "esqnn":
+        return rotations_and_cnots
+    return controlled_ring if layout == "ring" else controlled_mesh
+
+
 ENCODERS: dict[str, Callable[..., None]] = {"angle": angle_encoder, "amplitude": amplitude_encoder}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from simfl.data.dataset import Dataset
 from simfl.models.interface import Batches, Fit
 from simfl.models.quantum.cost import LayerCost
-from simfl.models.quantum.inputs import Inputs
+from simfl.models.quantum.inputs import encoder_inputs
 from simfl.models.quantum.objective import Objective
 from simfl.models.quantum.readout import Readout
 from simfl.scenario.sections.model import Model
@@ -19,10 +19,12 @@ class Task(NamedTuple):
 
     settings: Model
     dataset: Dataset
-    inputs: Inputs
     readout: Readout
     objective: Objective
     batch_size: int
+
+    def inputs(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
+        return encoder_inputs(features, self.settings)
 
     def examples(self) -> NDArray[np.float64]:
         """A few inputs to try a circuit on."""

@@ -16,6 +16,7 @@ from simfl import limits
 from simfl.errors import InputError
 from simfl.models.quantum import ansatz
 from simfl.models.quantum.cost import LayerCost
+from simfl.models.quantum.shift_rules import shiftable
 from simfl.plugins import load_plugin, plugin_failure, plugin_name
 from simfl.scenario.sections.model import Model
 
@@ -32,7 +33,7 @@ class Circuit:
     def __init__(self, settings: Model, layer: Any, examples: NDArray[np.float64]) -> None:
         self.settings, self.examples = settings, examples
         self.wires = list(range(settings.qubits))
-        self._layer = ansatz.LAYERS[settings.kind] if layer is None else layer
+        self._layer = ansatz.built_in_layer(settings.kind, settings.layout) if layer is None else layer
         self._encoder = load_plugin("model.encoder", settings.encoder)
         if isinstance(self._encoder, str):
             self._encoder = ansatz.ENCODERS[self._encoder]
@@ -68,11 +69,17 @@ class Circuit:
     def encoded(self, inputs: NDArray[np.float64]) -> NDArray[np.complex128]:
         """The encoder's state for each sample."""
         try:
-            return self.over_samples(lambda features: self.states(self.encoding(features)).T, inputs).T
+            states = self.over_samples(lambda features: self.states(self.encoding(features)).T, inputs).T
         except InputError:
             raise
         except Exception as error:
             raise plugin_failure("model.encoder", self.settings.encoder, error) from error
+        if not np.isfinite(states).all():
+            name, bad = plugin_name(self.settings.encoder), inputs[~np.isfinite(states).all(axis=1)][0]
+            raise InputError(
+                f"model.encoder = {name} gives a state that is not finite for the features {bad}"
+            )
+        return states
 
     def states_by_depth(self, start: Operations, parameters: Any, features: Any) -> list[Any]:
         """The exact states after each layer. Autograd can differentiate them."""
@@ -83,7 +90,7 @@ class Circuit:
         return found
 
     def over_samples(self, function: Callable[[Any], Any], inputs: NDArray[np.float64]) -> Any:
-        """Apply a function whose result has samples as its last axis: to all at once if the circuit allows."""
+        """Apply a function that gives samples along its last axis, to all at once if the circuit allows."""
         if len(inputs) > 1 and self._broadcasts:
             return function(inputs)
         return qml.math.concatenate([function(row) for row in inputs], axis=-1)
@@ -110,7 +117,8 @@ class Circuit:
         parameters, features = qml.numpy.array(self.example_parameters), self.examples[0]
         costs = []
         for depth in range(1, self.settings.layers + 1):
-            tape = qml.tape.QuantumScript(self.layer(depth, parameters, features), [qml.probs(self.wires)])
+            gates = list(shiftable(self.layer(depth, parameters, features)))
+            tape = qml.tape.QuantumScript(gates, [qml.probs(self.wires)])
             [tape], _ = qml.gradients.param_shift.expand_transform(tape)
             tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(trainable_only=False))
             if not tape.trainable_params:
@@ -124,10 +132,10 @@ class Circuit:
 
     def _weight_shape(self) -> tuple[int, ...]:
         qubits = len(self.wires)
-        shape = getattr(self._layer, "shape", (qubits, 3))
+        shape: Any = getattr(self._layer, "shape", (qubits, 3))
         try:
             if inspect.isclass(self._layer) and issubclass(self._layer, qml.operation.Operator):
-                shape = self._layer.shape(n_layers=1, n_wires=qubits)
+                shape = shape(n_layers=1, n_wires=qubits)
             elif callable(shape):
                 shape = shape(qubits)
         except Exception as error:
@@ -157,8 +165,10 @@ class Circuit:
                 f"{name} applies no gate; it should be a plain function that calls PennyLane gates"
             )
         for operation in queue.queue:
-            if not isinstance(operation, qml.operation.Operator):
+            if not isinstance(operation, qml.operation.Operator) or operation.name.startswith("MidMeasure"):
                 raise InputError(f"{name} measures {operation}; it should only apply gates")
+            if key == "kind" and not self._asks_for.get("features") and operation.batch_size is not None:
+                raise InputError(f"{name}: {operation.name} is given an array where it takes one angle")
             if not set(operation.wires) <= set(self.wires):
                 raise InputError(
                     f"{name} applies {operation.name} to wires {operation.wires.tolist()}, but "
@@ -168,11 +178,11 @@ class Circuit:
 
     def _check_repeatable(self, key: str, record: Callable[[], Operations]) -> None:
         def observe() -> tuple[object, ...]:
-            _, words, position, *_ = np.random.get_state()
-            return random.getstate(), bytes(words), position, qml.tape.QuantumScript(record()).hash
+            generators = random.getstate(), *(np.asarray(part).tobytes() for part in np.random.get_state())
+            return *generators, qml.tape.QuantumScript(record()).hash
 
         if len({observe() for _ in range(8)}) > 1:
             raise InputError(
-                f"model.{key} = {plugin_name(getattr(self.settings, key))} draws random numbers or changes from "
-                "call to call, so no backend could repeat a run. Seed a generator inside the function."
+                f"model.{key} = {plugin_name(getattr(self.settings, key))} draws random numbers or changes "
+                "from call to call, so a run could not be repeated. Seed a generator inside the function."
             )

@@ -31,8 +31,8 @@ class CompiledBackend:
         states = 2 * (settings.layers + 3) * LANES + 3 * batch + len(dataset.class_names)
         check_memory(16 * amplitudes * states, f"The compiled backend at {settings.qubits} qubits")
         if layer is None and settings.encoder_capacity:
-            shape = [settings.kind, settings.qubits, settings.layers, settings.encoder, task.inputs.size]
-            self._arrays = cached_arrays(shape, self._compile)
+            keys = settings.model_dump(include={"kind", "layout", "qubits", "layers", "encoder"})
+            self._arrays = cached_arrays([keys, dataset.train.features.shape[1]], self._compile)
         else:
             self._arrays = self._compile()
         self.costs = [LayerCost(*row) for row in self._arrays["costs"].tolist()]

@@ -32,7 +32,7 @@ Controls = dict[int, bool]
 
 
 class _Factor(NamedTuple):
-    form: tuple[Any, Any, Any]
+    form: Any
     angle: Symbol
 
 
@@ -89,9 +89,9 @@ def compile_encoder(circuit: Circuit) -> GateTable:
     return table
 
 
-def _refusal(circuit: Circuit, cause: str) -> InputError:
+def _refusal(circuit: Circuit, cause: str, backend: str = "default.qubit") -> InputError:
     return InputError(
-        f'{circuit.name} cannot be compiled: {cause}. Set model.backend = "default.qubit" to run it as it is.'
+        f'{circuit.name} cannot be compiled: {cause}. Set model.backend = "{backend}" to run it as it is.'
     )
 
 
@@ -115,20 +115,29 @@ def _gates_of(circuit: Circuit, operations: Operations) -> list[_Gate]:
             cause = str(error) if isinstance(error, _Untranslatable) else "does not decompose into rotations"
             if isinstance(error, NeedsValue):
                 cause += " by angles that are linear in the weights"
-            raise _refusal(
-                circuit, f"{operation.name} on wires {operation.wires.tolist()} {cause}"
-            ) from error
+            cause = f"{operation.name} on wires {operation.wires.tolist()} {cause}"
+            backend = "default.mixed" if isinstance(operation, qml.operation.Channel) else "default.qubit"
+            raise _refusal(circuit, cause, backend) from error
     return gates
 
 
 def _decompose(operation: Any, controls: Controls) -> Iterator[_Gate]:
-    """Gates that equal `operation` under `controls`. A controlled gate's phase is not global, so it is kept."""
+    """Gates that equal `operation` under `controls`. A phase under a control is not global, and is kept."""
     values = [value for data in operation.data for value in np.ravel(data) if isinstance(value, Symbol)]
     if flaw := next((value.flaw for value in values if value.flaw), None):
         raise _Untranslatable(f"has an angle that {flaw}")
     if isinstance(operation, qml.ops.Controlled):
         more = zip(operation.control_wires, map(bool, operation.control_values), strict=True)
         yield from _decompose(operation.base, controls | dict(more))
+    elif isinstance(operation, qml.ops.Adjoint):
+        for gate in reversed(list(_decompose(operation.base, controls))):
+            factors = [_Factor(np.conj(form).swapaxes(1, 2), angle) for form, angle in reversed(gate.factors)]
+            yield _Gate(gate.target, gate.controls, factors)
+    elif isinstance(operation, qml.ops.Exp) and len(operation.base.pauli_rep or ()) == 1:
+        # PennyLane's own decomposition inspects the angle's value.
+        [(word, scale)] = operation.base.pauli_rep.items()
+        angle = as_symbol(operation.coeff) * (2j * scale)
+        yield from _decompose(qml.PauliRot(angle, "".join(word.values()), list(word)), controls)
     elif isinstance(operation, qml.GlobalPhase):
         if controls:
             *others, (wire, value) = controls.items()
@@ -185,8 +194,8 @@ def _tabulate(layers: list[list[_Gate]], qubits: int) -> GateTable:
         wiring=np.array(wiring, np.int64).reshape(-1, 3),
         factor_bounds=bounds(gate.factors for gate in gates),
         forms=np.array([factor.form for factor in factors], complex).reshape(-1, 3, 4),
-        offsets=np.array([factor.angle.offset for factor in factors], float),
+        offsets=np.array([factor.angle.offset.real for factor in factors], float),
         term_bounds=bounds(terms),
         term_sources=np.array([source for scales in terms for source in scales], np.int64),
-        term_scales=np.array([scale for scales in terms for scale in scales.values()], float),
+        term_scales=np.array([scale.real for scales in terms for scale in scales.values()], float),
     )

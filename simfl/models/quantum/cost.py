@@ -1,4 +1,4 @@
-"""What a circuit costs in arithmetic, in circuits on hardware and in memory. No backend changes the first two."""
+"""What a circuit costs in arithmetic and on hardware, whichever backend runs it, and in memory."""
 
 from collections.abc import Sequence
 from itertools import accumulate

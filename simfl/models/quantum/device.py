@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -18,6 +19,7 @@ from simfl.models.interface import Batches, Fit
 from simfl.models.quantum.backend import Measured, Task
 from simfl.models.quantum.circuit import Circuit, Operations
 from simfl.models.quantum.cost import check_memory
+from simfl.models.quantum.shift_rules import shiftable
 
 CHUNK_BYTES = 2**26
 
@@ -124,12 +126,20 @@ class DeviceBackend:
         xp, circuit, settings = autograd_numpy, self._circuit, self._settings
         products, factors, constants = self._task.readout.as_z_products()
         observables = [qml.prod(*map(qml.Z, wires)) if wires[1:] else qml.Z(wires[0]) for wires in products]
-        all_zero = qml.Projector([0] * settings.qubits, circuit.wires)
+        all_zero = qml.prod(*(qml.Projector([0], wire) for wire in circuit.wires))
+        if settings.backend == "default.mixed" and not settings.depolarising and not settings.shots:
+            # This device reads other observables through √probability, which has no derivative at zero.
+            all_zero, *observables = (
+                qml.Hermitian(one.matrix(), one.wires) for one in (all_zero, *observables)
+            )
         noise = [qml.DepolarizingChannel(settings.depolarising, wire) for wire in circuit.wires]
         noise *= settings.depolarising > 0
 
         def operations(values: Any, depth: int, undo: bool) -> Operations:
-            layers = [circuit.layer(number, values, features) for number in range(1, settings.layers + 1)]
+            layers = [
+                list(shiftable(circuit.layer(number, values, features)))
+                for number in range(1, settings.layers + 1)
+            ]
             stages = layers[:depth] + [_inverse(layer) for layer in reversed(layers) if undo]
             body = [gate for stage in stages for gate in stage + noise]
             return circuit.encoding(features) + body + (_inverse(circuit.encoding(features)) if undo else [])
@@ -161,7 +171,9 @@ class DeviceBackend:
     def _explained(self) -> Iterator[None]:
         """What a device cannot do is a matter of the scenario, not a fault that needs a traceback."""
         try:
-            yield
+            # Autograd warns whenever it takes the gradient by a real angle out of complex amplitudes.
+            with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+                yield
         except InputError:
             raise
         except Exception as error:

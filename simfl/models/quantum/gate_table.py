@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 class GateTable(NamedTuple):
     """Layers of gates, each a 2×2 matrix on one target qubit under any number of controls.
 
-    A gate is a product of factors A + B·cos ω + C·sin ω, and each ω is an offset plus terms scale × parameter.
-    Item i of a level owns the items `bounds[i]:bounds[i + 1]` of the next. Wire 0 is an index's highest bit.
+    A gate is a product of factors A + B·cos ω + C·sin ω. Each ω is an offset plus terms scale × parameter.
+    Item i of a level owns the items `bounds[i]:bounds[i + 1]` of the next. Wire 0 is the highest bit.
     """
 
     gate_bounds: NDArray[np.int64]

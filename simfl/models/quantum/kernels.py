@@ -5,17 +5,13 @@ to the first, taking in each depth's loss on its way. Nothing here allocates.
 """
 
 import math
-import zlib
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.compilation import kernel
-from simfl.models.quantum import lanes
 from simfl.models.quantum.gate_table import GateTable
+from simfl.models.quantum.lane_maths import cosine_and_sine, entry, exp, inlined
 from simfl.models.quantum.lanes import (
     LANES,
     aligned_zeros,
@@ -24,8 +20,6 @@ from simfl.models.quantum.lanes import (
     lane_sum,
     larger,
     load,
-    nearest_whole,
-    power_of_two,
     spread,
     squared_modulus,
     store,
@@ -36,17 +30,7 @@ Complexes = NDArray[np.complex128]
 Indices = NDArray[np.int64]
 Matrix = tuple[complex, complex, complex, complex]
 
-_LANES_VERSION = zlib.crc32(Path(lanes.__file__).read_bytes())
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _IDENTITY = (1 + 0j, 0j, 0j, 1 + 0j)
-
-
-def _kernel(function: Callable[..., Any]) -> Any:
-    # numba's cache watches this file only, so the name that it is stored under must follow lanes.py.
-    function.__qualname__ += f"_{_LANES_VERSION}"
-    inner = function.__name__.startswith("_")
-    options = {"no_cpython_wrapper": inner, "forceinline": inner}
-    return kernel(_nrt=False, no_cfunc_wrapper=True, fastmath={"contract"}, **options)(function)
 
 
 class Workspace(NamedTuple):
@@ -59,7 +43,7 @@ class Workspace(NamedTuple):
     slopes: Reals  # ∂loss/∂reading.
     overlaps: Reals  # ⟨ψ_L|ψ_l⟩ by depth.
     truth: Reals  # One-hot labels; zero in the lanes that hold no sample.
-    turns: Reals  # Cosine and sine of each factor's angle.
+    turns: Reals  # Cosines and sines of the factors' angles, LANES to a row.
     products: Complexes  # Each factor times those before it in its gate.
     outer: Reals  # For each gate, Σ ψ_in (∂loss/∂ψ_out*)†.
     gradient: Reals
@@ -75,19 +59,19 @@ def workspace(table: GateTable, amplitudes: int, classes: int, parameters: int) 
         slopes=aligned_zeros(layers, classes),
         overlaps=aligned_zeros(layers, 2),
         truth=aligned_zeros(classes),
-        turns=np.zeros((factors, 2)),
+        turns=aligned_zeros(2, factors // LANES + 1),
         products=np.zeros((factors, 4), complex),
         outer=aligned_zeros(4 * len(table.wiring), 2),
         gradient=np.zeros(parameters),
     )
 
 
-@_kernel
+@inlined
 def _matrix(rows: Complexes, row: int) -> Matrix:
     return rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3]
 
 
-@_kernel
+@inlined
 def _times(a: Matrix, b: Matrix) -> Matrix:
     return (
         a[0] * b[0] + a[1] * b[2],
@@ -97,42 +81,47 @@ def _times(a: Matrix, b: Matrix) -> Matrix:
     )
 
 
-@_kernel
+@inlined
 def _blend(forms: Complexes, fixed: float, cosine: float, sine: float) -> Matrix:
-    def entry(k: int) -> complex:
+    def element(k: int) -> complex:
         a, b, c = forms[0, k], forms[1, k], forms[2, k]
         return complex(
             fixed * a.real + cosine * b.real + sine * c.real, fixed * a.imag + cosine * b.imag + sine * c.imag
         )
 
-    return entry(0), entry(1), entry(2), entry(3)
+    return element(0), element(1), element(2), element(3)
 
 
-@_kernel
+@inlined
 def _bind(table: GateTable, values: Reals, work: Workspace) -> None:
     """Multiply out each gate's matrix for these parameter values."""
+    cosines, sines = work.turns[0], work.turns[1]
     for factor in range(len(table.offsets)):
         angle = table.offsets[factor]
         for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
             angle += table.term_scales[term] * values[table.term_sources[term]]
-        work.turns[factor, 0], work.turns[factor, 1] = math.cos(angle), math.sin(angle)
+        sines.flat[factor] = angle if abs(angle) < 1e12 else np.fmod(angle, 2 * math.pi)
+    for block in range(len(sines)):
+        cosine, sine = cosine_and_sine(load(sines, block))
+        store(cosines, block, cosine)
+        store(sines, block, sine)
     for gate in range(len(table.wiring)):
         product = _IDENTITY
         for factor in range(table.factor_bounds[gate], table.factor_bounds[gate + 1]):
             product = _times(
-                _blend(table.forms[factor], 1.0, work.turns[factor, 0], work.turns[factor, 1]), product
+                _blend(table.forms[factor], 1.0, cosines.flat[factor], sines.flat[factor]), product
             )
             row = work.products[factor]
             row[0], row[1], row[2], row[3] = product
 
 
-@_kernel
+@inlined
 def _copy(source: Reals, target: Reals) -> None:
     for index in range(len(source)):
         store(target, index, load(source, index))
 
 
-@_kernel
+@inlined
 def _run_layer(table: GateTable, layer: int, products: Complexes, state: Reals) -> None:
     for gate in range(table.gate_bounds[layer], table.gate_bounds[layer + 1]):
         target, held, controls = table.wiring[gate, 0], table.wiring[gate, 1], table.wiring[gate, 2]
@@ -146,7 +135,7 @@ def _run_layer(table: GateTable, layer: int, products: Complexes, state: Reals) 
             free = ((free | held) + 1) & ~held
 
 
-@_kernel
+@inlined
 def _undo_layer(table: GateTable, layer: int, work: Workspace, state: Reals, pull: Reals) -> None:
     outer = work.outer
     for gate in range(table.gate_bounds[layer + 1] - 1, table.gate_bounds[layer] - 1, -1):
@@ -174,7 +163,7 @@ def _undo_layer(table: GateTable, layer: int, work: Workspace, state: Reals, pul
         store(outer, 4 * gate + 3, n3)
 
 
-@_kernel
+@inlined
 def _forward(table: GateTable, readout: Reals, encoded: Complexes, slots: Indices, work: Workspace) -> None:
     """States, readings and overlaps at every depth. Lanes past the last slot repeat it."""
     layers, first = len(work.readings), work.states[0]
@@ -202,18 +191,7 @@ def _forward(table: GateTable, readout: Reals, encoded: Complexes, slots: Indice
     store(work.overlaps, layers - 1, spread(1 + 0j))
 
 
-@_kernel
-def _exp(x: Any) -> Any:
-    """e^x for x ≤ 0, to rounding. The C library's takes one number at a time."""
-    x = larger(x, -700.0)
-    twos = nearest_whole(x * (1 / math.log(2)))
-    rest, series = x - twos * math.log(2), spread(0.0)
-    for coefficient in _EXP_SERIES:
-        series = series * rest + coefficient
-    return series * power_of_two(twos)
-
-
-@_kernel
+@inlined
 def _judge(weights: Reals, scale: float, work: Workspace) -> tuple[float, float]:
     """Fill in the slopes, and return the lanes' summed loss and the number that full depth gets right."""
     layers, classes = len(work.readings), len(work.truth)
@@ -230,7 +208,7 @@ def _judge(weights: Reals, scale: float, work: Workspace) -> tuple[float, float]
             top = larger(load(readings, label), top)
         total = spread(0.0)
         for label in range(classes):
-            store(chances, label, _exp(scale * (load(readings, label) - top)))
+            store(chances, label, exp(scale * (load(readings, label) - top)))
             total = total + load(chances, label)
         # Σ over lanes of log Σ exp(logit), with one logarithm.
         log_sum = math.log(lane_product(1.0 + used * (total - 1.0))) + scale * lane_sum(used * top)
@@ -260,7 +238,7 @@ def _judge(weights: Reals, scale: float, work: Workspace) -> tuple[float, float]
     return loss, lane_sum(right)
 
 
-@_kernel
+@inlined
 def _backward(table: GateTable, readout: Reals, work: Workspace) -> None:
     """Add these lanes to `outer`. `_judge` has scaled each overlap by ∂loss/∂fidelity."""
     layers = len(work.readings)
@@ -283,7 +261,7 @@ def _backward(table: GateTable, readout: Reals, work: Workspace) -> None:
         _undo_layer(table, layer, work, state, pull)
 
 
-@_kernel
+@inlined
 def _descend(table: GateTable, parameters: Reals, step: float, work: Workspace) -> None:
     """Take ∂loss/∂angle = 2 Re tr(∂U/∂angle · outer) through each gate's factors, and step against it."""
     for index in range(len(parameters)):
@@ -297,7 +275,7 @@ def _descend(table: GateTable, parameters: Reals, step: float, work: Workspace) 
             lane_sum(load(outer, 3)),
         )
         for factor in range(table.factor_bounds[gate + 1] - 1, first - 1, -1):
-            cosine, sine = work.turns[factor, 0], work.turns[factor, 1]
+            cosine, sine = work.turns[0].flat[factor], work.turns[1].flat[factor]
             d = _blend(table.forms[factor], 0.0, -sine, cosine)
             m = _times(_matrix(work.products, factor - 1), n) if factor > first else n
             slope = 2 * (d[0] * m[0] + d[1] * m[2] + d[2] * m[1] + d[3] * m[3]).real
@@ -309,7 +287,7 @@ def _descend(table: GateTable, parameters: Reals, step: float, work: Workspace) 
         parameters[index] -= step * work.gradient[index]
 
 
-@_kernel
+@entry
 def train(
     table: GateTable,
     readout: Reals,
@@ -323,7 +301,7 @@ def train(
     bounds: Indices,
     learning_rate: float,
 ) -> tuple[float, float]:
-    """SGD in place, where step s takes `slots[bounds[s]:bounds[s + 1]]`. Returns summed loss and right answers."""
+    """SGD in place on `encoded[slots]`, cut into steps at `bounds`. Returns summed loss and right answers."""
     loss, right = 0.0, 0.0
     for step in range(len(bounds) - 1):
         begin, end = bounds[step], bounds[step + 1]
@@ -343,7 +321,7 @@ def train(
     return loss, right
 
 
-@_kernel
+@entry
 def measure(
     table: GateTable,
     readout: Reals,
@@ -355,8 +333,8 @@ def measure(
     fidelities: Reals,
     states: Complexes,
 ) -> None:
-    """Fill `readings` (depth, class, block, lane), `fidelities` (depth, block, lane) and, for as many samples as
-    it has room for, `states` (sample, depth, amplitude)."""
+    """Fill `readings` (depth, class, block, lane), `fidelities` (depth, block, lane) and, for as many samples
+    as it has room for, `states` (sample, depth, amplitude)."""
     _bind(table, parameters, work)
     for start in range(0, len(slots), LANES):
         _forward(table, readout, encoded, slots[start:], work)
@@ -368,13 +346,13 @@ def measure(
                 _take_lane(work.states[layer], lane, states[start + lane, layer])
 
 
-@_kernel
+@inlined
 def _take_lane(state: Reals, lane: int, target: Complexes) -> None:
     for index in range(len(state)):
         target[index] = complex(state[index, 0, lane], state[index, 1, lane])
 
 
-@_kernel
+@entry
 def prepare(table: GateTable, work: Workspace, inputs: Reals, states: Complexes) -> None:
     """Run a one-layer table on |0…0⟩, with each row of `inputs` as its parameters."""
     state = work.states[0]

@@ -1,8 +1,8 @@
 """Eight samples' numbers as one numba value, so that each operation on them is one vector instruction.
 
-Loops over a few amplitudes are too short for a compiler to vectorise well by itself. A real value is stored as
-a row of an array of shape (n, LANES), and a complex one as a row of (n, 2, LANES). Both mix with scalars under
-+, − and ×. LLVM splits the vectors on processors whose registers are narrower.
+Loops over a few amplitudes are too short for a compiler to vectorise well by itself. A real value is stored
+as a row of an array of shape (n, LANES), and a complex one as a row of (n, 2, LANES). Both mix with scalars
+under +, − and ×. LLVM splits the vectors on processors whose registers are narrower.
 """
 
 import math

@@ -11,7 +11,7 @@ from simfl.models.interface import Batches, Fit, Model, Parameters, Score
 from simfl.models.quantum import cost
 from simfl.models.quantum.backend import Backend, Task
 from simfl.models.quantum.entanglement import entropy_bits, random_state_entropy_bits
-from simfl.models.quantum.inputs import Inputs
+from simfl.models.quantum.inputs import fit_to_encoder
 from simfl.models.quantum.objective import Objective
 from simfl.models.quantum.readout import build_readout
 from simfl.plugins import load_plugin
@@ -20,14 +20,14 @@ from simfl.scenario.sections.model import CIRCUIT_KINDS, readout_faults
 
 
 def build_quantum_model(scenario: Scenario, dataset: Dataset, layer: Any = None) -> Model:
-    """The scenario's circuit on its backend. `layer` is the plug-in in `model.kind`, if that is already loaded."""
+    """The scenario's circuit on its backend. `layer` is the plug-in in `model.kind`, if already loaded."""
     settings, classes = scenario.model, len(dataset.class_names)
     for fault in readout_faults(settings, classes):
         raise InputError(fault)
     if layer is None and settings.kind not in CIRCUIT_KINDS:
         layer = load_plugin("model.kind", settings.kind)
-    inputs, readout = Inputs(settings, dataset.train.features), build_readout(settings, classes)
-    task = Task(settings, dataset, inputs, readout, Objective(settings), scenario.training.batch_size)
+    dataset, readout = fit_to_encoder(dataset, settings), build_readout(settings, classes)
+    task = Task(settings, dataset, readout, Objective(settings), scenario.training.batch_size)
     if settings.backend == "compiled":
         from simfl.models.quantum.compiled import CompiledBackend
 
@@ -54,7 +54,7 @@ class QuantumModel:
         )
         self._thresholds = np.array(thresholds)[task.objective.depths[0] - 1 :]
 
-        # The samples whose entropy is taken come first. They are evenly spaced, as a file may be sorted by class.
+        # The samples whose entropy is taken come first: evenly spaced, as a file may be sorted by class.
         count = len(task.dataset.held_out.labels)
         spaced = np.linspace(0, count - 1, min(settings.entropy_samples, count)).round().astype(np.int64)
         self._kept, self._order = len(spaced), np.concatenate([spaced, np.delete(np.arange(count), spaced)])

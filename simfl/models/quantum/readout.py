@@ -35,6 +35,6 @@ def _bits(wires: int) -> NDArray[np.int64]:
 
 def build_readout(settings: Model, classes: int) -> Readout:
     if settings.readout == "z":
-        return Readout(classes, 1.0 - 2 * _bits(classes))
+        return Readout(classes, np.where(_bits(classes), -1.0, 1.0))
     wires = (classes - 1).bit_length()
     return Readout(wires, 2 * np.eye(classes, 2**wires) - 1)

@@ -1,7 +1,6 @@
 """Stand-ins for weights, which reveal how each gate's angle depends on them without ever having a value."""
 
 from collections.abc import Callable
-from numbers import Real
 from typing import Any, NoReturn
 
 import autoray
@@ -16,7 +15,7 @@ class NeedsValue(Exception):
 class Symbol:
     """offset + Σ scale × weight, with `scales` by the weight's index. `flaw` says why it is no such sum."""
 
-    def __init__(self, scales: dict[int, float], offset: float = 0.0, flaw: str | None = None) -> None:
+    def __init__(self, scales: dict[int, complex], offset: complex = 0.0, flaw: str | None = None) -> None:
         self.scales, self.offset, self.flaw = scales, offset, flaw
 
     def __add__(self, other: Any) -> Any:
@@ -78,7 +77,9 @@ def as_symbol(value: Any) -> Symbol:
     value = np.asarray(value).item()
     if isinstance(value, Symbol):
         return value
-    return Symbol({}, float(value)) if isinstance(value, Real) else Symbol({}, flaw="is not a real number")
+    return (
+        Symbol({}, value) if isinstance(value, int | float | complex) else Symbol({}, flaw="is not a number")
+    )
 
 
 def weight_symbols(count: int) -> NDArray[np.object_]:

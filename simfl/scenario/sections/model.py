@@ -25,6 +25,11 @@ class Model(Section):
     kind: Annotated[Any, OneOf(*CIRCUIT_KINDS, *CLASSICAL_KINDS, "none", plugin=True)] = key(
         "esqnn", "The model. A plug-in is a PennyLane layer or a torch module; `none` simulates timing only."
     )
+    layout: Annotated[str, OneOf("ring", "mesh")] = key(
+        "ring",
+        "A layer: a controlled U3 from each qubit to the next, or a controlled RY from each to every other.",
+        when("model.kind", "esqnn"),
+    )
     backend: str = key("compiled", "`compiled`, or the name of a PennyLane device.", CIRCUIT)
     qubits: Count = key(4, "Width of the circuit.", CIRCUIT, ge=2, le=limits.QUBITS)
     layers: Count = key(
@@ -38,11 +43,6 @@ class Model(Section):
     )
     input_offset: float = key(
         0.0, "Subtracted from every feature before it is encoded.", CIRCUIT, ge=-100, le=100
-    )
-    components: Count | None = key(
-        None,
-        "Reduce the features to this many leading components; if unset, only where they do not fit.",
-        CIRCUIT,
     )
     readout: Annotated[str, OneOf("z", "basis")] = key(
         "z", "Class c reads ⟨Z⟩ of qubit c, or the chance that the first qubits spell c in binary.", CIRCUIT
@@ -128,11 +128,6 @@ def model_faults(scenario: Any) -> Iterator[str]:
             yield f"model.{name} has {len(values)} entries, but model.layers is {model.layers}"
     if model.depth_weights and not any(model.depth_weights):
         yield "model.depth_weights are all 0, so nothing would be trained"
-    if model.components and model.encoder_capacity and model.components > model.encoder_capacity:
-        yield (
-            f"model.components = {model.components} is more than the {model.encoder_capacity} features "
-            f"that the {model.encoder} encoder holds on {model.qubits} qubits"
-        )
     yield from _backend_faults(model)
 
 
@@ -142,8 +137,9 @@ def readout_faults(model: Model, classes: int) -> Iterator[str]:
     if classes > most:
         basis = ', set model.readout = "basis"' if classes <= 2**model.qubits else ""
         yield (
-            f"model.readout = {model.readout} carries {most} classes on {model.qubits} qubits, but the data has "
-            f"{classes}. Name fewer in data.classes{basis} or raise model.qubits."
+            f"model.readout = {model.readout} carries {most} classes on {model.qubits} qubits, "
+            f"but the data has {classes}. "
+            f"Name fewer in data.classes{basis} or raise model.qubits."
         )
 
 
@@ -158,11 +154,11 @@ def _backend_faults(model: Model) -> Iterator[str]:
                 f"{suggest(model.backend, ['compiled', *devices])}"
             )
     if model.depolarising and model.backend.startswith(("compiled", "default.qubit", "lightning.")):
-        yield f'model.depolarising needs mixed states, which {model.backend} lacks; set model.backend = "default.mixed"'
-    if model.backend == "compiled":
-        if model.shots:
-            yield 'model.shots needs a PennyLane device, as compiled is exact; set model.backend = "default.qubit"'
-        if model.gradient not in ("auto", "adjoint"):
-            yield f'model.gradient = {model.gradient} needs a PennyLane device; set model.backend = "default.qubit"'
+        yield 'model.depolarising needs a device with mixed states: set model.backend = "default.mixed"'
+    use_a_device = 'needs a PennyLane device: set model.backend = "default.qubit"'
+    if model.backend == "compiled" and model.shots:
+        yield f"model.shots {use_a_device}"
+    if model.backend == "compiled" and model.gradient not in ("auto", "adjoint"):
+        yield f"model.gradient = {model.gradient} {use_a_device}"
     if model.shots and model.gradient in ("adjoint", "backprop"):
         yield f"model.gradient = {model.gradient} needs exact states; with model.shots, use parameter-shift"

@@ -1,0 +1,184 @@
+"""What every backend and gradient method must do, against whole unitaries from `qml.matrix`."""
+
+import numpy as np
+import pennylane as qml
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from scipy.special import log_softmax
+
+from simfl.models.interface import Batches
+
+DEVICES = [
+    {"backend": "default.qubit"},
+    {"backend": "default.qubit", "gradient": "adjoint"},
+    {"backend": "default.qubit", "gradient": "parameter-shift"},
+    {"backend": "lightning.qubit"},
+    {"backend": "default.mixed"},
+]
+every_backend = pytest.mark.parametrize(
+    "how", [{}, *DEVICES], ids=lambda how: "-".join(how.values()) or "compiled"
+)
+
+# Each with its numbers of angles and of wires.
+GATES = [
+    *[(gate, 1, 1) for gate in (qml.RX, qml.RY, qml.RZ, qml.PhaseShift, qml.U1)],
+    *[(gate, 0, 1) for gate in (qml.H, qml.S, qml.T, qml.SX, qml.Y)],
+    *[(gate, 0, 2) for gate in (qml.CNOT, qml.CZ, qml.CY, qml.CH, qml.SWAP, qml.ISWAP)],
+    *[(gate, 1, 2) for gate in (qml.CRX, qml.CRY, qml.CRZ, qml.ControlledPhaseShift, qml.CPhaseShift01)],
+    *[(gate, 1, 2) for gate in (qml.IsingXX, qml.IsingYY, qml.IsingZZ, qml.IsingXY, qml.SingleExcitation)],
+    (qml.U2, 2, 1),
+    (qml.U3, 3, 1),
+    (qml.Rot, 3, 1),
+    (qml.CRot, 3, 2),
+    (qml.Toffoli, 0, 3),
+    (qml.CSWAP, 0, 3),
+    (qml.MultiRZ, 1, 3),
+    (lambda angle, wires: qml.PauliRot(angle, "XY", wires), 1, 2),
+    (lambda *angles, wires: qml.ctrl(qml.U3(*angles, wires[0]), wires[1]), 3, 2),
+    (lambda angle, wires: qml.ctrl(qml.RY(angle, wires[0]), wires[1:], [0, 1]), 1, 3),
+    (lambda *angles, wires: qml.adjoint(qml.ctrl(qml.U3(*angles, wires[0]), wires[1])), 3, 2),
+    (lambda angle, wires: qml.evolve(0.5 * qml.X(wires[0]) @ qml.Y(wires[1]), angle), 1, 2),
+]
+angles = st.tuples(st.integers(0, 2), st.sampled_from([1.0, -1.0, 0.5, 2.5]), st.sampled_from([0.0, 0.7]))
+gates = st.tuples(st.sampled_from(GATES), st.permutations(range(3)), st.tuples(angles, angles, angles))
+objectives = st.fixed_dictionaries(
+    {
+        "distillation": st.sampled_from(["ipfd", "ipkd"]),
+        "fidelity_weight": st.sampled_from([0.3, 1.0, 0.0]),
+        "readout": st.sampled_from(["z", "basis"]),
+        "depth_weights": st.just([0.5, 2.0]),
+    }
+)
+
+
+def layer_of(drawn):
+    def layer(weights, wires):
+        for index in wires:
+            qml.RY(weights[index], index)
+        for (gate, count, width), order, sums in drawn:
+            gate(*(scale * weights[i] + offset for i, scale, offset in sums[:count]), wires=order[:width])
+
+    layer.shape = 3
+    return layer
+
+
+def plain_loss(run, layer, parameters):
+    """The loss and the accuracy at full depth, straight from their definitions, for three classes."""
+    keys, states = (
+        run.scenario.model,
+        [run.features / np.linalg.norm(run.features.astype(float), axis=1)[:, None]],
+    )
+    for weights in parameters.reshape(keys.layers, 3):
+        states.append(states[-1] @ qml.matrix(layer, wire_order=range(3))(weights, range(3)).T)
+    z = np.array([np.diag(qml.matrix(qml.Z(wire), range(3))) for wire in range(3)])
+    table = z if keys.readout == "z" else 2 * np.kron(np.eye(3, 4), [1, 1]) - 1
+    logs = [log_softmax(keys.logit_scale * abs(state) ** 2 @ table.T, axis=1) for state in states[1:]]
+    total = 0
+    for weight, state, log in zip(keys.depth_weights, states[1:], logs, strict=True):
+        pull = {
+            "ipfd": 1 - abs(np.sum(states[-1].conj() * state, axis=1)) ** 2,
+            "ipkd": np.sum(np.exp(logs[-1]) * (logs[-1] - log), axis=1),
+        }[keys.distillation]
+        label = -log[range(len(log)), run.labels]
+        total += weight * np.mean((1 - keys.fidelity_weight) * label + keys.fidelity_weight * pull)
+    return total, np.mean(logs[-1].argmax(axis=1) == run.labels)
+
+
+def small(bench, layer, samples=2, **keys):
+    return bench(samples, 8, 3, kind=layer, qubits=3, layers=2, encoder="amplitude", **keys)
+
+
+@given(st.lists(gates, min_size=1, max_size=8), objectives, st.integers(1, 17))
+@settings(max_examples=30, phases=[Phase.generate])
+def test_compiled_follows_the_definitions_and_pennylane(bench, drawn, objective, samples):
+    layer = layer_of(drawn)
+    run = small(bench, layer, samples, **objective)
+    fit, gradient = run.step()
+    assert fit == pytest.approx(plain_loss(run, layer, run.start), abs=1e-10)
+    on_device = small(bench, layer, samples, backend="default.qubit", **objective).step()[1]
+    assert gradient == pytest.approx(on_device, abs=1e-10)
+
+
+@pytest.mark.parametrize("how", DEVICES, ids=lambda how: "-".join(how.values()))
+@given(drawn=st.lists(gates, min_size=2, max_size=3), objective=objectives)
+@settings(max_examples=3, phases=[Phase.generate])
+def test_devices_agree_with_compiled_on_random_circuits(bench, how, drawn, objective):
+    ours, theirs = (small(bench, layer_of(drawn), **objective, **keys) for keys in ({}, how))
+    (fit, gradient), (their_fit, their_gradient) = ours.step(), theirs.step()
+    assert their_fit == pytest.approx(fit, abs=1e-10)
+    assert their_gradient == pytest.approx(gradient, abs=1e-9)
+    assert np.array(theirs.scores()) == pytest.approx(np.array(ours.scores()), abs=1e-9)
+    assert theirs.model.operations_per_sample == ours.model.operations_per_sample
+    assert theirs.model.circuits_per_sample == ours.model.circuits_per_sample
+
+
+def test_every_gate_compiles_with_the_gradient_of_the_definition(bench):
+    sums = ((0, 1.0, 0.0), (1, -0.5, 0.7), (2, 2.5, 0.0))
+    layer = layer_of([(gate, np.roll(range(3), turn).tolist(), sums) for turn, gate in enumerate(GATES)])
+    run = small(bench, layer, fidelity_weight=0.4, depth_weights=[1, 2])
+    slopes = [
+        (plain_loss(run, layer, run.start + h)[0] - plain_loss(run, layer, run.start - h)[0]) / 2e-6
+        for h in 1e-6 * np.eye(6)
+    ]
+    assert run.step()[1] == pytest.approx(slopes, abs=1e-6)
+
+
+@every_backend
+@pytest.mark.parametrize("kind", ["esqnn", "qnn"])
+def test_built_in_gradients_with_controls_in_superposition(bench, how, kind):
+    keys = {"samples": 2, "kind": kind, "qubits": 2, "layers": 2} | (
+        {"fidelity_weight": 0.5} if kind != "qnn" else {}
+    )
+    compiled, gradient = bench(**keys), bench(**keys, **how).step()[1]
+    assert gradient == pytest.approx(compiled.finite_differences(compiled.start), abs=1e-7)
+    assert gradient == pytest.approx(compiled.step()[1], abs=1e-9)
+
+
+@every_backend
+def test_an_evolution_has_its_exact_gradient(bench, how):
+    run = small(bench, layer_of([(GATES[-1], [2, 0, 1], [(0, 1.0, 0.0)])]), **how)
+    compiled = small(bench, run.scenario.model.kind)
+    assert run.step()[1] == pytest.approx(compiled.finite_differences(run.start), abs=1e-7)
+
+
+def one_turn(weights, wires):
+    qml.RY(weights[0], wires[0])
+
+
+one_turn.shape = 1
+
+
+@every_backend
+@pytest.mark.parametrize("angle", [0, 1, np.pi])
+def test_fidelity_from_identical_to_orthogonal_states(bench, how, angle):
+    zeros = np.zeros((2, 2), np.float32)
+    run = bench(features=zeros, kind=one_turn, qubits=2, layers=2, fidelity_weight=1, **how)
+    fit, gradient = run.step(np.array([0.4, angle]))
+    assert fit.loss == pytest.approx(np.sin(angle / 2) ** 2, abs=1e-12)
+    assert gradient == pytest.approx([0, np.sin(angle) / 2], abs=1e-12)
+
+
+@every_backend
+def test_steps_follow_each_other_and_leave_no_state(bench, how):
+    run, rng = bench(12, kind=one_turn, qubits=2, layers=2, **how), np.random.default_rng(0)
+    rows, together, apart = np.array([9, 3, 3, 0, 11]), run.start.copy(), run.start.copy()
+    fit = run.model.train(together, Batches(rows, np.array([0, 4, 5])), 0.5, rng)
+    run.scores()
+    fits = [
+        run.model.train(apart, Batches(part, np.array([0, len(part)])), 0.5, rng)
+        for part in np.split(rows, [4])
+    ]
+    assert together.tolist() == apart.tolist() != run.start.tolist()
+    assert fit == pytest.approx(np.average(fits, axis=0, weights=[4, 1]))
+    run.model.train(apart, Batches(rows, np.array([0, 5])), 0.0, rng)
+    assert apart.tolist() == together.tolist()
+
+
+@every_backend
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_divergence_is_nan_not_an_error(bench, how, bad):
+    run, parameters = bench(kind=one_turn, qubits=2, layers=2, **how), np.array([bad, 0.0])
+    with np.errstate(invalid="ignore"):
+        assert np.isnan(run.step(parameters)[0].loss)
+    assert np.isnan([score.accuracy for score in run.scores(parameters)]).all()
