@@ -26,6 +26,9 @@ class FrequencyEnv(gymnasium.Env[Array, Array]):
     on a logarithmic scale. The reward is minus the cost of the dispatches that have ended since the last step.
     """
 
+    _open: list[list[Job]]
+    _draws: int
+
     def __init__(self, scenario: Source = "default", overrides: Mapping[str, Any] | None = None) -> None:
         resolved = read_scenario(scenario, overrides)
         self._twin, self._rounds, self._places = (
@@ -70,8 +73,7 @@ class FrequencyEnv(gymnasium.Env[Array, Array]):
     def _begin(self, seed: int) -> NDArray[np.float64]:
         self._simulation = self._twin.episode(seed, rounds=self._rounds)
         self._decisions = self._simulation.decisions()
-        self._open: list[list[Job]] = []
-        self._draws = 0
+        self._open, self._draws = [], 0
         if (cohort := next(self._decisions, None)) is None:
             raise InputError(f"the episode has no step: {self._simulation.reason}")
         return observe(cohort)

@@ -143,7 +143,7 @@ class _Learner:
         return float(np.vdot(errors, errors)) / len(rows)
 
     def _learn_later_cost(self, rows: Rows, pace: float) -> None:
-        """Bellman's equation: what follows a job is the device's next job, as the targets see it, and what follows that."""
+        """Bellman's equation: a job is followed by the device's next one, as the targets see it, and so on."""
         stored = self._replay.columns
         next_rows = stored["next_row"][rows]
         following = stored["state_action"][next_rows]

@@ -5,7 +5,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
+Array = NDArray[np.floating]
+"""Single precision, which is twice as fast and exact enough."""
 
 
 class Network:
@@ -15,7 +16,7 @@ class Network:
         self.widths = widths
         shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(widths)] + [(widths[0], widths[-1])]
         ends = list(accumulate((rows * columns for rows, columns in shapes), initial=0))
-        self.weights = np.zeros(ends[-1], np.float32)
+        self.weights: Array = np.zeros(ends[-1], np.float32)
         if weights is not None:
             self.weights[:] = weights
         self.gradient = np.zeros_like(self.weights)

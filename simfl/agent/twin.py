@@ -18,13 +18,10 @@ from simfl.scenario.reading import validated
 from simfl.scenario.schema import KEYS
 from simfl.workload import Workload
 
-_ALWAYS = ("devices.", "ddpg.", "cpu.objective", "cpu.time_weight", "cpu.drop_cost", "server.cohort")
-_ALWAYS += (
-    "server.sampling",
-    "server.candidates",
-    "training.batch_size",
-    "training.epochs",
-    "training.steps",
+_ALWAYS = (
+    *("devices.", "ddpg.", "cpu.objective", "cpu.time_weight", "cpu.drop_cost"),
+    *("server.cohort", "server.sampling", "server.candidates"),
+    *("training.batch_size", "training.epochs", "training.steps"),
 )
 _WITH_RADIO = ("radio.", "qpu.", "server.deadline_s", "server.decode")
 _RECEIVED = ("delivered", "partial", "skipped")

@@ -6,7 +6,7 @@ from simfl.cell.coding import BandProblem
 from simfl.physics import Floats
 
 _NUDGE = 1e-4
-_NUDGES = np.exp([[-_NUDGE], [0], [_NUDGE]])
+_NUDGES = np.exp([[-_NUDGE], [0.0], [_NUDGE]])
 
 POPULATION, GENERATIONS, MUTATION_RATE = 24, 40, 0.8
 

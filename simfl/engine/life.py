@@ -70,7 +70,8 @@ class Lives:
 
         if turn := self._decoders.claim(job):
             yield QUEUE, turn, idle_w
-        for job.layer in range(1, min(sent.passed + 1, sent.coded_layers) + 1):  # noqa: B020
+        for layer in range(1, min(sent.passed + 1, sent.coded_layers) + 1):
+            job.layer = layer
             yield DECODE, self._decode_time_s, idle_w
         self._decoders.release(job)
         job.probabilities = sent.probabilities
@@ -84,7 +85,8 @@ class Lives:
         env = self._env
         mortal = min(job.deadline_s, job.leaves_s, job.battery_j) < inf
         job.since_s = job.start_s
-        for job.activity, length, job.drawing_w in self._steps(job):
+        for activity, length, power_w in self._steps(job):
+            job.activity, job.drawing_w = activity, power_w
             allowed_s, cause = _time_allowed(job) if mortal and not job.uploaded else (inf, "")
             if isinstance(length, float):
                 in_time = length <= allowed_s + TIE * (job.since_s + length)
@@ -92,7 +94,9 @@ class Lives:
                 yield env.timeout(spent_s)
             else:
                 yield length if allowed_s == inf else length | env.timeout(allowed_s)
-                in_time, spent_s = length.triggered, env.now - job.since_s
+                spent_s = env.now - job.since_s
+                # A turn that comes with no time left is of no use.
+                in_time = spent_s < allowed_s - TIE * env.now
             if not in_time:
                 self._give_way(job)
                 self.cut(job, spent_s, cause)

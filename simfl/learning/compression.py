@@ -98,13 +98,13 @@ def esgd(change: Parameters, context: Context) -> Compressed:
         merit = merit + memory["sent"]
     sent = _largest(merit / context.rng.exponential(size=len(change)), context)
     memory.update(merit=merit, sent=sent, loss=np.array(context.loss))
-    return _keeping_the_rest(Compressed(change + memory.get("residual", 0), sent), context)
+    return _keeping_the_rest(change + memory.get("residual", 0), sent, None, context)
 
 
 def top_k(change: Parameters, context: Context) -> Compressed:
     """The largest entries. What is left out, or lost to quantisation, joins the next change."""
     owed = change + context.memory.get("residual", 0)
-    return _keeping_the_rest(Compressed(owed, _largest(np.abs(owed), context)), context, quantised=True)
+    return _keeping_the_rest(owed, _largest(np.abs(owed), context), context.scenario.upload.bits, context)
 
 
 def quantise(change: Parameters, context: Context) -> Compressed:
@@ -118,11 +118,13 @@ def _largest(scores: np.ndarray, context: Context) -> NDArray[np.bool_]:
     return sent
 
 
-def _keeping_the_rest(owed: Compressed, context: Context, quantised: bool = False) -> Compressed:
-    upload = owed._replace(values=owed.values * owed.sent)
-    if quantised and (bits := context.scenario.upload.bits):
+def _keeping_the_rest(
+    owed: Parameters, sent: NDArray[np.bool_], bits: int | None, context: Context
+) -> Compressed:
+    upload = Compressed(owed * sent, sent)
+    if bits:
         upload = _quantised(upload, bits, context)
-    context.memory["residual"] = owed.values - upload.values
+    context.memory["residual"] = owed - upload.values
     return upload
 
 

@@ -25,7 +25,7 @@ def per_device(scenario: Scenario, name: str, unset: float = np.nan) -> NDArray[
         case "lognormal":
             values = rng.lognormal(np.log(numbers[0]), numbers[1], count)
         case _:
-            values = rng.choice(numbers, count)
+            values = rng.choice(np.array(numbers, float), count)
     [bounds] = markers(name, PerDevice)
     values = np.clip(np.rint(values) if bounds.whole else values, bounds.low, bounds.high)
     values.flags.writeable = False

@@ -29,8 +29,8 @@ def run_on_cluster(tasks: list[Task], scheduler: str) -> Iterator[tuple[Task, st
         raise InputError("--scheduler needs Dask: install simfl's `dask` extra") from None
     try:
         client = Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
+    except (OSError, ValueError) as failure:
+        raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {failure}") from None
     with client:
         # Unlike scattered data, a task's result is made again if the worker that held it dies.
         paths = {path for task in tasks for path in task.inputs}

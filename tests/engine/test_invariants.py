@@ -1,0 +1,116 @@
+"""What must hold in every run, over random valid scenarios."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import simfl
+from simfl.engine import Simulation
+from simfl.runner.assembly import make_learner
+from tests.runs import COMPRESSORS, LOGISTIC, RULES, run
+
+
+def one_of(key, *values):
+    return st.sampled_from([{key: value} for value in values])
+
+
+def maybe(overrides):
+    return st.sampled_from([{}, overrides])
+
+
+scenarios = st.tuples(
+    st.fixed_dictionaries({"seed": st.integers(0, 10**6), "server.cohort": st.integers(1, 7)}),
+    st.just({"devices.count": 7, "rounds": 6, "training.epochs": 1, "server.buffer": 3}),
+    st.just({"devices.cycles_per_sample": {"uniform": [2e6, 1e7]}}),
+    one_of("data.samples_per_device", 40, {"uniform": [5, 150]}),
+    one_of("model.kind", "none", "none", "logistic", "esqnn"),
+    one_of("cpu.policy", "optimal", "max", "greedy", "random"),
+    one_of("server.aggregation", *RULES),
+    one_of("server.sampling", "uniform", "weighted", "best-channel"),
+    one_of("server.optimizer", "sgd", "momentum", "adam"),
+    one_of("server.decoders", 1, 3),
+    one_of("upload.compressor", *COMPRESSORS),
+    one_of("radio.coding", "superposition", "single", "adaptive"),
+    one_of("radio.access", "ofdma", "ofdma", "tdma"),
+    one_of("radio.allocation", "optimal", "equal", "roulette"),
+    one_of("radio.fading", "rayleigh", "rician", "none"),
+    one_of("radio.snr_db", {"uniform": [-10, 25]}, 15),
+    maybe({"radio.doppler_hz": 1, "radio.shadowing_db": 4}),
+    maybe({"radio.airtime_s": 0.15, "radio.noise_w": 1e-9}),
+    maybe({"radio.downlink_bps": 2e4, "radio.download_power_w": 0.05}),
+    maybe({"server.deadline_s": 0.7}),
+    maybe({"devices.battery_j": {"uniform": [0.05, 0.8]}}),
+    maybe({"devices.idle_power_w": 0.02}),
+    maybe({"devices.mean_online_s": 1.5, "devices.mean_offline_s": 1}),
+    maybe({"devices.frequency_steps": 4, "devices.cycle_variation": 0.3}),
+)
+
+
+def peak(starts, ends, amounts):
+    """The most that is held at any instant."""
+    instants = np.asarray(starts)[:, None] + 1e-9
+    return (
+        ((starts.to_numpy() <= instants) & (instants < ends.to_numpy())) @ np.asarray(amounts, float)
+    ).max(initial=0)
+
+
+@settings(max_examples=150)
+@given(scenarios)
+def test_invariants(layers):
+    trace = run(*layers)
+    spans, updates, totals = trace.spans, trace.updates.set_index("update").sort_index(), trace.runs.iloc[0]
+
+    assert updates.index.tolist() == list(range(len(updates)))
+    assert (spans.end_s >= spans.start_s).all() and (spans.energy_j >= 0).all()
+    by_update = spans.groupby("update").energy_j.sum().reindex(updates.index, fill_value=0)
+    assert by_update.to_numpy() == pytest.approx(updates.energy_j)
+    assert spans.energy_j.sum() == pytest.approx(totals.energy_j)
+    assert updates.bits.sum() == pytest.approx(totals.bits)
+    spent = spans.groupby("device").energy_j.sum()
+    assert (spent <= trace.devices.battery_j[spent.index] * (1 + 1e-9)).all()
+    busy_s = (spans.end_s - spans.start_s).groupby(spans["update"]).sum().reindex(updates.index, fill_value=0)
+    assert busy_s.to_numpy() == pytest.approx(updates.latency_s)
+
+    for lane in (spans.groupby("device"), spans.query("decoder >= 0").groupby("decoder")):
+        for _, own in lane:
+            assert peak(own.start_s, own.end_s, np.ones(len(own))) <= 1
+    assert peak(updates.start_s, updates.end_s, np.ones(len(updates))) <= totals["server.cohort"]
+    sending = spans.query("activity == 'upload'")
+    holding = sending if totals["radio.access"] == "tdma" else updates.reset_index()
+    band_hz = updates.bandwidth_hz[holding["update"]]
+    assert peak(holding.start_s, holding.end_s, band_hz) <= totals["radio.bandwidth_hz"] * (1 + 1e-9)
+
+    if deadline_s := totals["server.deadline_s"]:
+        assert (sending.end_s.to_numpy() <= updates.start_s[sending["update"]] + deadline_s + 1e-9).all()
+    assert not (updates.power_w > 0.1).any()
+    unmerged = (updates.layers_decoded > 0).sum() - trace.merges.updates.sum()
+    assert 0 <= unmerged < (3 if totals["server.aggregation"] == "buffered" else 1)
+    if len(trace.evaluations):
+        assert np.isfinite(trace.parameters).all() and trace.evaluations.accuracy.between(0, 1).all()
+        assert trace.evaluations.energy_j.diff().min() > -1e-12 or len(updates) == 0
+        assert not trace.evaluations.duplicated(["round", "depth"]).any()
+        last = trace.evaluations.iloc[-1]
+        assert last["round"] == totals.rounds
+        assert last.time_s < totals.time_s or last.energy_j == pytest.approx(totals.energy_j)
+
+
+def test_a_very_slow_device_makes_nothing_pile_up():
+    slow = {"server.aggregation": "async", "devices.cycles_per_sample": [1e9] + [1e6] * 9, "rounds": 240}
+    scenario = simfl.read_scenario("default", LOGISTIC | slow | {"evaluate_every": 1000})
+    simulation, held = Simulation(scenario, make_learner(scenario)), []
+
+    def measure():
+        simulation.recorder.drop()
+        held.append(tracemalloc.get_traced_memory()[0])
+
+    simulation.on_round = measure
+    tracemalloc.start()
+    try:
+        simulation.run(lambda cohort: cohort.max_frequency_hz)
+    finally:
+        tracemalloc.stop()
+    assert held[-1] - held[40] < 50_000
+    assert simulation.cell.jobs[0] < 5 < 200 < simulation.cell.jobs[1]

@@ -1,0 +1,43 @@
+"""Small scenarios, and checks that many tests share."""
+
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import simfl
+from simfl.trace.columns import TABLES
+
+TIMING = {"model.kind": "none", "cpu.policy": "max", "rounds": 5}
+LOGISTIC = {"model.kind": "logistic", "cpu.policy": "max", "rounds": 5, "training.epochs": 1}
+RULES = ["sync", "semi-async", "async", "buffered"]
+COMPRESSORS = ["none", "sign-mask", "cmfl", "esgd", "top-k", "quantise"]
+
+
+def run(*layers, **options):
+    """Run the default preset under layers of overrides, some of which the chosen modes may ignore."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", simfl.Notice)
+        return simfl.run(
+            "default", {key: value for layer in layers for key, value in layer.items()}, **options
+        )
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "simfl", *map(str, arguments)]
+
+
+def cli(*arguments, **options):
+    return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=200, **options)
+
+
+def assignments(overrides):
+    return [f"--set={key}={value}" for key, value in overrides.items()]
+
+
+def assert_same_tables(first, second):
+    for name in TABLES:
+        pd.testing.assert_frame_equal(getattr(first, name), getattr(second, name), check_exact=True, obj=name)
+    np.testing.assert_array_equal(first.parameters, second.parameters)
