@@ -1,15 +1,15 @@
 """A run as Chrome trace JSON, which ui.perfetto.dev opens."""
 
 import json
-import math
 from collections.abc import Iterator
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from simfl.analysis import one_run
 from simfl.outputs import writing
@@ -17,29 +17,25 @@ from simfl.trace.tables import Trace
 
 DEVICES, DECODERS, SERVER, ABSENCES = 1, 2, 3, 4
 JOB_FACTS = ["update", "round", "frequency_hz", "bandwidth_hz", "snr_db", "bits", "staleness", "energy_j"]
-
-Event = dict[str, Any]
+_BATCH = 10_000
 
 
 def write_perfetto(trace: Trace, path: str | PathLike[str], run: Any = None, force: bool = False) -> Path:
     """Write a track for each device and decoder, with merges and accuracy. `run` picks one of a sweep."""
-    events = _events(one_run(trace, run))
+    batches = _events(one_run(trace, run))
     with writing(Path(path), force) as draft, draft.open("w", encoding="utf-8") as file:
-        separator = '{"displayTimeUnit":"ms","traceEvents":[\n'
-        while batch := list(islice(events, 10_000)):
-            file.write(separator + json.dumps(batch, separators=(",", ":"), allow_nan=False)[1:-1])
-            separator = ",\n"
+        file.write('{"displayTimeUnit":"ms","traceEvents":[\n' + next(batches))
+        file.writelines(",\n" + batch for batch in batches)
         file.write("\n]}\n")
     return Path(path)
 
 
-def _events(run: Trace) -> Iterator[Event]:
+def _events(run: Trace) -> Iterator[str]:
     spans, jobs = run.spans, run.updates
     decoding = spans[spans["decoder"] >= 0]
     end = spans["end_s"].max() if len(spans) else 0.0
-    away = run.absences[run.absences["start_s"] < end].assign(
-        end_s=lambda rows: rows["end_s"].clip(upper=end)
-    )
+    away = run.absences[run.absences["start_s"] < end]
+    away = away.assign(end_s=away["end_s"].clip(upper=end))
     yield from _names(DEVICES, "Devices", "device", spans["device"])
     yield from _names(DECODERS, "Decoders", "decoder", decoding["decoder"])
     yield from _names(SERVER, "Server", "server", pd.Series([0]))
@@ -49,57 +45,55 @@ def _events(run: Trace) -> Iterator[Event]:
     yield from _slices(DEVICES, jobs, "device", "job: " + jobs["outcome"].astype(str), JOB_FACTS)
     yield from _slices(DEVICES, spans, "device", _span_names(spans), ["update", "energy_j"])
     yield from _slices(DECODERS, decoding, "decoder", _span_names(decoding), ["update", "device"])
-    yield from _slices(ABSENCES, away, "device", pd.Series("away", away.index), ["device"])
-    for time, merge in zip(_nanoseconds(run.merges["time_s"]).tolist(), run.merges.itertuples(), strict=True):
-        facts = {"merge": merge.merge, "updates": merge.updates}
-        yield {
-            "ph": "i",
-            "s": "t",
-            "name": "merge",
-            "pid": SERVER,
-            "tid": _thread(SERVER, 0),
-            "ts": time / 1000,
-            "args": facts,
-        }
-    scores = run.evaluations
-    for time, score in zip(_nanoseconds(scores["time_s"]).tolist(), scores.itertuples(), strict=True):
-        facts = {f"at depth {score.depth}": score.accuracy}
-        yield {"ph": "C", "name": "accuracy", "pid": SERVER, "ts": time / 1000, "args": facts}
+    yield from _slices(ABSENCES, away, "device", "away", ["device"])
+    server = {"pid": SERVER, "tid": _thread(SERVER, 0)}
+    merges = server | {"ph": "i", "s": "t", "name": "merge", "ts": _nanoseconds(run.merges["time_s"]) / 1000}
+    yield from _as_json(merges, run.merges[["merge", "updates"]])
+    for depth, rows in run.evaluations.groupby("depth"):
+        name = f"accuracy at depth {depth}"
+        yield from _as_json(
+            server | {"ph": "C", "name": name, "ts": _nanoseconds(rows["time_s"]) / 1000}, rows[["accuracy"]]
+        )
 
 
-def _names(process: int, name: str, track: str, numbers: pd.Series) -> Iterator[Event]:
+def _names(process: int, name: str, track: str, numbers: pd.Series) -> Iterator[str]:
     if len(numbers):
-        yield {"ph": "M", "name": "process_name", "pid": process, "args": {"name": name}}
-    for number in np.unique(numbers).tolist():
-        facts = {"name": f"{track} {number}"}
-        yield {
-            "ph": "M",
-            "name": "thread_name",
-            "pid": process,
-            "tid": _thread(process, number),
-            "args": facts,
-        }
+        yield json.dumps({"ph": "M", "name": "process_name", "pid": process, "args": {"name": name}})
+        tracks = np.unique(numbers)
+        fields = {"ph": "M", "name": "thread_name", "pid": process, "tid": _thread(process, tracks)}
+        yield from _as_json(fields, pd.DataFrame({"name": [f"{track} {number}" for number in tracks]}))
 
 
-def _slices(
-    process: int, rows: pd.DataFrame, track: str, names: pd.Series, facts: list[str]
-) -> Iterator[Event]:
-    # Both ends are rounded before subtracting, or neighbours would overlap by a nanosecond and be dropped.
+def _slices(process: int, rows: pd.DataFrame, track: str, names: Any, facts: list[str]) -> Iterator[str]:
+    # Both ends are rounded before subtracting, or neighbours could overlap by a nanosecond and be dropped.
     start, end = _nanoseconds(rows["start_s"]), _nanoseconds(rows["end_s"])
-    columns = [names, _thread(process, rows[track]), start / 1000, (end - start) / 1000]
-    for name, thread, time, length, *values in zip(
-        *(column.tolist() for column in (*columns, *(rows[fact] for fact in facts))), strict=True
-    ):
-        known = {fact: value for fact, value in zip(facts, values, strict=True) if math.isfinite(value)}
-        yield {
-            "ph": "X",
-            "name": name,
-            "pid": process,
-            "tid": thread,
-            "ts": time,
-            "dur": length,
-            "args": known,
-        }
+    place = {
+        "pid": process,
+        "tid": _thread(process, rows[track]),
+        "ts": start / 1000,
+        "dur": (end - start) / 1000,
+    }
+    return _as_json({"ph": "X", "name": names} | place, rows[facts])
+
+
+def _as_json(fields: dict[str, Any], facts: pd.DataFrame) -> Iterator[str]:
+    """An event for each row of `facts`, in batches. Joining whole columns is many times as fast as `json`."""
+    events = pd.DataFrame(fields, facts.index)
+    for start in range(0, len(events), _BATCH):
+        rows = slice(start, start + _BATCH)
+        parts = ["{", _members(events.iloc[rows]), ',"args":{', _members(facts.iloc[rows]), "}}"]
+        yield ",\n".join(pc.binary_join_element_wise(*parts, "").to_pylist())
+
+
+def _members(table: pd.DataFrame) -> pa.Array:
+    """Each row as "name":value pairs, without those that are not finite. The texts are simfl's own words."""
+    members = []
+    for name, column in table.items():
+        numeric = pd.api.types.is_numeric_dtype(column)
+        values = pa.array(column.to_numpy(), mask=~np.isfinite(column.to_numpy()) if numeric else None)
+        quote = "" if numeric else '"'
+        members.append(pc.binary_join_element_wise(f'"{name}":{quote}', values.cast(pa.string()), quote, ""))
+    return pc.binary_join_element_wise(*members, ",", null_handling="skip")
 
 
 def _thread(process: int, number: Any) -> Any:
@@ -107,13 +101,13 @@ def _thread(process: int, number: Any) -> Any:
     return 10 * (number + 1) + process
 
 
-def _span_names(spans: pd.DataFrame) -> pd.Series:
+def _span_names(spans: pd.DataFrame) -> np.ndarray:
     groups = spans.groupby(["activity", "layer", "result"], observed=True)
     names = [
         activity + (f" layer {layer}" if layer else "") + ("" if result == "done" else f" ({result})")
         for activity, layer, result in groups.size().index
     ]
-    return pd.Series(np.array(names, object)[groups.ngroup()], dtype=object)
+    return np.array(names, object)[groups.ngroup()]
 
 
 def _nanoseconds(seconds: pd.Series) -> np.ndarray:

@@ -41,7 +41,7 @@ def curves(
     if not table["runs"].any():
         return style.note(ax, style.literal(f"No {y} was recorded in a run that counts"))
     unfinished = "" if is_sweep(trace) or states(trace)[0] == "complete" else f"({states(trace)[0]})"
-    for name, rows in series(table, apart_from=[x, *(["depth"] if depth == "full" else [])]):
+    for name, rows in series(table.drop(columns="depth") if depth == "full" else table, x):
         look = style.series_style(len(ax.lines))
         name = " ".join(filter(None, [", ".join(filter(None, [label, name])), left_out(rows), unfinished]))
         ax.plot(rows[x], rows[y], label=style.literal(name), linewidth=1.5, **look)
@@ -60,7 +60,7 @@ def against(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes
     table = _averaged(table, x, y)
     numeric = pd.api.types.is_numeric_dtype(table[x]) and table[x].notna().all() and table[x].dtype != bool
     place = table[x].astype(float) if numeric else group_numbers(table, [x])
-    lines = list(series(table.assign(place=place), apart_from=[x]))
+    lines = list(series(table.assign(place=place), x))
     for number, (name, rows) in enumerate(lines):
         rows, drawn = rows.sort_values("place"), len(ax.containers)
         look = style.series_style(drawn)
@@ -87,7 +87,7 @@ def bars(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes:
     """As `against`, with a group of bars from zero for each value of `x`."""
     ax = style.axes(ax)
     table = _averaged(table, x, y)
-    groups = list(series(table.assign(place=group_numbers(table, [x])), apart_from=[x]))
+    groups = list(series(table.assign(place=group_numbers(table, [x])), x))
     width = 0.8 / max(len(groups), 1)
     for number, (name, rows) in enumerate(groups):
         places = rows["place"] + width * (number + 0.5) - 0.4
@@ -125,11 +125,10 @@ def learning_curve(table: pd.DataFrame, y: str = "cost", ax: Axes | None = None)
     return ax
 
 
-def series(table: pd.DataFrame, apart_from: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The rows of each line of a picture, named by what tells it from the others."""
-    known = [name for name in apart_from if name == "variant"]
-    others = [name for name in identity(table) if name not in (*apart_from, "run", "seed")]
-    names = [name for name in distinguishing(table, [*known, *others]) if name not in known]
+def series(table: pd.DataFrame, x: str) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The rows of each line along `x`, named by what tells it from the others."""
+    others = [name for name in identity(table) if name != x]
+    names = [name for name in distinguishing(table, [x, *others]) if name != x]
     for _, rows in table.groupby(group_numbers(table, names)):
         yield point_labels(rows.iloc[:1], names)[0].replace("depth = ", "depth "), rows
 

@@ -70,7 +70,7 @@ def decoding_rates(trace: Trace, ax: Axes | None = None) -> Axes:
     if not table["runs"].any():
         return style.note(ax, "No upload reached a decoder")
     bars(table, "layer", "rate", ax)
-    groups = [rows for _, rows in series(table, apart_from=["layer"])]
+    groups = [rows for _, rows in series(table, "layer")]
     drawn = [container for container in ax.containers if hasattr(container, "patches")][-len(groups) :]
     mark: dict[str, Any] = {"marker": "D", "ms": 5, "color": "black", "mfc": "white", "linestyle": "none"}
     for rows, container in zip(groups, drawn, strict=True):

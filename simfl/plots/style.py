@@ -107,6 +107,9 @@ def legend(ax: Axes, handles: Sequence[Artist] | None = None, beside: bool = Fal
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
     if not handles:
         return
+    if len(handles) > len(COLOURS) * len(DASHES):
+        ax.set_title(f"{len(handles):,} series are too many to tell apart; select fewer", size=SMALL_FONT)
+        return
     beside = beside or (len(handles) > 5 and "loc" not in options)
     if beside:
         options |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(handles) - 1) // 16}

@@ -76,7 +76,13 @@ def test_perfetto_has_jobs_spans_merges_and_accuracy(tmp_path):
     ]
     assert len(tracks["decoder 0"]) == 5
     assert [event["ts"] for event in events if event["name"] == "merge"] == [3e6, 4e6]
-    assert [event["args"] for event in events if event["ph"] == "C"][-1] == {"at depth 2": 0.8}
+    assert [event["args"]["accuracy"] for event in events if event["name"] == "accuracy at depth 2"] == [
+        0.25,
+        0.6,
+        0.8,
+    ]
+    late = next(event["args"] for event in events if event["name"] == "job: late")
+    assert (late["frequency_hz"], "snr_db" in late) == (5e8, False)
 
 
 def test_adjacent_slices_meet_exactly(tmp_path):

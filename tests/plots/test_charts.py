@@ -148,3 +148,17 @@ def test_saving_keeps_an_existing_file_unless_forced(tmp_path):
         plots.save(ax, tmp_path / "figure.docx")
     with pytest.raises(InputError, match="cannot write"):
         plots.save(ax, mine / "figure.png")
+
+
+def test_a_depth_that_follows_from_x_does_not_break_the_line():
+    table = analysis.final_accuracy(two_variants(), "full").assign(depth=[2, 3])
+    table = table.rename(columns={"variant": "model.layers"}).assign(**{"model.layers": [2, 3]})
+    (line,) = plots.against(table, "model.layers", "accuracy").containers
+    assert line[0].get_ydata().tolist() == approx([0.8, 0.9])
+
+
+def test_more_series_than_styles_get_no_legend():
+    run = hand_run()
+    ax = plots.latency_distribution(hand_sweep(["snr"], *((snr, run) for snr in range(29))))
+    assert ax.get_legend() is None
+    assert ax.get_title().startswith("29 series are too many")

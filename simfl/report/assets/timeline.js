@@ -7,7 +7,7 @@ const pen = canvas.getContext("2d");
 const LEFT = 92, RIGHT = 12, AXIS = 40, SERVER_LANE = 20, NAMED_LANES = 30, MOST_MARKS = 300;
 const COMPUTE = data.kinds.indexOf("compute"), AWAY = data.kinds.indexOf("away");
 
-let run, spans, jobs, merges, from, to;
+let run, spans, jobs, merges, fleet, firstEnds, from, to;
 let wanted = () => true;
 let deviceLanes, decoderLanes, visible;
 
@@ -29,6 +29,9 @@ const timeAt = (x) => from + ((x - LEFT) / plotWidth()) * (to - from);
 function openRun(number) {
   run = data.runs[number];
   [spans, jobs, merges] = [run.spans, run.jobs, run.merges].map(unpack);
+  fleet = [...new Set(spans.device)];
+  firstEnds = new Map();
+  jobs.device.forEach((device, job) => firstEnds.has(device) || firstEnds.set(device, jobs.end_s[job]));
   const [first, last] = run.limits;
   byId("partial").textContent = last - first < run.whole
     ? `This page holds ${short(first, 5)} to ${short(last, 5)} s of the run's ${short(run.whole, 5)} s; --start chooses another part.`
@@ -63,13 +66,13 @@ function show(start, end) {
 const zoom = (factor, at = (from + to) / 2) => show(at - (at - from) * factor, at + (to - at) * factor);
 const pan = (seconds) => show(from + seconds, to + seconds);
 
-function lanes(names, top, height, column, noun) {
-  const sorted = [...names].sort((a, b) => a - b);
+function lanes(names, top, height, column, noun, rank = (name) => name) {
+  const sorted = [...names].sort((a, b) => rank(a) - rank(b));
   const rows = new Map(sorted.map((name, row) => [name, row]));
   return { names: sorted, rows, top, height, column, noun, each: height / Math.max(sorted.length, 1) };
 }
 
-// A small fleet keeps its lanes; a large one shows only the devices that work in the view.
+// A small fleet keeps its lanes; a large one shows the devices that work in the view, as their first jobs ended.
 function layOut() {
   const devices = new Set(), decoders = new Set();
   visible = [];
@@ -79,11 +82,11 @@ function layOut() {
     if (spans.kind[i] !== AWAY) devices.add(spans.device[i]);
     if (spans.decoder[i] >= 0) decoders.add(spans.decoder[i]);
   }
-  run.fleet ??= [...new Set(spans.device)];
   const serverHeight = SERVER_LANE * Math.min(decoders.size, 4);
   const fleetHeight = canvas.clientHeight - AXIS - SERVER_LANE - serverHeight - 8;
-  const shown = run.fleet.length <= NAMED_LANES ? run.fleet.filter(wanted) : devices;
-  deviceLanes = lanes(shown, 0, fleetHeight, spans.device, "device");
+  const shown = fleet.length <= NAMED_LANES ? fleet.filter(wanted) : devices;
+  const byFirstEnd = (device) => firstEnds.get(device) ?? run.whole;
+  deviceLanes = lanes(shown, 0, fleetHeight, spans.device, "device", devices.size > NAMED_LANES ? byFirstEnd : undefined);
   decoderLanes = lanes(decoders, fleetHeight + 8, serverHeight, spans.decoder, "decoder");
 }
 
@@ -101,14 +104,14 @@ function drawLanes(group, width) {
     if (row === undefined) continue;
     const left = Math.max(xOf(spans.start_s[i], width), LEFT);
     const length = Math.min(xOf(spans.end_s[i], width), LEFT + width) - left;
-    const top = group.top + (row + 0.1) * group.each;
+    const top = Math.floor(group.top + (row + 0.1) * group.each);
     // Of spans thinner than a pixel, only the one under its centre is drawn.
     const pixel = Math.round(left);
-    if (length < 1 && (pixel === Math.round(left + length) || painted.get(Math.floor(top)) === pixel)) continue;
-    painted.set(Math.floor(top), pixel);
+    if (length < 1 && (pixel === Math.round(left + length) || painted.get(top) === pixel)) continue;
+    painted.set(top, pixel);
     const computing = spans.kind[i] === COMPUTE, shade = computing ? shadeOf(i) : 1;
     pen.fillStyle = computing ? data.shades[Math.round(shade * (data.shades.length - 1))] : data.colours[spans.kind[i]];
-    pen.fillRect(left, top, length > 4 ? length - 0.6 : Math.max(length, 1), group.each * (group.each > 3 ? 0.8 : 1));
+    pen.fillRect(left, top, length > 4 ? length - 0.6 : Math.max(length, 1), Math.ceil(group.each * (group.each > 3 ? 0.75 : 1)));
     if (group.each < 13 || length < (computing ? 30 : 9)) continue;
     const gigahertz = jobs.frequency_hz[spans.job[i]] / 1e9;
     const text = computing ? (Number.isFinite(gigahertz) ? gigahertz.toFixed(2) : "") : spans.layer[i] || "";
