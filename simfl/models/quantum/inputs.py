@@ -30,10 +30,10 @@ def fit_to_encoder(dataset: Dataset, settings: Model) -> Dataset:
 
 
 def encoder_inputs(features: NDArray[np.float32], settings: Model) -> NDArray[np.float64]:
-    """Angles, unit vectors or, for a user's encoder, just the features less their offset."""
-    values = features.astype(float) - settings.input_offset
+    """Angles, unit vectors or, for a user's encoder, the features as they are."""
+    values = features.astype(float)
     if settings.encoder == "amplitude":
-        return _unit_vectors(values)
+        return _unit_vectors(values - settings.input_offset)
     return values * settings.input_scale if settings.encoder == "angle" else values
 
 

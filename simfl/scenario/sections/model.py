@@ -42,12 +42,17 @@ class Model(Section):
         2 * math.pi, "Radians per unit of input.", CIRCUIT, when("model.encoder", "angle")
     )
     input_offset: float = key(
-        0.0, "Subtracted from every feature before it is encoded.", CIRCUIT, ge=-100, le=100
+        0.2,
+        "Subtracted from every feature. Vectors of positive numbers all point much the same way.",
+        CIRCUIT,
+        when("model.encoder", "amplitude"),
+        ge=-100,
+        le=100,
     )
     readout: Annotated[str, OneOf("z", "basis")] = key(
         "z", "Class c reads ⟨Z⟩ of qubit c, or the chance that the first qubits spell c in binary.", CIRCUIT
     )
-    initial_angle: NonNegative = key(math.pi, "Parameters start uniform between ± this.", CIRCUIT, le=1000)
+    initial_angle: NonNegative = key(1.0, "Parameters start uniform between ± this.", CIRCUIT, le=1000)
     logit_scale: Positive = key(8.0, "The factor a in the logits a × reading.", CIRCUIT, le=1e6)
     distillation: Annotated[str, OneOf("ipfd", "ipkd", "none")] = key(
         "ipfd",
