@@ -24,6 +24,9 @@ _ALWAYS = (
     *("training.batch_size", "training.epochs", "training.steps"),
 )
 _WITH_RADIO = ("radio.", "qpu.", "server.deadline_s", "server.decode")
+# Its gain is the same in every episode, so the agent cannot come to lean on it.
+_PLAIN_RADIO = {"radio.snr_db": None, "radio.path_gain": 1e-6, "radio.fading": "none"}
+_PLAIN_RADIO |= {"radio.allocation": "equal", "radio.coding": "single"}
 _RECEIVED = ("delivered", "partial", "skipped")
 
 COHORT_REACH = 4
@@ -61,8 +64,7 @@ class Twin:
                 "model.shots": scenario.model.shots,
             }
         else:
-            values |= {"radio.snr_db": 20.0, "radio.fading": "none", "radio.allocation": "equal"}
-            values |= {"radio.coding": "single"}
+            values |= _PLAIN_RADIO
         self.scenario = validated(values)
         by_operation = devices.cycles_per_sample is None
         self._workload = dataclasses.replace(

@@ -71,7 +71,7 @@ class FixedRate:
         self._sic, self._channel, self._airtime_s = sic, channel, radio.airtime_s
         self._layers = len(workload.layer_bits)
         self._coded_layers = self._layers if superposed else 1
-        self._nats_per_hz = math.log1p(radio.threshold or 0) * channel.equal_share
+        self._nats_per_hz = math.log1p(radio.threshold or 0) / scenario.server.cohort
         self._optimise = not (superposed and isinstance(radio.power_split, list))
         self._split = np.empty(self._coded_layers) if self._optimise else np.array(radio.power_split, float)
         self._least_fades = np.empty(self._coded_layers)

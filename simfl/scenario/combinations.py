@@ -75,4 +75,5 @@ def _radio_faults(scenario: Scenario) -> Iterator[str]:
     if radio.coding == "superposition" and isinstance(split := radio.power_split, list):
         kind = scenario.model.kind
         layers = 1 if kind in CLASSICAL_KINDS else None if is_plugin(kind) else scenario.model.layers
-        yield from split_faults("radio.power_split", split, layers, radio.threshold)
+        threshold = radio.threshold if radio.access == "ofdma" else None
+        yield from split_faults("radio.power_split", split, layers, threshold)

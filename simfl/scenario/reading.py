@@ -12,7 +12,7 @@ from simfl import limits
 from simfl.errors import InputError, announce, suggest
 from simfl.scenario.combinations import check_combination, ignored_keys
 from simfl.scenario.files import FILE_KEYS, anchored, check_files_exist
-from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, nest
+from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, can_be_unset, nest
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 
@@ -180,12 +180,8 @@ def _nearest_key(name: str) -> str:
 
 
 def plain(name: str, value: Any) -> Any:
-    """NumPy values, tuples and paths as TOML would give them. TOML has no null, so "none" unsets a key."""
-    if (
-        isinstance(value, str)
-        and value.lower() == "none"
-        and type(None) in getattr(KEYS[name].annotation, "__args__", ())
-    ):
+    """NumPy values, tuples and paths as TOML would give them."""
+    if isinstance(value, str) and value.lower() == "none" and can_be_unset(name):
         return None
     if hasattr(value, "tolist"):
         return value.tolist()

@@ -5,19 +5,17 @@ from typing import Any
 
 from simfl.scenario.keys import OneOf, PerDevice, When
 from simfl.scenario.reading import PRESETS
-from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, markers
+from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, can_be_unset, markers
 
 
 def json_schema() -> dict[str, Any]:
     """For scenario and study files, in which every key is optional."""
     schema = Scenario.model_json_schema()
     del schema["required"]
-    for table in (schema, *schema["$defs"].values()):
-        for entry in table["properties"].values():
-            # TOML has no null, so the text "none" unsets a key.
-            forms = entry.get("anyOf", [])
-            if {"type": "null"} in forms:
-                forms[forms.index({"type": "null"})] = {"const": "none"}
+    for name in filter(can_be_unset, KEYS):
+        table, _, leaf = name.rpartition(".")
+        entry = (schema["$defs"][SECTIONS[table].__name__] if table else schema)["properties"][leaf]
+        entry["anyOf"].append({"const": "none"})
     schema["properties"] |= {
         "base": {"description": "A preset or a scenario file.", "type": "string", "examples": list(PRESETS)},
         "sweep": {"description": "A list of values for each swept key.", "type": "object"},

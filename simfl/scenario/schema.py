@@ -1,7 +1,7 @@
 """A whole scenario, and the catalogue of its keys."""
 
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic.fields import FieldInfo
 
@@ -80,6 +80,11 @@ ALTERNATIVES = (
 def markers(name: str, kind: type[Marker]) -> list[Marker]:
     """The annotations of one kind, such as `When` or `PerDevice`, on a key."""
     return [marker for marker in KEYS[name].metadata if isinstance(marker, kind)]
+
+
+def can_be_unset(name: str) -> bool:
+    """Whether the key takes the text "none", which stands for the null that TOML lacks."""
+    return type(None) in get_args(KEYS[name].annotation)
 
 
 def nest(flat: dict[str, Any]) -> dict[str, Any]:

@@ -56,8 +56,13 @@ def test_two_devices_share_the_band_and_queue_for_the_decoder():
 
 
 def test_turn_taking_with_a_download_and_idle_power():
-    # The whole band halves the airtime and the SNR, which loses device 1 its first layer too.
-    turns = {"radio.access": "tdma", "radio.downlink_bps": [8000, 20_000], "radio.download_power_w": 0.04}
+    # Half the airtime on the whole band keeps the threshold and halves the SNR, so device 1 loses both layers.
+    turns = {
+        "radio.airtime_s": 0.5,
+        "radio.access": "tdma",
+        "radio.downlink_bps": [8000, 20_000],
+        "radio.download_power_w": 0.04,
+    }
     assert_spans(
         run(
             PAIR,

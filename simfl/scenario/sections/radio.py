@@ -95,7 +95,7 @@ class Radio(Section):
     )
     threshold: Positive | None = key(
         1.0,
-        "The SINR that one layer needs on an equal share (under `tdma`, the whole band). It sets the airtime.",
+        "The SINR that one layer needs on bandwidth_hz / server.cohort. It sets the airtime.",
         FIXED_RATE,
         ge=1e-9,
         le=1e9,

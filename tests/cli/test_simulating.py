@@ -1,0 +1,80 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+import simfl
+from tests.runs import TIMING, assert_same_tables, assignments, cli, command
+
+
+def test_with_no_arguments_it_runs_the_default_into_traces(tmp_path):
+    finished = cli("run", cwd=tmp_path)
+    [folder] = tmp_path.glob("traces/default-*")
+    assert (finished.returncode, finished.stderr) == (0, "")
+    assert all(
+        word in finished.stdout for word in ("depth 3", "compute", "radio", "p95", "theory", folder.name)
+    )
+    assert_same_tables(simfl.load(folder), simfl.run())
+
+
+def test_a_terminal_shows_progress(tmp_path):
+    reader, writer = pty.openpty()
+    arguments = command("run", *assignments(TIMING), "--out", tmp_path)
+    subprocess.run(arguments, stderr=writer, env=os.environ | {"TERM": "xterm"}, check=True)
+    assert b"rounds" in os.read(reader, 100_000)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "--set", "radio.snr=3"], "Did you mean 'radio.snr_db'"),
+        (["run", "--set", "rounds"], "key=value"),
+        (["run", "esqlf"], "Did you mean 'esqfl'"),
+        (["run", "missing.toml"], "neither a file nor a preset"),
+        (["sweep", "missing.toml"], "cannot read missing.toml"),
+        (["run", "--resume", ".", "--set", "seed=1"], "leave out"),
+        (["train-policy", "--out", "agent.pt"], "must end in .npz"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2_before_anything_heavy_is_imported(arguments, message, tmp_path):
+    timed = [sys.executable, "-X", "importtime", *command(*arguments)[1:]]
+    finished = subprocess.run(timed, capture_output=True, text=True, cwd=tmp_path)
+    *imports, last = finished.stderr.splitlines()
+    assert finished.returncode == 2 and last.startswith("error: ") and message in last
+    assert all(line.startswith("import time") for line in imports)
+    assert not {line.split()[-1] for line in imports} & {
+        "pennylane",
+        "numba",
+        "pandas",
+        "scipy",
+        "matplotlib",
+    }
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_policy_is_trained_drawn_and_used(tmp_path):
+    scenario = assignments({"model.kind": "none", "rounds": 2})
+    assert (
+        cli("train-policy", *scenario, "--set", "ddpg.steps=60", "--out", "a.npz", cwd=tmp_path).returncode
+        == 0
+    )
+    assert cli("plot-policy", "a.npz", cwd=tmp_path).returncode == 0
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+    assert cli("run", *scenario, "--set", "cpu.policy=a.npz", "--out", "run", cwd=tmp_path).returncode == 0
+    assert (tmp_path / "run" / "policy.npz").exists()
+
+
+def test_the_json_schema_accepts_presets_and_rejects_a_typo():
+    import tomllib
+
+    import jsonschema
+
+    schema = json.loads(cli("schema").stdout)
+    for file in simfl.scenario.PRESETS.values():
+        jsonschema.validate(tomllib.loads(file.read_text()), schema)
+    for wrong in ({"radio": {"snr": 1}}, {"server": {"aggregation": "asink"}}, {"rounds": 0}):
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate(wrong, schema)

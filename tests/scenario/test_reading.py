@@ -1,0 +1,101 @@
+import warnings
+
+import numpy as np
+import pytest
+
+from simfl import InputError, Notice, read_scenario
+from simfl.scenario import PRESETS
+from simfl.scenario.draws import per_device
+
+
+@pytest.mark.parametrize("preset", ["default", "esqfl", "esqfl-tuned", "semi-async", "semi-async-tuned"])
+def test_presets_are_valid_and_silent(preset):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert read_scenario(preset) == read_scenario({"base": PRESETS[preset]})
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"radio.snr": 3}, "unknown key 'radio.snr'. Did you mean 'radio.snr_db'"),
+        ({"mixing": 3}, "Did you mean 'server.mixing'"),
+        ({"cpu.policy": "optimla"}, "cpu.policy = 'optimla'.*Did you mean 'optimal'"),
+        ({"cpu.policy": "missing.py:policy"}, r"cpu.policy: .*missing.py does not exist"),
+        ({"data.source": "mnsit"}, "Did you mean 'mnist'"),
+        ({"radio": 3}, "radio is a table"),
+        ({"rounds": 0}, "rounds = 0: it should be greater than 0"),
+        ({"rounds": 2.5}, "rounds = 2.5"),
+        ({"rounds": True}, "rounds = True"),
+        ({"data.alpha": 0}, "data.alpha = 0"),
+        ({"radio.bandwidth_hz": float("nan")}, "finite"),
+        ({"radio.snr_db": [1, 2]}, "has 2 entries, but devices.count is 10"),
+        ({"radio.snr_db": {"unifrom": [1, 2]}}, "Did you mean 'uniform'"),
+        ({"radio.power_w": {"uniform": [2, 1]}}, "in that order"),
+        ({"training.epochs": 1, "training.steps": 1}, "alternatives"),
+        (
+            {"devices.count": 3, "server.aggregation": "buffered"},
+            "server.buffer = 5 is more than devices.count = 3",
+        ),
+        ({"server.cohort": 11}, "more than devices.count"),
+        ({"devices.min_frequency_hz": 3e9}, "is above devices.max_frequency_hz"),
+        ({"radio.power_split": [0.5, 0.3, 0.1]}, "sums to 0.9"),
+        ({"radio.power_split": [0.4, 0.4, 0.2]}, "layer 1 can never decode"),
+        ({"radio.power_split": [0.8, 0.2]}, "2 shares, but the model has 3"),
+        ({"radio.coding": "adaptive", "server": {"aggregation": "sync", "normalise": "expected"}}, "lacks"),
+        ({"devices.count": 10**9}, "devices.count = 1000000000: it should be less than or equal to"),
+        ({"rounds": 10**12}, "less than or equal"),
+        ({"model.qubits": 64}, "less than or equal"),
+    ],
+)
+def test_bad_input_is_named_with_its_cause(overrides, message):
+    with pytest.raises(InputError, match=message):
+        read_scenario("default", overrides)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"server.mixing": 0.1, "server.aggregation": "sync"},
+        {"radio.allocation": "roulette", "radio.access": "tdma"},
+        {"radio.threshold": 2, "radio.coding": "adaptive"},
+        {"model.qubits": 5, "model.kind": "mlp"},
+        {"ddpg.steps": 99, "cpu.policy": "max"},
+    ],
+)
+def test_a_key_that_is_ignored_gets_a_notice(overrides):
+    with pytest.warns(Notice, match=f"{next(iter(overrides))} has no effect"):
+        read_scenario("default", overrides)
+
+
+def test_files_inherit_and_their_paths_are_relative_to_them(tmp_path):
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner" / "mine.py").touch()
+    (tmp_path / "inner" / "base.toml").write_text('cpu.policy = "mine.py:f"\ntraining.steps = 4\n')
+    (tmp_path / "top.toml").write_bytes(
+        b'\xef\xbb\xbfbase = "inner/base.toml"\r\n[Radio]\r\nFading = "Rician"\r\n'
+    )
+    scenario = read_scenario(tmp_path / "top.toml")
+    assert scenario.cpu.policy == f"{tmp_path / 'inner' / 'mine.py'}:f"
+    assert (scenario.training.steps, scenario.training.epochs, scenario.radio.fading) == (4, None, "rician")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed = 0\nrounds 3", r"a.toml is not valid TOML.*line 2"),
+        ('base = "a.toml"', "its own base"),
+        ("[sweep]", "study"),
+    ],
+)
+def test_bad_files(tmp_path, text, message):
+    (tmp_path / "a.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_scenario(tmp_path / "a.toml")
+
+
+def test_adding_devices_leaves_the_others_draws_alone():
+    few, many = (
+        per_device(read_scenario("default", {"devices.count": n}), "radio.snr_db") for n in (10, 500)
+    )
+    assert np.array_equal(few, many[:10]) and 11 <= many.min() < 11.2 and 19.8 < many.max() <= 20

@@ -1,0 +1,168 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+import simfl
+from tests.runs import TIMING, assert_same_tables, cli, run
+
+STUDY = """
+rounds = 4
+model.kind = "logistic"
+training.epochs = 1
+data = { source = "table.csv", partition = "iid", samples_per_device = 8 }
+
+[sweep]
+seed = [0, 1]
+"radio.snr_db" = [5, { uniform = [10, 20] }]
+
+[variants.mine]
+cpu.policy = "mine.py:policy"
+
+[variants.fastest]
+cpu.policy = "max"
+server.aggregation = "buffered"
+"""
+
+
+def write_study(folder):
+    (folder / "mine.py").write_text("def policy(cohort):\n    return 1e9\n")
+    rows = [f"{row % 7},{row % 2 * 3 + row % 3},{'ab'[row % 2]}" for row in range(200)]
+    (folder / "table.csv").write_text("\n".join(["x,y,label", *rows]))
+    (folder / "study.toml").write_text(STUDY)
+    return folder / "study.toml"
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reference")
+    return simfl.sweep(write_study(folder), out=folder / "out", workers=1)
+
+
+def test_a_sweep_is_its_runs_with_the_swept_keys_as_columns(reference):
+    assert (
+        reference.keys == ("variant", "seed", "radio.snr_db")
+        and reference.complete
+        and len(reference.runs) == 8
+    )
+    point = reference.updates.query("variant == 'fastest' and seed == 1 and `radio.snr_db` == 5")
+    folder = reference.runs["data.source"][0].removesuffix("table.csv")
+    alone = simfl.load(os.path.join(folder, "out", reference.info["runs"][point.run.iloc[0]]["folder"]))  # noqa: PTH118
+    assert point.iloc[:, 4:].reset_index(drop=True).equals(alone.updates)
+    assert alone.runs[["seed", "radio.snr_db", "cpu.policy"]].to_numpy().tolist() == [[1, 5, "max"]]
+
+
+def test_two_workers_give_the_same_tables_and_a_rerun_does_only_what_changed(reference, tmp_path):
+    study, totals = write_study(tmp_path), []
+
+    def sweep():
+        return simfl.sweep(
+            study, out=tmp_path / "out", workers=2, progress=lambda _, done, total: totals.append(total)
+        )
+
+    assert_same_tables(sweep(), reference)
+    sweep()
+    assert totals[-1] == 0
+    (tmp_path / "mine.py").write_text("def policy(cohort):\n    return 2e9\n")
+    assert set(sweep().updates.frequency_hz) == {2e9} and totals[-1] == 4
+    assert_same_tables(simfl.load(tmp_path / "out" / "sweep-1.json"), reference)
+    (tmp_path / "table.csv").write_text((tmp_path / "table.csv").read_text() + "\n1,1,a")
+    sweep()
+    assert totals[-1] == 8
+
+
+def test_a_failed_run_or_a_killed_worker_costs_that_run_alone(tmp_path):
+    def policy(cohort):
+        if cohort.scenario.seed == 1:
+            os.kill(os.getpid(), 9)
+        return float("nan") if cohort.scenario.seed == 3 else 1e9
+
+    study = TIMING | {"cpu.policy": policy, "sweep": {"seed": range(5)}}
+    with pytest.warns(simfl.Notice, match="2 of 5 runs failed"):
+        trace = simfl.sweep(study, out=tmp_path, workers=2)
+    assert trace.runs.status.tolist() == ["complete", "failed", "complete", "failed", "complete"]
+    assert "killed" in trace.runs.reason[1] and "nan Hz" in trace.runs.reason[3]
+    alone = run(TIMING, {"seed": 4, "cpu.policy": policy})
+    assert trace.spans.query("seed == 4").end_s.tolist() == alone.spans.end_s.tolist()
+
+
+@pytest.mark.parametrize(
+    ("study", "cause"),
+    [
+        ({"sweep": {"radio.snr_db": [1, 2, "high"]}}, "at radio.snr_db = high"),
+        ({"sweep": {"radio.snr": [1]}}, "Did you mean 'radio.snr_db'"),
+        ({"sweep": {"seed": 3}}, "must be a list"),
+        ({"sweep": {"seed": []}}, "must be a list"),
+        ({"sweep": {"seed": [1, 2, 1.0]}}, "twice"),
+        ({"sweep": {"seed": range(10**12)}}, "past the limit"),
+        ({"sweep": {"seed": [1]}, "variants": {"a": {"seed": 2}}}, "both swept and set by variants.a"),
+        ({"variants": {"a": 1}}, "variants.a must be a table"),
+        ({"rounds": 3}, "no .sweep. or .variants."),
+    ],
+)
+def test_every_point_is_validated_before_any_runs(study, cause, tmp_path):
+    with pytest.raises(simfl.InputError, match=cause):
+        simfl.sweep(study, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_of_other_results_is_refused(tmp_path):
+    run(TIMING, out=tmp_path)
+    with pytest.raises(simfl.InputError, match="not empty"):
+        simfl.sweep(TIMING | {"sweep": {"seed": [0]}}, out=tmp_path)
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    """A real scheduler and two worker processes, which cannot read the study's files."""
+    from distributed import Client, LocalCluster
+
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster, Client(cluster) as client:
+
+        def forbid(folder):
+            def audit(event, arguments):
+                if event == "open" and str(arguments[0]).startswith(folder):
+                    raise PermissionError("no shared disk")
+
+            sys.addaudithook(audit)
+
+        client.run(forbid, str(tmp_path))
+        yield cluster.scheduler_address
+
+
+def test_a_dask_cluster_gives_the_same_tables_with_no_shared_disk(reference, scheduler, tmp_path):
+    finished = cli("sweep", write_study(tmp_path), "--out", tmp_path / "out", "--scheduler", scheduler)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert_same_tables(simfl.load(tmp_path / "out"), reference)
+    study = TIMING | {"sweep": {"seed": [0, 1]}, "cpu.policy": lambda cohort: 1e9 / cohort.scenario.seed}
+    with pytest.warns(simfl.Notice, match="ZeroDivisionError"):
+        assert simfl.sweep(study, out=tmp_path / "b", scheduler=scheduler).runs.status.tolist() == [
+            "failed",
+            "complete",
+        ]
+
+
+def test_a_killed_sweep_carries_on(tmp_path):
+    study = tmp_path / "long.toml"
+    study.write_text('rounds = 4000\nmodel.kind = "none"\ncpu.policy = "max"\n[sweep]\nseed = [0, 1, 2]\n')
+    with subprocess.Popen(
+        [sys.executable, "-m", "simfl", "sweep", study, "--workers", "1"], cwd=tmp_path
+    ) as process:
+        while len(list(tmp_path.glob("traces/long/runs/*/run.json"))) < 2:
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    assert simfl.load(tmp_path / "traces" / "long").runs.status.tolist() == [
+        "complete",
+        "incomplete",
+        "incomplete",
+    ]
+    assert cli("sweep", study, cwd=tmp_path).returncode == 0
+    assert simfl.load(tmp_path / "traces" / "long").runs.rounds.tolist() == [4000] * 3
