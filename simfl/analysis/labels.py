@@ -13,6 +13,8 @@ def value_text(value: Any) -> str:
     """One value of a swept key."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return "unset"
+    if pd.api.types.is_bool(value):
+        return str(value).lower()
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from simfl.analysis.labels import value_text
 from simfl.errors import InputError, suggest
 
 CONFIDENCE = 0.95
@@ -112,14 +113,12 @@ def group_numbers(table: pd.DataFrame, by: Sequence[str]) -> np.ndarray:
 
 def matches(column: pd.Series, wanted: Any) -> np.ndarray:
     """Where a column holds `wanted`, which may be None, or be written as text."""
-    if wanted is None:
-        found = column.isna()
-    else:
-        # A column that mixes numbers with names holds both as text, and the command line gives only text.
-        texts, wanted_number = column.astype(object).map(str), pd.to_numeric(str(wanted), errors="coerce")
-        found = texts.eq(str(wanted)) | pd.to_numeric(texts, errors="coerce").eq(wanted_number)
+    # A column may mix numbers, names and unset values, and the command line gives only text.
+    values = column.astype(object)
+    same_number = pd.to_numeric(values, errors="coerce").eq(pd.to_numeric(str(wanted), errors="coerce"))
+    found = same_number | values.map(value_text).eq(value_text(wanted))
     if not found.any():
-        present = ", ".join(map(str, column.unique()[:20]))
+        present = ", ".join(map(value_text, values.unique()[:20]))
         raise InputError(f"no run has {column.name} = {wanted}; there are: {present}")
     return found.to_numpy(bool)
 

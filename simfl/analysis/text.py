@@ -111,7 +111,7 @@ def _sweep_cautions(trace: Trace) -> Iterator[str]:
             yield heading
         for position in found[:MOST_TROUBLES]:
             run = trace.runs.iloc[position]
-            reason = run["reason"] if isinstance(run["reason"], str) else ""
+            reason = " ".join(run["reason"].split()) if isinstance(run["reason"], str) else ""
             prefix = (
                 "" if state[position] == "complete" or reason.startswith(state[position]) else state[position]
             )

@@ -1,5 +1,6 @@
 """Curves and comparisons, with their intervals."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -99,6 +100,8 @@ def bars(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes:
             places, means, width, yerr=errors, label=name, color=colour, ec="white", hatch=hatch, capsize=2.5
         )
         _explain_gaps(ax, places, rows, y, colour)
+    if not (table[y] < 0).any() and y != "difference":
+        ax.set_ylim(bottom=0)
     style.label(ax.xaxis, x)
     style.label(ax.yaxis, y)
     _name_ticks(ax, [value_text(value) for value in table[x].unique()])
@@ -117,7 +120,7 @@ def learning_curve(table: pd.DataFrame, y: str = "cost", ax: Axes | None = None)
     )
     ax.plot(table["step"], smooth, color=style.BLUE, linewidth=1.8, label=f"mean of {width}")
     # Early exploration can cost many times what the trained policy does.
-    if table[y].min() > 0 and table[y].max() > 10 * table[y].min():
+    if 0 < 20 * smooth.min() < smooth.max():
         ax.set_yscale("log")
     style.label(ax.yaxis, y)
     ax.set_xlabel("Training dispatch")
@@ -175,6 +178,6 @@ def _explain_gaps(ax: Axes, places: pd.Series, rows: pd.DataFrame, y: str, colou
 def _name_ticks(ax: Axes, names: Sequence[str]) -> None:
     crowded = len(names) * max(map(len, names), default=0) > 48
     slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    ax.set_xticks(range(len(names)), [style.literal(name) for name in names], **slant)
+    ax.set_xticks(range(len(names)), [style.literal(textwrap.fill(name, 30)) for name in names], **slant)
     ax.set_xlim(-0.6, len(names) - 0.4)
     ax.grid(False, axis="x")

@@ -35,7 +35,7 @@ def energy_breakdown(trace: Trace, ax: Axes | None = None) -> Axes:
         colours = [style.ACTIVITY_COLOURS[activity] for activity in parts]
         _stack_by_device(ax, parts, colours, parts.sum(axis=1), "energy")
         style.label(ax.yaxis, "energy_j")
-    style.legend(ax, beside=True)
+        style.legend(ax, beside=True)
     return ax
 
 
@@ -141,3 +141,5 @@ def _energy_by_point(ax: Axes, trace: Trace, table: pd.DataFrame) -> None:
     ax.set_ylim(len(whole) - 0.4, -0.6)
     ax.grid(False, axis="y")
     style.label(ax.xaxis, "energy_j")
+    style.legend(ax, beside=True)
+    style.make_room(ax, ax.yaxis, *filter(None, [ax.get_legend()]))

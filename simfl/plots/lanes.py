@@ -150,7 +150,12 @@ def _draw(ax: Axes, spans: pd.DataFrame, lane_column: str, lanes: _Lanes, shades
     roomy = len(lanes.names) <= 4 * NAMED_LANES
     if roomy and len(spans) <= MOST_RECTANGLES:
         middle, half = lanes.middles(spans[lane_column]), 0.4 * lanes.height
-        edges = {"edgecolors": "white", "linewidths": 0.3} if len(spans) <= 1000 else {}
+        # White parts neighbours; a span too short to survive that is outlined in its own colour instead.
+        short = (spans["end_s"] - spans["start_s"]).to_numpy() < np.ptp(ax.get_xlim()) / 800
+        outlines = np.where(short[:, None], colours, 1.0)
+        edges = (
+            {"edgecolors": outlines, "linewidths": np.where(short, 0.6, 0.3)} if len(spans) <= 1000 else {}
+        )
         rectangles(ax, spans, middle - half, middle + half, facecolors=colours, **edges)
         return
     # Too many to draw one by one: each pixel takes the mean colour of what it covers.

@@ -110,14 +110,22 @@ def legend(ax: Axes, handles: Sequence[Artist] | None = None, beside: bool = Fal
     if len(handles) > len(COLOURS) * len(DASHES):
         ax.set_title(f"{len(handles):,} series are too many to tell apart; select fewer", size=SMALL_FONT)
         return
-    beside = beside or (len(handles) > 5 and "loc" not in options)
+    bulky = len(handles) > 5 or max(len(str(handle.get_label())) for handle in handles) > 40
+    beside = beside or (bulky and "loc" not in options)
     if beside:
         options |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(handles) - 1) // 16}
     drawn = ax.legend(
         handles=handles, frameon=False, fontsize=SMALL_FONT, title_fontsize=SMALL_FONT, **options
     )
-    if beside and ax.figure.get_gid() == _OWN:
-        cast(Figure, ax.figure).set_figwidth(SIZE[0] - 0.6 + drawn.get_window_extent().width / ax.figure.dpi)
+    if beside:
+        make_room(ax, drawn)
+
+
+def make_room(ax: Axes, *beside: Artist) -> None:
+    """Widen a figure of simfl's own for what stands beside its axes, which would otherwise be squeezed."""
+    if ax.figure.get_gid() == _OWN:
+        inches = sum(box.width for artist in beside if (box := artist.get_tightbbox())) / ax.figure.dpi
+        cast(Figure, ax.figure).set_figwidth(SIZE[0] - 0.6 + inches)
 
 
 def note(ax: Axes, text: str) -> Axes:

@@ -40,7 +40,7 @@ def write_report(
     sweep = is_sweep(trace)
     crowded = len(set(group_numbers(trace.runs, point_keys(trace)))) > MOST_LINES
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("simfl.report", "assets"),
+        loader=jinja2.PackageLoader("simfl", "report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )

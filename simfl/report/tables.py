@@ -32,7 +32,7 @@ def measure_tables(trace: Trace, target: float | None) -> Iterator[tuple[str, pd
         table = analysis.to_target(trace, target).drop(columns="depth")
         bounds = [] if (table["reached"] < table["runs"]).any() else table.filter(like="_at_least").columns
         yield (
-            f"To reach {percent(target)} at full depth",
+            f"To reach {percent(target)} at full depth" + (": no run was evaluated" if table.empty else ""),
             _readable(table.drop(columns=bounds), is_sweep(trace)),
         )
     for title, measure in _MEASURES.items():

@@ -79,3 +79,19 @@ def test_select_and_one_run():
     assert run.info["name"] == "study: fast, seed = 1"
     with pytest.raises(InputError, match="no run has seed = 7"):
         analysis.select(two_variants(), {"seed": 7})
+
+
+@pytest.mark.parametrize(
+    ("values", "wanted"),
+    [
+        ([2.0, None], None),
+        ([2.0, None], "unset"),
+        ([False, True], "true"),
+        (["x", 1e6], "1e6"),
+        ([1, 2], 2.0),
+    ],
+)
+def test_a_value_is_selected_as_python_or_a_study_writes_it(values, wanted):
+    run = hand_run()
+    sweep = hand_sweep(["key"], *((value, run) for value in values))
+    assert analysis.select(sweep, {"key": wanted}).runs["run"].tolist() == [1]

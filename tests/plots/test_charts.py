@@ -162,3 +162,10 @@ def test_more_series_than_styles_get_no_legend():
     ax = plots.latency_distribution(hand_sweep(["snr"], *((snr, run) for snr in range(29))))
     assert ax.get_legend() is None
     assert ax.get_title().startswith("29 series are too many")
+
+
+@pytest.mark.parametrize("draw", [plots.curves, plots.energy_breakdown])
+def test_long_names_widen_the_figure_and_do_not_squeeze_the_axes(draw):
+    ax = draw(two_variants("a long name " * 10))
+    ax.figure.draw_without_rendering()
+    assert ax.bbox.width / ax.figure.dpi > 3.5

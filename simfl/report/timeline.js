@@ -34,7 +34,8 @@ function openRun(number) {
   jobs.device.forEach((device, job) => firstEnds.has(device) || firstEnds.set(device, jobs.end_s[job]));
   const [first, last] = run.limits;
   byId("partial").textContent = last - first < run.whole
-    ? `This page holds ${short(first, 5)} to ${short(last, 5)} s of the run's ${short(run.whole, 5)} s; --start chooses another part.`
+    ? `This page holds ${short(first, 5)} to ${short(last, 5)} s of the run's ${short(run.whole, 5)} s; `
+      + "--start chooses another part."
     : "";
   writeLegend();
   show(...run.view);
@@ -86,7 +87,8 @@ function layOut() {
   const fleetHeight = canvas.clientHeight - AXIS - SERVER_LANE - serverHeight - 8;
   const shown = fleet.length <= NAMED_LANES ? fleet.filter(wanted) : devices;
   const byFirstEnd = (device) => firstEnds.get(device) ?? run.whole;
-  deviceLanes = lanes(shown, 0, fleetHeight, spans.device, "device", devices.size > NAMED_LANES ? byFirstEnd : undefined);
+  const rank = devices.size > NAMED_LANES ? byFirstEnd : undefined;
+  deviceLanes = lanes(shown, 0, fleetHeight, spans.device, "device", rank);
   decoderLanes = lanes(decoders, fleetHeight + 8, serverHeight, spans.decoder, "decoder");
 }
 
@@ -105,23 +107,27 @@ function drawLanes(group, width) {
     const left = Math.max(xOf(spans.start_s[i], width), LEFT);
     const length = Math.min(xOf(spans.end_s[i], width), LEFT + width) - left;
     const top = Math.floor(group.top + (row + 0.1) * group.each);
-    // Of spans thinner than a pixel, only the one under its centre is drawn.
+    // In a crowd, of spans thinner than a pixel only the one under its centre is drawn.
     const pixel = Math.round(left);
-    if (length < 1 && (pixel === Math.round(left + length) || painted.get(top) === pixel)) continue;
+    const crowded = visible.length > 2000 && length < 1;
+    if (crowded && (pixel === Math.round(left + length) || painted.get(top) === pixel)) continue;
     painted.set(top, pixel);
     const computing = spans.kind[i] === COMPUTE, shade = computing ? shadeOf(i) : 1;
     pen.fillStyle = computing ? data.shades[Math.round(shade * (data.shades.length - 1))] : data.colours[spans.kind[i]];
-    pen.fillRect(left, top, length > 4 ? length - 0.6 : Math.max(length, 1), Math.ceil(group.each * (group.each > 3 ? 0.75 : 1)));
+    const height = Math.ceil(group.each * (group.each > 3 ? 0.75 : 1));
+    pen.fillRect(left, top, length > 4 ? length - 0.6 : Math.max(length, 1), height);
     if (group.each < 13 || length < (computing ? 30 : 9)) continue;
     const gigahertz = jobs.frequency_hz[spans.job[i]] / 1e9;
     const text = computing ? (Number.isFinite(gigahertz) ? gigahertz.toFixed(2) : "") : spans.layer[i] || "";
     pen.fillStyle = shade > 0.35 ? "white" : "black";
-    pen.fillText(text, left + length / 2, top + 0.4 * group.each);
+    pen.fillText(text, left + length / 2, top + height / 2);
   }
   pen.fillStyle = "black";
   pen.textAlign = "right";
   if (group.each >= 11) {
-    group.names.forEach((name, row) => pen.fillText(`${group.noun} ${name}`, LEFT - 6, group.top + (row + 0.5) * group.each));
+    for (const [name, row] of group.rows) {
+      pen.fillText(`${group.noun} ${name}`, LEFT - 6, group.top + (row + 0.5) * group.each);
+    }
   } else if (group.names.length) {
     pen.fillText(`${group.names.length} ${group.noun}s`, LEFT - 6, group.top + group.height / 2);
   }
@@ -143,9 +149,12 @@ function drawEvents(width, mergeLane) {
     }
   }
   pen.stroke();
-  byId("drops").textContent = drops.length <= MOST_MARKS ? "✕ dropped" : `${drops.length} dropped (zoom in to see them)`;
+  byId("drops").textContent =
+    drops.length <= MOST_MARKS ? "✕ dropped" : `${drops.length} dropped (zoom in to see them)`;
   const inView = merges.time_s.filter((time) => time >= from && time <= to);
-  for (const x of new Set(inView.map((time) => Math.round(xOf(time, width))))) pen.fillRect(x, mergeLane + 3, 1, SERVER_LANE - 6);
+  for (const x of new Set(inView.map((time) => Math.round(xOf(time, width))))) {
+    pen.fillRect(x, mergeLane + 3, 1, SERVER_LANE - 6);
+  }
   pen.fillText("merges", LEFT - 6, mergeLane + SERVER_LANE / 2);
 }
 
