@@ -37,7 +37,7 @@ class Channel:
 
     def noise_on(self, bandwidth_hz: Any) -> Any:
         """Noise power in watts on a part of the band."""
-        return self.noise_w + self.noise_w_per_hz * bandwidth_hz
+        return self.noise_w or self.noise_w_per_hz * bandwidth_hz
 
     def nominal_snr_db(self) -> Floats:
         """Each device's mean SNR at full power on bandwidth / cohort."""

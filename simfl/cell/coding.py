@@ -105,9 +105,10 @@ class FixedRate:
 
     def band_problem(self, demand: Demand) -> BandProblem:
         channel, nats = self._channel, self._nats_per_hz_of(demand.bits / self._coded_layers)
+        received_w = demand.power_w * demand.gain
 
         def log_cost(shares: Floats) -> Floats:
-            snrs = demand.power_w * demand.gain / channel.noise_on(shares * channel.bandwidth_hz)
+            snrs = np.broadcast_to(received_w / channel.noise_on(shares * channel.bandwidth_hz), shares.shape)
             thresholds = np.expm1(nats / shares)
             losses = self._sic.log_losses(thresholds.ravel(), snrs.ravel(), self._optimise, self._split)
             return losses.reshape(shares.shape)

@@ -1,6 +1,5 @@
 """Each device's fade over time. No draw depends on what other devices or policies do."""
 
-from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
@@ -44,17 +43,18 @@ class BlockFades(_Scattered):
 
     def __init__(self, seed: int, rician_k: float) -> None:
         super().__init__(seed, rician_k)
-        self._blocks: Counter[int] = Counter()
+        self._blocks: dict[int, int] = {}
 
     def at(self, device: int, time_s: float) -> float:
-        draws = uniform_pair(self._seed, b"fade", device, self._blocks.get(device, 0))
-        return fading.fade_of(fading.scattered_field(*draws), self._rician_k)
+        first, second = uniform_pair(self._seed, b"fade", device, self._blocks.get(device, 0))
+        return fading.draw_fade(first, second, self._rician_k)
 
     def at_upload(self, device: int, time_s: float, at_dispatch: float) -> float:
         return at_dispatch
 
     def renew(self, devices: Iterable[int]) -> None:
-        self._blocks.update(devices)
+        for device in devices:
+            self._blocks[device] = self._blocks.get(device, 0) + 1
 
 
 class DopplerFades(_Scattered):

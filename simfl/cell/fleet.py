@@ -18,7 +18,7 @@ class Fleet:
     def __init__(self, scenario: Scenario, workload: Workload) -> None:
         self._seed = scenario.seed
         self._cycle_spread = math.sqrt(math.log1p(scenario.devices.cycle_variation**2))
-        self.samples = workload.samples
+        self.samples, self.class_counts = workload.samples, workload.class_counts
         self.heterogeneity = workload.heterogeneity()
         self.min_frequency_hz = per_device(scenario, "devices.min_frequency_hz")
         self.max_frequency_hz = per_device(scenario, "devices.max_frequency_hz")

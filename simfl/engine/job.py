@@ -20,6 +20,9 @@ class Job:
     dispatch: int
     device: int
     draws: int
+    weight: float
+    """Of one draw, in a mean over devices."""
+
     index: int
     """This device's earlier jobs."""
 

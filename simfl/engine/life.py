@@ -27,7 +27,8 @@ class Lives:
     """Runs jobs, and puts each in `ended` when it is over."""
 
     def __init__(self, env: simpy.Environment, cell: Cell, learner: Learner, recorder: Recorder) -> None:
-        self._env, self._cell, self._learner, self._add_span = env, cell, learner, recorder.spans.add
+        self._env, self._cell, self._learner = env, cell, learner
+        self._pack_span, self._append_span = recorder.spans.pack, recorder.spans.append
         self._band = Pool(env, 1) if cell.channel.takes_turns else None
         self._decoders = Pool(env, cell.scenario.server.decoders)
         self._decode_time_s = cell.scenario.server.decode_time_s
@@ -82,27 +83,40 @@ class Lives:
 
     def process(self, job: Job) -> Generator[simpy.Event, None, None]:
         """Wait out each step, unless the deadline, the battery or the device's leaving comes first."""
-        env = self._env
+        timeout = self._env.timeout
         mortal = min(job.deadline_s, job.leaves_s, job.battery_j) < inf
         job.since_s = job.start_s
         for activity, length, power_w in self._steps(job):
             job.activity, job.drawing_w = activity, power_w
-            allowed_s, cause = _time_allowed(job) if mortal and not job.uploaded else (inf, "")
-            if isinstance(length, float):
-                in_time = length <= allowed_s + TIE * (job.since_s + length)
-                spent_s = length if in_time else allowed_s
-                yield env.timeout(spent_s)
+            if mortal and not job.uploaded:
+                spent_s, cause = yield from self._wait_within_limits(job, length)
+                if cause:
+                    if self._band and activity in (WAIT, UPLOAD):
+                        self._band.release(job)
+                    self.cut(job, spent_s, cause)
+                    break
+            elif isinstance(length, float):
+                yield timeout(spent_s := length)
             else:
-                yield length if allowed_s == inf else length | env.timeout(allowed_s)
-                spent_s = env.now - job.since_s
-                # A turn that comes with no time left is of no use.
-                in_time = spent_s < allowed_s - TIE * env.now
-            if not in_time:
-                self._give_way(job)
-                self.cut(job, spent_s, cause)
-                break
+                yield length
+                spent_s = self._env.now - job.since_s
             self._close_span(job, spent_s, FAILED if job.layer > job.transmission.passed else DONE)
         self.ended.append(job)
+
+    def _wait_within_limits(
+        self, job: Job, length: float | simpy.Event
+    ) -> Generator[simpy.Event, None, tuple[float, str]]:
+        """Returns the time spent, and what cut the span short, if anything did."""
+        env, (allowed_s, cause) = self._env, _time_allowed(job)
+        if isinstance(length, float):
+            in_time = length <= allowed_s + TIE * (job.since_s + length)
+            yield env.timeout(spent_s := length if in_time else allowed_s)
+        else:
+            yield length if allowed_s == inf else length | env.timeout(allowed_s)
+            spent_s = env.now - job.since_s
+            # A turn that comes with no time left is of no use.
+            in_time = spent_s < allowed_s - TIE * env.now
+        return spent_s, "" if in_time else cause
 
     def cut(self, job: Job, spent_s: float, cause: str) -> None:
         """Stop a job in the middle of its span."""
@@ -113,10 +127,6 @@ class Lives:
         if job.activity >= 0:
             self._close_span(job, inf if cause == "battery" else spent_s, CUT)
 
-    def _give_way(self, job: Job) -> None:
-        if self._band and job.activity in (WAIT, UPLOAD):
-            self._band.release(job)
-
     def _close_span(self, job: Job, spent_s: float, result: int) -> None:
         now_s, activity, energy_j = self._env.now, job.activity, job.drawing_w * spent_s
         if energy_j > job.battery_j:
@@ -126,8 +136,10 @@ class Lives:
         if activity == COMPUTE:
             job.compute_s, job.compute_energy_j = now_s - job.since_s, energy_j
         decoder = job.slot if activity == DECODE else -1
-        self._add_span(
-            job.update, job.device, activity, job.layer, decoder, job.since_s, now_s, energy_j, result
+        self._append_span(
+            self._pack_span(
+                job.update, job.device, activity, job.layer, decoder, job.since_s, now_s, energy_j, result
+            )
         )
         job.since_s = now_s
 

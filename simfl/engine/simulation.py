@@ -5,19 +5,17 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import simpy
 
 from simfl.cell.state import Cell
 from simfl.control.frequency import FrequencyPolicy
-from simfl.control.policies import Policies
-from simfl.control.views import Candidates, Cohort, Moment, Senders
+from simfl.control.views import Cohort
+from simfl.engine.dispatch import Dispatcher
 from simfl.engine.job import Job
 from simfl.engine.life import DONE, IDLE, Lives
 from simfl.learning.interface import Arrival, Learner
 from simfl.learning.merging import choose_rule
 from simfl.scenario import Scenario
-from simfl.trace.columns import CLASS_COUNT
 from simfl.trace.recorder import Recorder
 
 PLANNED_END = "all rounds ended"
@@ -33,11 +31,11 @@ class Simulation:
         self._env = simpy.Environment(0.0)
         self._settled_energy_j = 0.0
         self.cell = Cell(scenario, learner.workload, self.recorder.absences.add, self._record_idle)
-        self._policies = Policies(self.cell)
         self._rule = choose_rule(scenario.server)
+        self._dispatcher = Dispatcher(self.cell, self._rule.in_cohorts)
         self._lives = Lives(self._env, self.cell, learner, self.recorder)
         self._in_flight: dict[int, Job] = {}
-        self._updates = self._dispatches = self._version = self._unmerged = self._ended_in_round = 0
+        self._version = self._unmerged = self._ended_in_round = 0
         self._evaluated_round = -1
         self.rounds = 0
         self.reason = ""
@@ -63,11 +61,9 @@ class Simulation:
             if not presence.ready_count:
                 self._wait_for_a_device()
                 continue
-            moment = Moment(self._env.now, self.rounds + 1, self._dispatches)
-            draws = self._policies.select(Candidates(self.cell, moment), slots - len(self._in_flight))
-            if draws:
-                cohort = Cohort(self.cell, moment, np.array(list(draws)))
-                self._dispatch(cohort, draws, self._policies.frequencies(cohort, (yield cohort)))
+            cohort = self._dispatcher.pick(self._env.now, self.rounds + 1, slots - len(self._in_flight))
+            if cohort is not None:
+                self._start(self._dispatcher.make_jobs(cohort, (yield cohort), self._version))
             elif self._in_flight:
                 self._wait(math.inf)
             else:
@@ -82,47 +78,12 @@ class Simulation:
             energy_j += job.energy_j + min(job.battery_j, job.drawing_w * (now_s - job.since_s))
         return {"rounds": self.rounds, "time_s": now_s, "energy_j": energy_j, "bits": self._lives.bits}
 
-    def _dispatch(self, cohort: Cohort, draws: dict[int, int], frequencies_hz: list[float]) -> None:
-        cell, now_s, fades = self.cell, self._env.now, self.cell.channel.fades
-        if self._rule.in_cohorts and not cell.channel.takes_turns:
-            shares = self._policies.shares(Senders(cohort, frequencies_hz))
-        else:
-            shares = [cell.channel.equal_share] * len(draws)
-        deadline_s = now_s + (self.scenario.server.deadline_s or math.inf)
-        self.last_dispatched = []
-        for (device, times_drawn), frequency_hz, share in zip(
-            draws.items(), frequencies_hz, shares, strict=True
-        ):
-            index = cell.jobs.item(device)
-            cell.jobs[device] = index + 1
-            battery_j, leaves_s = cell.presence.take(device, now_s)
-            job = Job(
-                *(
-                    self._updates,
-                    self.rounds + 1,
-                    self._dispatches,
-                    device,
-                    times_drawn,
-                    index,
-                    self._version,
-                ),
-                *(
-                    now_s,
-                    cell.fleet.actual_cycles(device, index),
-                    frequency_hz,
-                    share,
-                    fades.at(device, now_s),
-                ),
-                *(battery_j, deadline_s, leaves_s),
-            )
+    def _start(self, jobs: list[Job]) -> None:
+        self.last_dispatched = jobs
+        for job in jobs:
             self._learner.download(job.update)
             self._env.process(self._lives.process(job))
             self._in_flight[job.update] = job
-            self.last_dispatched.append(job)
-            self._updates += 1
-        self._dispatches += 1
-        fades.renew(cell.measured.union(draws))
-        cell.measured.clear()
 
     def _wait(self, until_s: float) -> None:
         """Let time pass until a job ends, or at most until `until_s`."""
@@ -151,19 +112,20 @@ class Simulation:
                 f"diverged: training on device {job.device} in round {job.round} gave no finite loss"
             )
             return
-        samples = 1.0 if self._policies.draws_by_size else self.cell.fleet.samples.item(job.device)
-        arrival = Arrival(job.layers_decoded, samples, job.draws, staleness, job.transmission.probabilities)
+        arrival = Arrival(
+            job.layers_decoded, job.weight, job.draws, staleness, job.transmission.probabilities
+        )
         self._learner.receive(job.update, arrival)
         if job.layers_decoded:
             self._unmerged += 1
             if self._unmerged == self._rule.merge_every:
                 self._merge()
         self._ended_in_round += 1
-        if (
-            not self._in_flight
-            if self._rule.in_cohorts
-            else self._ended_in_round == self.scenario.server.cohort
-        ):
+        if self._rule.in_cohorts:
+            round_over = not self._in_flight
+        else:
+            round_over = self._ended_in_round == self.scenario.server.cohort
+        if round_over:
             self._end_round()
 
     def _record_end(self, job: Job) -> int:
@@ -175,7 +137,7 @@ class Simulation:
             cell.presence.advance(job.leaves_s)
         cell.presence.give_back(job.device, now_s, job.battery_j)
         row = job.row(now_s, cell.channel.bandwidth_hz, cell.coding.knows_fade, staleness, self._layers)
-        self.recorder.updates.add(*row)
+        self.recorder.updates.append(self.recorder.updates.pack(*row))
         return staleness
 
     def _record_idle(self, device: int, start_s: float, end_s: float, energy_j: float) -> None:
@@ -225,24 +187,3 @@ class Simulation:
             self._lives.cut(job, self._env.now - job.since_s, "unfinished")
             self._record_end(job)
         self.cell.presence.close(self._env.now)
-
-    def device_columns(self) -> dict[str, np.ndarray]:
-        """The `devices` table."""
-        fleet, channel = self.cell.fleet, self.cell.channel
-        return {
-            "device": np.arange(len(fleet.samples)),
-            "samples": fleet.samples.astype(np.int64),
-            "heterogeneity": fleet.heterogeneity,
-            "cycles_per_sample": fleet.cycles_per_sample,
-            "min_frequency_hz": fleet.min_frequency_hz,
-            "max_frequency_hz": fleet.max_frequency_hz,
-            "capacitance": fleet.capacitance,
-            "power_w": channel.power_w,
-            "mean_snr_db": channel.nominal_snr_db(),
-            "shadowing_db": channel.shadowing_db,
-            "battery_j": fleet.battery_j,
-            "idle_power_w": fleet.idle_power_w,
-        } | {
-            CLASS_COUNT.format(name=name): counts
-            for name, counts in self._learner.workload.class_counts.items()
-        }

@@ -28,8 +28,8 @@ class Arrival(NamedTuple):
     layers: int
     """Decoded; 0 for a job that was lost."""
 
-    samples: float
-    """The weight of one draw."""
+    weight: float
+    """Of one draw."""
 
     draws: int
     staleness: int

@@ -47,7 +47,7 @@ class Merger:
         """Note that the round has ended, whether or not there was anything to merge."""
 
     def _weight(self, arrival: Arrival) -> float:
-        return arrival.samples * arrival.draws
+        return arrival.weight * arrival.draws
 
     def _accumulate(self, change: Parameters, weights: list[float]) -> None:
         for place, weight in enumerate(weights):

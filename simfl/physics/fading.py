@@ -3,6 +3,7 @@
 K is the Rician ratio of direct to scattered power; K = 0 is Rayleigh fading, χ ~ Exp(1).
 """
 
+import cmath
 import math
 
 import numpy as np
@@ -12,10 +13,10 @@ from simfl.physics import Floats
 PATHS = 64
 
 
-def scattered_field(first: float, second: float) -> complex:
-    """A complex normal of unit power, from two uniform draws (Box–Muller)."""
-    radius, angle = math.sqrt(-math.log(first)), math.tau * second
-    return complex(radius * math.cos(angle), radius * math.sin(angle))
+def draw_fade(first: float, second: float, rician_k: float) -> float:
+    """χ from two uniform draws, which give the scattered field's power and phase (Box–Muller)."""
+    power = -math.log(first)
+    return fade_of(cmath.rect(math.sqrt(power), math.tau * second), rician_k) if rician_k else power
 
 
 def moving_field(shifts_hz: Floats, phases: Floats, time_s: float) -> complex:

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from simfl.engine import Simulation
 from simfl.errors import InputError, announce
 from simfl.runner.assembly import (
@@ -24,6 +22,7 @@ from simfl.scenario import Scenario, Source
 from simfl.scenario.files import path_digest
 from simfl.scenario.reading import resolve, restored, source_name
 from simfl.storage import check_unused, sole_use
+from simfl.trace.devices import device_table
 from simfl.trace.loading import load, run_trace
 from simfl.trace.manifest import RUN_FILE, RunManifest, Totals, read_manifest, write_manifest
 from simfl.trace.tables import Trace
@@ -98,7 +97,7 @@ def _run_in_memory(scenario: Scenario, manifest: RunManifest, progress: Progress
         simulation = Simulation(scenario, learner)
         simulation.on_round = lambda: progress("rounds", simulation.rounds, scenario.rounds)
         simulation.run(frequency_policy(scenario, learner.workload, progress))
-    tables = simulation.recorder.take() | {"devices": pd.DataFrame(simulation.device_columns())}
+    tables = simulation.recorder.take() | {"devices": device_table(simulation.cell)}
     model = final_model(simulation, learner)
     manifest.status, manifest.reason, manifest.has_model = "complete", simulation.reason, model is not None
     manifest.totals = Totals.model_validate(simulation.totals())

@@ -2,8 +2,6 @@
 
 import time
 
-import pandas as pd
-
 from simfl.archives import read_arrays
 from simfl.engine import Simulation
 from simfl.errors import InputError
@@ -11,6 +9,7 @@ from simfl.learning.interface import Learner
 from simfl.runner.assembly import Progress, final_model, frequency_policy, make_learner
 from simfl.runner.journal import Journal, ReplayDiffersError
 from simfl.scenario import Scenario
+from simfl.trace.devices import device_table
 from simfl.trace.manifest import Totals, part_file
 from simfl.trace.writing import CHECKPOINT, JOURNAL, RunWriter
 
@@ -40,7 +39,7 @@ class StoredRun:
 
     def complete(self) -> None:
         simulation = self._simulation
-        self._writer.write_devices(pd.DataFrame(simulation.device_columns(), copy=False))
+        self._writer.write_devices(device_table(simulation.cell))
         try:
             simulation.run(self._policy)
             if self._replay_rounds:

@@ -16,13 +16,16 @@ class Rows:
         self._columns, self._packed = columns, bytearray()
         codes = [{int: "q", float: "d"}.get(column.kind, "b") for column in columns.values()]  # type: ignore[arg-type]
         self._layout = np.dtype(list(zip(columns, codes, strict=True)))
-        self._pack = struct.Struct("=" + "".join(codes)).pack
+        self.pack = struct.Struct("=" + "".join(codes)).pack
+        """From values in the order of the columns to a row. A categorical value is given by its position."""
+
+        self.append = self._packed.extend
         self.checksum = 0
         """Of every row that has been taken or dropped."""
 
     def add(self, *row: float) -> None:
-        """Append a row in the order of the columns. A categorical value is given by its position."""
-        self._packed += self._pack(*row)
+        """Pack and append. Code that runs for every update calls those two itself, to save a call."""
+        self.append(self.pack(*row))
 
     @property
     def bytes_held(self) -> int:
@@ -30,20 +33,15 @@ class Rows:
 
     def drop(self) -> None:
         self.checksum = zlib.crc32(self._packed, self.checksum)
-        self._packed = bytearray()
+        self._packed.clear()
 
     def take(self) -> pd.DataFrame:
-        records = np.frombuffer(self._packed, self._layout)
+        values = {name: np.frombuffer(self._packed, self._layout)[name].copy() for name in self._columns}
         self.drop()
-        return pd.DataFrame(
-            {
-                name: pd.Categorical.from_codes(records[name].copy(), column.kind)
-                if isinstance(column.kind, tuple)
-                else records[name].copy()
-                for name, column in self._columns.items()
-            },
-            copy=False,
-        )
+        for name, column in self._columns.items():
+            if isinstance(column.kind, tuple):
+                values[name] = pd.Categorical.from_codes(values[name], column.kind)
+        return pd.DataFrame(values, copy=False)
 
 
 class Recorder:
