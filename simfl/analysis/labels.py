@@ -45,6 +45,12 @@ def percent(share: float, half_width: float = math.nan) -> str:
     return " ± ".join(f"{100 * part:.1f}" for part in (share, half_width) if math.isfinite(part)) + "%"
 
 
+def rate(row: Any) -> str:
+    """A decoding rate with both ends of its interval, which is not symmetric."""
+    interval = f" (95% interval {100 * row.rate_low:.1f} to {100 * row.rate_high:.1f})"
+    return percent(row.rate) + (interval if math.isfinite(row.rate) else "")
+
+
 def number(value: float, half_width: float = math.nan) -> str:
     """A plain number, such as "1,000" or "0.857 ± 0.012"."""
     if not math.isfinite(value):

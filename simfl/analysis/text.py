@@ -8,7 +8,7 @@ import pandas as pd
 
 from simfl.analysis.accuracy import final_accuracy
 from simfl.analysis.jobs import ENDED, decoding_rates, latency, outcomes
-from simfl.analysis.labels import percent, point_labels, quantity, value_text, with_intervals
+from simfl.analysis.labels import percent, point_labels, quantity, rate, value_text, with_intervals
 from simfl.analysis.resources import energy, totals
 from simfl.analysis.runs import is_sweep, point_keys, positions, setting, states
 from simfl.analysis.statistics import distinguishing, group_numbers
@@ -151,9 +151,8 @@ def _job_facts(trace: Trace) -> Iterator[tuple[str, str]]:
         )
     yield "Jobs", ", ".join(f"{row.jobs:,.0f} {row.outcome}" for row in outcomes(trace).itertuples())
     for row in decoding_rates(trace).itertuples():
-        interval = f"95% interval {100 * row.rate_low:.1f} to {100 * row.rate_high:.1f}"
         theory = f", theory {percent(row.theory)}" if np.isfinite(row.theory) else ""
-        yield f"Layer {row.layer} decoded", f"{percent(row.rate)} ({interval}){theory}"
+        yield f"Layer {row.layer} decoded", rate(row) + theory
 
 
 def _aligned(table: pd.DataFrame) -> list[str]:

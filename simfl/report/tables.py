@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from simfl import analysis
-from simfl.analysis.labels import number, percent, quantity, value_text, with_intervals
+from simfl.analysis.labels import number, percent, quantity, rate, value_text, with_intervals
 from simfl.analysis.runs import WITHIN_A_RUN, is_sweep
 from simfl.analysis.statistics import distinguishing, identity
 from simfl.trace.tables import Trace
@@ -70,7 +70,9 @@ def _readable(table: pd.DataFrame, sweep: bool) -> pd.DataFrame:
             heading = name.replace("_at_least", "").removesuffix("_s").removesuffix("_j")
             heading += " at least" if name.endswith("_at_least") else ""
             columns[heading.replace("_", " ")] = with_intervals(table, name, _writer(name)).tolist()
-    return pd.DataFrame(columns)
+    if "rate" in table:
+        columns["rate"] = [rate(row) for row in table.itertuples()]
+    return pd.DataFrame(columns).rename(columns={"bits per s hz": "bit/s/Hz"})
 
 
 def _writer(column: str) -> Callable[..., str]:

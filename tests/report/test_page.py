@@ -96,6 +96,7 @@ def test_a_runs_page_holds_its_figures_and_links_to_nothing(tmp_path):
     page = write_report(run, tmp_path / "report.html", target=0.6).read_text("utf-8")
     for words in (
         "80.0% at depth 2",
+        "<td>66.7% (95% interval 20.8 to 93.9)</td><td>80.0%</td>",
         "<td>4.00 s</td><td>4.00 J</td><td>200 bit</td>",
         "radio.snr_db</td><td>[3, 4]",
     ):
