@@ -117,7 +117,7 @@ def plot_policy(
 
 def schema() -> None:
     """Print the JSON Schema of scenario files, for editors."""
-    from simfl.scenario.reference import json_schema
+    from simfl.scenario.json_schema import json_schema
 
     print(json.dumps(json_schema(), indent=1))
 

@@ -1,0 +1,70 @@
+"""Rewrite the reference tables, which follow the mark in each page, from the declarations in simfl."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from simfl.scenario.keys import OneOf, PerDevice, When
+from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, markers
+from simfl.trace.columns import OUTCOMES, TABLES
+
+MARK = "<!-- The rest is written by docs/generate.py. -->\n\n"
+
+
+def keys() -> str:
+    """A table of keys for each section."""
+    lines = []
+    for table in ("", *SECTIONS):
+        lines += [f"## [{table}]", "", f"{SECTIONS[table].__doc__}", ""] if table else ["## Top level", ""]
+        lines += ["| Key | Default | Meaning |", "|---|---|---|"]
+        lines += [_row(name) for name in KEYS if name.rpartition(".")[0] == table]
+        lines.append("")
+    return "\n".join(lines)
+
+
+def _row(name: str) -> str:
+    field = KEYS[name]
+    sentences = [field.description or ""]
+    sentences += [f"One of `{one.describe().replace(', ', '`, `')}`." for one in markers(name, OneOf)]
+    sentences += ["Per device."] * len(markers(name, PerDevice))
+    for group in ALTERNATIVES:
+        if name in group:
+            sentences.append(f"Replaces {' and '.join(f'`{other}`' for other in group if other != name)}.")
+    if conditions := markers(name, When):
+        sentences.append(f"*Applies when {' and '.join(condition.words for condition in conditions)}.*")
+    default = "unset" if field.default is None else f"`{_toml(field.default)}`"
+    meaning = " ".join(sentences).replace("|", r"\|")
+    return f"| `{name.rpartition('.')[2]}` | {default} | {meaning} |"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{name} = {_toml(entry)}" for name, entry in value.items()) + " }"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return f"{value:g}" if isinstance(value, float) else json.dumps(value)
+
+
+def columns() -> str:
+    """A table of columns for each table of a trace."""
+    lines = []
+    for table, declared in TABLES.items():
+        lines += [f"### {table}", "", "| Column | Meaning |", "|---|---|"]
+        for name, column in declared.items():
+            values = f"One of `{'`, `'.join(column.kind)}`. " if name in ("activity", "result") else ""
+            lines.append(f"| `{name}` | {values}{column.meaning} |")
+        lines.append("")
+    lines += ["### Outcomes", "", "| `outcome` | Meaning |", "|---|---|"]
+    lines += [f"| `{name}` | {meaning.capitalize()} |" for name, meaning in OUTCOMES.items()]
+    return "\n".join(lines) + "\n"
+
+
+def pages() -> dict[Path, str]:
+    """Each page as it should be."""
+    written = {Path(__file__).with_name("keys.md"): keys(), Path(__file__).with_name("traces.md"): columns()}
+    return {page: page.read_text("utf-8").partition(MARK)[0] + MARK + text for page, text in written.items()}
+
+
+if __name__ == "__main__":
+    for page, content in pages().items():
+        page.write_text(content, "utf-8")

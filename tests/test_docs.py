@@ -1,0 +1,67 @@
+"""The manual's examples run, its links lead somewhere, and its generated tables are current."""
+
+import re
+import runpy
+import shlex
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import simfl
+from simfl.studies.plan import plan_study
+from tests.runs import cli
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {
+    page: re.findall(r"^```(python|toml|sh)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+    for page in PAGES
+}
+
+
+@pytest.mark.filterwarnings("error::simfl.Notice")
+@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLES[page]], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    for folder in ("models", "analysis", "traces/sample-v1"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for language, text in EXAMPLES[page]:
+        if file := re.match(r"# (\S+\.(py|toml))\n", text):
+            Path(file[1]).write_text(text, "utf-8")
+        if language == "toml":
+            content = tomllib.loads(text)
+            plan_study(content, {}) if content.keys() & {"sweep", "variants"} else simfl.read_scenario(
+                content
+            )
+        elif language == "sh":
+            for line in re.findall(r"^simfl (.*)", text, re.M):
+                finished = cli(*shlex.split(line, comments=True))
+                assert finished.returncode == 0, finished.stderr
+        elif not file:
+            exec(compile(text, str(page), "exec"), names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [
+                re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
+
+
+def test_generated_tables_are_current():
+    for page, content in runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]().items():
+        assert page.read_text("utf-8") == content, "run python docs/generate.py"
+
+
+def test_the_example_policies_run():
+    updates = simfl.run(ROOT / "models" / "policies.toml", {"rounds": 3}).updates
+    assert (updates.bits == 36 + 3 * 32).all()
+    assert updates.groupby("round").bandwidth_hz.sum().tolist() == pytest.approx([37.5e3] * 3)
