@@ -31,6 +31,7 @@ class Episode(NamedTuple):
     """Of each dispatch."""
 
     dispatch_costs: list[float]
+    """With the penalties spread evenly over them."""
 
 
 def play(twin: Twin, simulation: Simulation, act: Callable[[Floats], Floats]) -> Episode | None:
@@ -65,7 +66,7 @@ def play(twin: Twin, simulation: Simulation, act: Callable[[Floats], Floats]) ->
         missing = twin.cost_of_jobs_never_run(simulation, sum(job.draws for job in jobs))
         penalties[rows] = missing * blame / blame.sum()
     sizes = np.array([len(dispatch) for dispatch in dispatches])
-    dispatch_costs = [twin.dispatch_cost(dispatch) for dispatch in dispatches]
+    dispatch_costs = [twin.dispatch_cost(dispatch) + penalties.sum() / len(sizes) for dispatch in dispatches]
     measured = np.array([measures(job) for job in jobs])
     return Episode(
         np.concatenate(seen), np.concatenate(chosen), measured, penalties, next_rows, sizes, dispatch_costs

@@ -37,6 +37,10 @@ class Network:
             layer[:] = rng.normal(0, len(layer) ** -0.5, layer.shape)
         return network
 
+    def __reduce__(self) -> tuple:
+        # Sweeps send and fingerprint a policy by its pickle, which must not hold the last call's scratch arrays.
+        return Network, (self.widths, self.weights)
+
     def __call__(self, inputs: Array) -> Array:
         self._inputs = [inputs]
         for layer in self._layers[:-1]:
