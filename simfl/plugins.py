@@ -1,7 +1,9 @@
 """Users' code: an object, or a name of the form "my_file.py:name"."""
 
 import hashlib
+import inspect
 import sys
+import sysconfig
 import traceback
 import types
 from collections.abc import Callable, Mapping
@@ -74,3 +76,23 @@ def plugin_failure(key: str, value: Any, error: Exception) -> InputError:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(package)]
     place = f" at {frames[0].filename}, line {frames[0].lineno}" if frames else ""
     return InputError(f"{key} = {plugin_name(value)} raised {type(error).__name__}{place}: {error}")
+
+
+def pickled(key: str, plugin: Any) -> bytes:
+    """A plug-in object as it is now. Code from the user's own module goes by value, as no other process may have it."""
+    import cloudpickle
+
+    module = inspect.getmodule(getattr(plugin, "func", plugin))
+    installed = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parent))
+    own = module is not None and not (getattr(module, "__file__", None) or installed[0]).startswith(installed)
+    if own:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps(plugin)
+    except Exception as error:
+        raise InputError(
+            f'{key} = {plugin_name(plugin)} cannot be copied ({error}). Put it in a file, as "my_file.py:name"'
+        ) from None
+    finally:
+        if own:
+            cloudpickle.unregister_pickle_by_value(module)

@@ -26,6 +26,12 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def remove_drafts(folder: Path) -> None:
+    """Clear what a killed process left half written."""
+    for draft in folder.rglob(f".{'[0-9a-f]' * 8}.*.*"):
+        draft.unlink()
+
+
 def cache_folder(topic: str) -> Path:
     """A writable folder under `SIMFL_CACHE` or the user's cache; a temporary one where those are read-only."""
     folder = Path(os.environ.get("SIMFL_CACHE") or platformdirs.user_cache_dir("simfl")) / topic

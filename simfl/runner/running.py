@@ -21,7 +21,7 @@ from simfl.runner.stored_run import StoredRun
 from simfl.scenario import Scenario, Source
 from simfl.scenario.files import path_digest
 from simfl.scenario.reading import resolve, restored, source_name
-from simfl.storage import check_unused, sole_use
+from simfl.storage import check_unused, remove_drafts, sole_use
 from simfl.trace.devices import device_table
 from simfl.trace.loading import load, run_trace
 from simfl.trace.manifest import RUN_FILE, RunManifest, Totals, read_manifest, write_manifest
@@ -86,8 +86,7 @@ def resume_in(folder: Path, scenario: Scenario, progress: Progress = silent) -> 
     with sole_use(folder), reproducible_arithmetic():
         manifest = read_manifest(folder / RUN_FILE, RunManifest)
         if manifest.status != "complete":
-            for draft in folder.rglob(".????????.*.*"):
-                draft.unlink()
+            remove_drafts(folder)
             StoredRun(scenario, RunWriter(folder, manifest), progress).complete()
 
 

@@ -1,7 +1,6 @@
 """The files that a scenario names, and a fingerprint that changes when it or any of them does."""
 
 import hashlib
-import inspect
 import json
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from simfl.errors import InputError, suggest
-from simfl.plugins import split_reference
+from simfl.plugins import pickled, split_reference
 from simfl.scenario.keys import InputPath, OneOf
 from simfl.scenario.schema import KEYS, Scenario, markers
 
@@ -65,7 +64,9 @@ def check_files_exist(scenario: Scenario) -> None:
 def portable_values(scenario: Scenario) -> dict[str, Any]:
     """Every value, with each file and plug-in object replaced by a digest of its content."""
     return {
-        name: _object_digest(value) if callable(value) else with_paths(name, value, path_digest)
+        name: hashlib.sha256(pickled(name, value)).hexdigest()
+        if callable(value)
+        else with_paths(name, value, path_digest)
         for name, value in scenario.flat().items()
     }
 
@@ -102,19 +103,3 @@ def code_digest() -> str:
     from simfl import __version__
 
     return __version__
-
-
-def _object_digest(plugin: Any) -> str:
-    import cloudpickle
-
-    try:
-        pickled = cloudpickle.dumps(plugin)
-    except Exception:
-        # What cannot be inspected is never taken for something seen before.
-        import uuid
-
-        return uuid.uuid4().hex
-    # An object from an importable module is pickled by name only, so that module's text counts too.
-    module = inspect.getmodule(plugin) or inspect.getmodule(type(plugin))
-    file = getattr(module, "__file__", None) if module and module.__name__ != "__main__" else None
-    return digest([hashlib.sha256(pickled).hexdigest(), path_digest(Path(file)) if file else None])

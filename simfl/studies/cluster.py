@@ -1,18 +1,17 @@
 """Tasks on a Dask cluster that shares no disk with this machine. Files travel there and back as bytes."""
 
+import dataclasses
 import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from simfl.errors import InputError
-from simfl.scenario.files import code_digest, with_paths
-from simfl.scenario.reading import validated
 from simfl.storage import replacing
 from simfl.studies.task import Task, perform
-from simfl.trace.manifest import RUN_FILE, RunManifest
+from simfl.trace.manifest import RUN_FILE
 
 Files = dict[str, bytes]
 """A folder's files by name; a single file has the name ""."""
@@ -33,17 +32,12 @@ def run_on_cluster(tasks: list[Task], scheduler: str) -> Iterator[tuple[Task, st
         raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {failure}") from None
     with client:
         # Unlike scattered data, a task's result is made again if the worker that held it dies.
-        paths = {path for task in tasks for path in task.inputs}
+        paths = {path for task in tasks for path in task.manifest.inputs}
         inputs = {path: client.submit(dict, _read(Path(path)), pure=False) for path in paths}
-        futures = {
-            client.submit(
-                _perform_remotely,
-                _Parcel(task),
-                {path: inputs[path] for path in task.inputs},
-                pure=False,
-            ): task
-            for task in tasks
-        }
+        futures = {}
+        for task in tasks:
+            own_inputs = {path: inputs[path] for path in task.manifest.inputs}
+            futures[client.submit(partial(_perform_remotely, task), own_inputs, pure=False)] = task
         for future in as_completed(list(futures), loop=client.loop):
             task = futures.pop(future)
             try:
@@ -55,31 +49,15 @@ def run_on_cluster(tasks: list[Task], scheduler: str) -> Iterator[tuple[Task, st
             yield task, error
 
 
-class _Parcel:
-    """Keeps Dask from looking inside the task for tuples to call."""
-
-    def __init__(self, task: Task) -> None:
-        self.values: dict[str, Any] = task.scenario.flat()
-        self.manifest: RunManifest = task.manifest
-        self.code = code_digest()
-
-
-def _perform_remotely(parcel: _Parcel, inputs: dict[str, Files]) -> tuple[str, Files]:
-    if parcel.code != code_digest():
-        return "the worker has another version of simfl than this machine", {}
+def _perform_remotely(task: Task, inputs: dict[str, Files]) -> tuple[str, Files]:
     with _one_run_at_a_time, tempfile.TemporaryDirectory(prefix="simfl-") as scratch:
         copies = {path: Path(scratch, str(number), Path(path).name) for number, path in enumerate(inputs)}
         for path, files in inputs.items():
             for name, content in files.items():
                 (copies[path] / name).parent.mkdir(parents=True, exist_ok=True)
                 (copies[path] / name).write_bytes(content)
-        values = {
-            key: with_paths(key, value, lambda path: copies[str(path)])
-            for key, value in parcel.values.items()
-        }
-        digests = {str(copies[path]): digest for path, digest in parcel.manifest.inputs.items()}
-        task = Task(validated(values), parcel.manifest, Path(scratch, "run"), digests)
-        error = perform(task)
+        task = dataclasses.replace(task, folder=Path(scratch, "run"))
+        error = perform(task, lambda path: copies[str(path)])
         for path, copy in copies.items():
             error = error.replace(str(copy), path)
         return error, {} if error else _read(task.folder)

@@ -1,33 +1,39 @@
 """One point of a study, as a worker runs it."""
 
 import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from simfl.errors import InputError
 from simfl.runner.running import resume_in, run_into
-from simfl.scenario import Scenario
-from simfl.scenario.files import path_digest
+from simfl.scenario.files import code_digest, path_digest
+from simfl.scenario.parcel import Parcel
 from simfl.trace.manifest import RUN_FILE, RunManifest
 
 
-class Task(NamedTuple):
-    scenario: Scenario
+@dataclass(frozen=True)
+class Task:
+    parcel: Parcel
     manifest: RunManifest
     folder: Path
-    inputs: dict[str, str]
-    """Where the scenario's files are for this worker, with the digests that they must have."""
 
 
-def perform(task: Task) -> str:
-    """Run the task, or finish it if it was begun. Returns why it failed, or nothing."""
+def perform(task: Task, relocate: Callable[[Path], Path] = Path) -> str:
+    """Run the task, or finish it if it was begun. Returns why it failed, or nothing.
+
+    `relocate` says where this worker has the files that the scenario names.
+    """
     try:
-        _check_inputs(task)
+        if not code_digest().startswith(task.manifest.versions["simfl_code"]):
+            return "the worker has another version of simfl than the one that planned the study"
+        _check_inputs(task, relocate)
+        scenario = task.parcel.open(relocate)
         if (task.folder / RUN_FILE).exists():
-            resume_in(task.folder, task.scenario)
+            resume_in(task.folder, scenario)
         else:
-            run_into(task.folder, task.scenario, task.manifest)
-        _check_inputs(task)
+            run_into(task.folder, scenario, task.manifest)
+        _check_inputs(task, relocate)
     except InputError as error:
         return str(error)
     except (Exception, SystemExit) as error:
@@ -35,9 +41,9 @@ def perform(task: Task) -> str:
     return ""
 
 
-def _check_inputs(task: Task) -> None:
+def _check_inputs(task: Task, relocate: Callable[[Path], Path]) -> None:
     """The folder is named after the files as they were at the start, so it must hold nothing made from others."""
-    for path, digest in task.inputs.items():
-        if path_digest(Path(path)) != digest:
+    for path, digest in task.manifest.inputs.items():
+        if path_digest(relocate(Path(path))) != digest:
             shutil.rmtree(task.folder, ignore_errors=True)
             raise InputError(f"{path} was edited while the study was running")

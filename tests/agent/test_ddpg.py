@@ -138,3 +138,14 @@ def test_a_newer_or_damaged_policy_is_refused_by_name(saved):
     np.savez(saved, format_version=1, **arrays | {"trained_on": np.array([{}], object)})
     with pytest.raises(simfl.InputError, match=r"agent.npz is damaged"):
         simfl.load_policy(saved)
+
+
+def test_training_leaves_a_users_policy_untouched():
+    calls = []
+
+    def first(candidates, count):
+        calls.append(candidates.round)
+        return candidates.devices[:count]
+
+    run(QUICK, {"server.sampling": first})
+    assert calls == [1, 2, 3]

@@ -166,3 +166,17 @@ def test_a_killed_sweep_carries_on(tmp_path):
     ]
     assert cli("sweep", study, cwd=tmp_path).returncode == 0
     assert simfl.load(tmp_path / "traces" / "long").runs.rounds.tolist() == [4000] * 3
+
+
+HERTZ = 1e9
+
+
+def from_this_module(cohort):
+    return HERTZ
+
+
+def test_a_function_of_the_users_module_is_sent_as_it_is_now(tmp_path, monkeypatch):
+    study = TIMING | {"cpu.policy": from_this_module, "sweep": {"seed": [0]}}
+    assert set(simfl.sweep(study, out=tmp_path).updates.frequency_hz) == {1e9}
+    monkeypatch.setitem(globals(), "HERTZ", 2e9)
+    assert set(simfl.sweep(study, out=tmp_path).updates.frequency_hz) == {2e9}

@@ -2,6 +2,8 @@
 
 from typing import Annotated, Any
 
+from pydantic import Field
+
 from simfl import limits
 from simfl.scenario.keys import (
     Count,
@@ -82,7 +84,7 @@ class Ddpg(Section):
         None, "Dispatches to learn from. If unset, 6,000 with batteries, else 1,500.", DDPG, le=limits.ROUNDS
     )
     updates_per_step: Count = key(2, "Gradient steps per dispatch.", DDPG, le=1000)
-    hidden: list[Count] = key(
+    hidden: list[Annotated[Count, Field(le=4096)]] = key(
         [32, 32], "Hidden widths of actor and critic.", DDPG, min_length=1, max_length=8
     )
     batch_size: Count = key(
