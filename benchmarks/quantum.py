@@ -27,6 +27,7 @@ import simfl
 from simfl.data import load_federated_data
 from simfl.models.interface import Batches
 from simfl.models.quantum import build_quantum_model
+from simfl.models.quantum.ansatz import controlled_ring
 from simfl.models.quantum.inputs import encoder_inputs
 from simfl.scenario import read_scenario
 
@@ -105,19 +106,24 @@ def under_jax(case: Case, start: Any, inputs: Any, labels: Any) -> Trainer:
 
 
 def on_lightning(case: Case, start: Any, inputs: Any, labels: Any) -> Trainer:
-    """The adjoint method with the device's own vector-Jacobian product. It takes the first step only."""
+    """The first step only, by the adjoint method. It is fastest on single samples and simple gates."""
     wires, xp = range(case.qubits), qml.numpy
+    layer = controlled_ring if case.layer is controlled_u3_ring else case.layer
 
-    @qml.qnode(qml.device("lightning.qubit", wires), diff_method="adjoint", device_vjp=True)
-    def readings(layers: Any) -> Any:
-        qml.StatePrep(inputs[0, 0], wires[:4])
+    @qml.qnode(qml.device("lightning.qubit", wires), diff_method="adjoint")
+    def readings(layers: Any, sample: Any) -> Any:
+        qml.StatePrep(sample, wires[:4])
         for weights in layers:
-            case.layer(weights, wires)
+            layer(weights, wires)
         return [qml.expval(qml.Z(wire)) for wire in range(CLASSES)]
 
     def loss(layers: Any) -> Any:
-        logits = [SCALE * xp.stack(readings(layers[: depth + 1])) for depth in range(LAYERS)]
-        return sum(xp.mean(xp.log(xp.sum(xp.exp(z), 0)) - z[labels[0, 0], range(BATCH)]) for z in logits)
+        total = 0.0
+        for sample, label in zip(inputs[0, 0], labels[0, 0], strict=True):
+            for depth in range(1, LAYERS + 1):
+                logits = SCALE * xp.stack(readings(layers[:depth], sample))
+                total += xp.log(xp.sum(xp.exp(logits))) - logits[label]
+        return total / BATCH
 
     return lambda: start - STEP * qml.grad(loss)(xp.array(start.reshape(LAYERS, -1, 3))).ravel()
 
@@ -158,7 +164,7 @@ def compare(case: Case) -> Iterator[tuple[str, str, float, float]]:
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds * 1e6:.3g} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.4g} ms"
+    return f"{seconds * 1e6:,.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.1f} ms"
 
 
 def main(names: list[str] | None = None) -> None:

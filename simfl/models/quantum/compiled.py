@@ -1,6 +1,7 @@
 """The `compiled` backend: exact states and adjoint gradients from a gate table."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -25,24 +26,26 @@ class CompiledBackend:
     """Imports PennyLane only for a user's code, or for a built-in circuit that is not in the cache."""
 
     def __init__(self, task: Task, layer: Any) -> None:
-        self._task, self._layer = task, layer
+        self._task, circuit = task, cache(partial(_load_circuit, task, layer))
         settings, dataset, amplitudes = task.settings, task.dataset, 2**task.settings.qubits
         batch = min(task.batch_size, len(dataset.train.labels))
         states = 2 * (settings.layers + 3) * LANES + 3 * batch + len(dataset.class_names)
         check_memory(16 * amplitudes * states, f"The compiled backend at {settings.qubits} qubits")
         if layer is None and settings.encoder_capacity:
             keys = settings.model_dump(include={"kind", "layout", "qubits", "layers", "encoder"})
-            self._arrays = cached_arrays([keys, dataset.train.features.shape[1]], self._compile)
+            arrays = cached_arrays([keys, dataset.train.features.shape[1]], lambda: _compile(circuit()))
         else:
-            self._arrays = self._compile()
-        self.costs = [LayerCost(*row) for row in self._arrays["costs"].tolist()]
+            arrays = _compile(circuit())
+        self.costs = [LayerCost(*row) for row in arrays["costs"].tolist()]
         parameters = sum(cost.parameters for cost in self.costs)
         self._layers = Simulator(
-            self._table("layers"), settings.qubits, parameters, task.readout.on_all(settings.qubits)
+            _table(arrays, "layers"), settings.qubits, parameters, task.readout.on_all(settings.qubits)
         )
         self.samples_at_once = max(LANES, STORE_BYTES // (16 * amplitudes * settings.layers))
-        self._train = EncodedSamples(dataset.train.features, self._encode, amplitudes, batch)
-        self._held_out = EncodedSamples(dataset.held_out.features, self._encode, amplitudes, LANES)
+        # Not a method: a reference cycle would keep the states in memory long after a run of a sweep.
+        encode = partial(_encode, task, arrays, circuit)
+        self._train = EncodedSamples(dataset.train.features, encode, amplitudes, batch)
+        self._held_out = EncodedSamples(dataset.held_out.features, encode, amplitudes, LANES)
 
     def train(
         self,
@@ -81,32 +84,37 @@ class CompiledBackend:
     ) -> Measured:
         return self._layers.measure(parameters, self._held_out.states, self._held_out.slots(rows), kept)
 
-    @cached_property
-    def _circuit(self) -> "Circuit":
-        from simfl.models.quantum.circuit import Circuit
 
-        return Circuit(self._task.settings, self._layer, self._task.examples())
+def _load_circuit(task: Task, layer: Any) -> "Circuit":
+    from simfl.models.quantum.circuit import Circuit
 
-    def _compile(self) -> Arrays:
-        from simfl.models.quantum.compiler import compile_encoder, compile_layers
+    return Circuit(task.settings, layer, task.examples())
 
-        tables = {"layers": compile_layers(self._circuit)}
-        if self._task.settings.encoder == "angle":
-            tables["encoder"] = compile_encoder(self._circuit)
-        arrays = {
-            f"{name}.{key}": array for name, table in tables.items() for key, array in table._asdict().items()
-        }
-        return arrays | {"costs": np.array(self._circuit.costs())}
 
-    def _table(self, name: str) -> GateTable:
-        return GateTable(*(self._arrays[f"{name}.{key}"] for key in GateTable._fields))  # type: ignore[arg-type]
+def _compile(circuit: "Circuit") -> Arrays:
+    from simfl.models.quantum.compiler import compile_encoder, compile_layers
 
-    def _encode(self, features: NDArray[np.float32]) -> NDArray[np.complex128]:
-        inputs, settings = self._task.inputs(features), self._task.settings
-        if settings.encoder == "angle":
-            return Simulator(self._table("encoder"), settings.qubits, inputs.shape[1]).prepare(inputs)
-        if settings.encoder == "amplitude":
-            states = np.zeros((len(inputs), 2**settings.qubits), complex)
-            states[:, :: states.shape[1] // inputs.shape[1]] = inputs
-            return states
-        return self._circuit.encoded(inputs)
+    tables = {"layers": compile_layers(circuit)}
+    if circuit.settings.encoder == "angle":
+        tables["encoder"] = compile_encoder(circuit)
+    arrays: Arrays = {"costs": np.array(circuit.costs())}
+    for name, table in tables.items():
+        arrays |= {f"{name}.{key}": array for key, array in table._asdict().items()}
+    return arrays
+
+
+def _table(arrays: dict[str, Any], name: str) -> GateTable:
+    return GateTable(*(arrays[f"{name}.{key}"] for key in GateTable._fields))
+
+
+def _encode(
+    task: Task, arrays: Arrays, circuit: Callable[[], "Circuit"], features: NDArray[np.float32]
+) -> NDArray[np.complex128]:
+    inputs, settings = task.inputs(features), task.settings
+    if settings.encoder == "angle":
+        return Simulator(_table(arrays, "encoder"), settings.qubits, inputs.shape[1]).prepare(inputs)
+    if settings.encoder == "amplitude":
+        states = np.zeros((len(inputs), 2**settings.qubits), complex)
+        states[:, :: states.shape[1] // inputs.shape[1]] = inputs
+        return states
+    return circuit().encoded(inputs)

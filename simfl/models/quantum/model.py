@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simfl.data.dataset import Dataset
 from simfl.errors import InputError
@@ -54,10 +55,10 @@ class QuantumModel:
         )
         self._thresholds = np.array(thresholds)[task.objective.depths[0] - 1 :]
 
-        # The samples whose entropy is taken come first: evenly spaced, as a file may be sorted by class.
-        count = len(task.dataset.held_out.labels)
-        spaced = np.linspace(0, count - 1, min(settings.entropy_samples, count)).round().astype(np.int64)
-        self._kept, self._order = len(spaced), np.concatenate([spaced, np.delete(np.arange(count), spaced)])
+        # The samples whose entropy is taken come first.
+        scored = _evenly_spaced(len(task.dataset.held_out.labels), settings.scored_samples)
+        first = _evenly_spaced(len(scored), settings.entropy_samples)
+        self._kept, self._order = len(first), np.concatenate([scored[first], np.delete(scored, first)])
         self._labels = task.dataset.held_out.labels[self._order]
 
     def initial_parameters(self, rng: np.random.Generator) -> Parameters:
@@ -100,3 +101,8 @@ class QuantumModel:
         if parameters.shape != self._shape:
             raise ValueError(f"this model has {self._shape[0]} parameters, not {parameters.shape}")
         return parameters
+
+
+def _evenly_spaced(count: int, most: int | None) -> NDArray[np.int64]:
+    """Up to `most` of `count` rows. The first few would not do, as a file may be sorted by class."""
+    return np.linspace(0, count - 1, count if most is None else min(most, count)).round().astype(np.int64)

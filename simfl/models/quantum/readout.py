@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from simfl.models.quantum.cost import check_memory
 from simfl.scenario.sections.model import Model
 
 
@@ -20,11 +21,13 @@ class Readout(NamedTuple):
 
     def as_z_products(self) -> tuple[list[list[int]], NDArray[np.float64], NDArray[np.float64]]:
         """The wires of each product of Z that is needed, each class's factors for them, and its constant."""
-        from scipy.linalg import hadamard
-
-        factors = self.diagonal @ hadamard(2**self.wires) / 2**self.wires
-        needed = [index for index in range(1, 2**self.wires) if factors[:, index].any()]
-        products = [np.flatnonzero(_bits(self.wires)[:, index]).tolist() for index in needed]
+        factors, bits = self.diagonal, _bits(self.wires)
+        for wire in range(self.wires):
+            # One stage of the Walsh–Hadamard transform.
+            halves = factors.reshape(len(factors), 2**wire, 2, -1)
+            factors = (np.array([[0.5, 0.5], [0.5, -0.5]]) @ halves).reshape(factors.shape)
+        needed = 1 + np.flatnonzero(factors[:, 1:].any(axis=0))
+        products = [np.flatnonzero(bits[:, index]).tolist() for index in needed]
         return products, factors[:, needed], factors[:, :1]
 
 
@@ -36,5 +39,8 @@ def _bits(wires: int) -> NDArray[np.int64]:
 def build_readout(settings: Model, classes: int) -> Readout:
     if settings.readout == "z":
         return Readout(classes, np.where(_bits(classes), -1.0, 1.0))
+    check_memory(
+        24 * classes * 2**settings.qubits, f"Reading {classes:,} classes from {settings.qubits} qubits"
+    )
     wires = (classes - 1).bit_length()
     return Readout(wires, 2 * np.eye(classes, 2**wires) - 1)

@@ -70,9 +70,12 @@ class Model(Section):
     depth_weights: list[NonNegative] | None = key(
         None, "Each depth's weight in the loss; 1 if unset.", CIRCUIT, SLIMMABLE
     )
+    scored_samples: Count | None = key(
+        None, "Score on this many evenly spaced held-out samples, for slow devices; on all if unset.", CIRCUIT
+    )
     entropy_samples: Annotated[int, WHOLE] = key(
         64,
-        "Evenly spaced held-out samples over which the entropy is averaged; 0 leaves it out.",
+        "Of the scored samples, how many the entropy is averaged over; 0 leaves it out.",
         CIRCUIT,
         ge=0,
     )

@@ -47,10 +47,7 @@ def test_worked_derivatives(bench):
 
 def test_three_phases_of_the_last_layer_cannot_move_a_reading(bench):
     gradient = worked_example(bench, distillation="none").step(ANGLES)[1]
-    assert (
-        np.flatnonzero(abs(gradient) < 1e-13).tolist() == [25, 28, 31, 34][-np.sum(abs(gradient) < 1e-13) :]
-    )
-    assert np.sum(abs(gradient) < 1e-13) >= 3
+    assert np.flatnonzero(abs(gradient) < 1e-13).tolist() == [28, 31, 34]
 
 
 def test_kl_divergence_thresholds_and_what_is_left_out(bench):
@@ -144,6 +141,13 @@ def test_results_do_not_depend_on_how_many_states_fit_in_memory(bench, monkeypat
     for module in (encoded, compiled):
         monkeypatch.setattr(module, "STORE_BYTES", 1)
     assert outcome() == pytest.approx(roomy, abs=1e-12)
+
+
+def test_scores_and_entropy_can_use_evenly_spaced_samples(bench):
+    some = bench(13, scored_samples=5, entropy_samples=3)
+    scored, ends = (bench(features=some.features[::step]).scores()[0] for step in (3, 6))
+    assert some.scores()[0][:4] == pytest.approx(scored[:4])
+    assert some.scores()[0].entropy_bits == pytest.approx(ends.entropy_bits)
 
 
 def test_a_sample_of_zeros_is_the_zero_state(bench):

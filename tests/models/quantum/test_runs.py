@@ -1,0 +1,39 @@
+"""Whole runs of circuits."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import simfl
+
+EXAMPLE = Path(__file__).parents[3] / "models" / "ising_circuit.toml"
+
+
+def final_accuracy(trace):
+    return trace.evaluations.groupby("depth")["accuracy"].last().to_numpy()
+
+
+@pytest.mark.parametrize("preset", ["esqfl", "default"])
+def test_both_backends_give_the_same_tables(preset):
+    short = {"rounds": 2, "devices.count": 3, "training.steps": 2, "cpu.policy": "optimal"}
+    short["model.scored_samples"] = 100
+    ours, theirs = (
+        simfl.run(preset, short | {"model.backend": name}) for name in ("compiled", "default.qubit")
+    )
+    for table in ("spans", "updates", "evaluations"):
+        pd.testing.assert_frame_equal(getattr(ours, table), getattr(theirs, table), rtol=1e-9, atol=1e-9)
+    assert ours.parameters == pytest.approx(theirs.parameters, abs=1e-10)
+
+
+def test_the_tuned_preset_halves_the_papers_error_within_its_budget():
+    paper, tuned = (simfl.read_scenario(name).flat() for name in ("esqfl", "esqfl-tuned"))
+    free = {"layout", "encoder", "input_offset", "initial_angle", "logit_scale", "learning_rate"}
+    assert {key.partition(".")[2] for key in paper if paper[key] != tuned[key]} == free
+    trace = simfl.run("esqfl-tuned", {"evaluate_every": 100})
+    assert len(trace.parameters) == 36
+    assert (final_accuracy(trace) >= [0.55, 0.7, 0.8]).all()
+
+
+def test_the_example_circuit_learns():
+    assert final_accuracy(simfl.run(EXAMPLE))[-1] > 0.6
