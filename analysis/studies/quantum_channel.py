@@ -35,7 +35,8 @@ def main() -> None:
                 one = analysis.select(part, {"radio.snr_db": 17, "variant": variant})
                 plots.curves(one, "round", label=variant, ax=histories[row, column])
             for axes in (finals, histories):
-                axes[row, column].set(title=title, ylim=(0.15, 0.75))
+                axes[row, column].set(title=title, ylim=(0.15, 0.85))
+                axes[row, column].get_legend().set_visible(row == column == 0)
     save(mixes, "quantum_classes")
     save(finals, "quantum_snr")
     save(histories, "quantum_alpha")

@@ -28,6 +28,7 @@ def compare_methods() -> None:
             for depth in (1, 2):
                 plots.curves(part, "round", "distillation_loss", depth, label=f"depth {depth}", ax=ax)
             ax.set_title(f"{variant}, α = {alpha:g}")
+            ax.get_legend().set_title(None)
     save(axes, "quantum_distillation")
 
 
@@ -42,7 +43,7 @@ def compare_weights() -> None:
         table = analysis.final_accuracy(analysis.select(study, {"model.encoder": encoder}), "full")
         plots.against(table, WEIGHT, "accuracy", ax).set_title(f"{encoder} encoder")
         ax.set_xscale("symlog", linthresh=0.001)
-        ax.set_xlim(-0.0003, 1.5)
+        ax.set(xlim=(-0.0003, 1.5), xlabel="Fidelity weight λ")
     save(axes, "quantum_weight")
 
 

@@ -19,6 +19,7 @@ def main() -> None:
     for depth, ax in enumerate(axes.flat, 1):
         plots.curves(analysis.select(study, {"variant": COMPARED}), "round", depth=depth, ax=ax)
         ax.set(title=f"Depth {depth}", ylim=(0.15, 0.95))
+        ax.get_legend().set(title=None, visible=depth == 1)
     save(axes, "quantum_tuned")
 
 
