@@ -21,14 +21,14 @@ def main() -> None:
             show(f"{price} over the tuned preset's", ratios, ["variant"], ["ratio"])
     show("At the end", analysis.final_accuracy(studies[0], last=10), ["variant"], ["accuracy"])
 
-    axes = panels(2, 2)
+    axes, ablation = panels(2, 2), analysis.to_target(studies[1], target)
     for column, price in enumerate(PRICES):
         ax = plots.curves(studies[0], price, hold=True, ax=axes[0, column])
-        ax.set(xscale="log", xlim=(0.1, None))
+        ax.set(xscale="log", xlim=(0.2, None), ylim=(0.55, 0.92))
         ax.axhline(target, color="grey", linewidth=0.8)
-        plots.bars(analysis.to_target(studies[1], target), "variant", price, ax=axes[1, column]).set_yscale(
-            "log"
-        )
+        plots.against(ablation, "variant", price, ax=axes[1, column]).set_yscale("log")
+    axes[0, 0].get_legend().remove()
+    axes[0, 1].legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False)
     save(axes, "edge_tuned")
 
 
