@@ -1,16 +1,19 @@
 """The timing-only simulation as a Gymnasium environment. Importing this module registers `simfl/Frequency-v0`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
+from simfl.agent.costs import cost_of_jobs_never_run, dispatch_cost
 from simfl.agent.features import FEATURES, HIGHEST, LOWEST, observe
 from simfl.control.views import Cohort
 from simfl.engine import Job
 from simfl.errors import InputError
+from simfl.physics import Floats
 from simfl.runner.policy_training import twin_of
 from simfl.scenario import Source, read_scenario
 
@@ -40,7 +43,7 @@ class FrequencyEnv(gymnasium.Env[Array, Array]):
         self.observation_space = gymnasium.spaces.Box(
             -LIMIT, LIMIT, (self._places, 1 + len(FEATURES)), np.float32
         )
-        self._typical = self._begin(0).mean(axis=0)
+        self._observation = partial(_observation, self._begin(0).mean(axis=0), self._places)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict]:
         super().reset(seed=seed)
@@ -49,28 +52,29 @@ class FrequencyEnv(gymnasium.Env[Array, Array]):
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict]:
         try:
-            self._features = observe(self._decisions.send(self._frequencies(self._features, action)))
+            self._features = observe(self._decisions.send(_frequencies(self._features, action)))
         except StopIteration:
             self._features = self._features[:0]
         self._open.append(self._simulation.last_dispatched)
         self._draws += sum(job.draws for job in self._open[-1])
         ended = [jobs for jobs in self._open if all(job.outcome for job in jobs)]
         self._open = [jobs for jobs in self._open if not all(job.outcome for job in jobs)]
-        cost, over = sum(map(self._twin.dispatch_cost, ended)), len(self._features) == 0
+        cost, over = sum(dispatch_cost(self._simulation, jobs) for jobs in ended), len(self._features) == 0
         if over:
-            cost += self._twin.cost_of_jobs_never_run(self._simulation, self._draws)
+            cost += cost_of_jobs_never_run(self._simulation, self._draws)
         return self._observation(self._features), -float(cost), over, False, {}
 
-    def as_policy(self, act: Any) -> Any:
+    def as_policy(self, act: Callable[[Array], Array]) -> Callable[[Cohort], Floats]:
         """A `cpu.policy` for `simfl.run`, from a function that maps an observation to an action."""
+        observation = self._observation  # Not `self`, so that a sweep can send the policy to its workers.
 
-        def policy(cohort: Cohort) -> NDArray[np.float64]:
+        def policy(cohort: Cohort) -> Floats:
             features = observe(cohort)
-            return self._frequencies(features, act(self._observation(features)))
+            return _frequencies(features, act(observation(features)))
 
         return policy
 
-    def _begin(self, seed: int) -> NDArray[np.float64]:
+    def _begin(self, seed: int) -> Floats:
         self._simulation = self._twin.episode(seed, rounds=self._rounds)
         self._decisions = self._simulation.decisions()
         self._open, self._draws = [], 0
@@ -78,16 +82,17 @@ class FrequencyEnv(gymnasium.Env[Array, Array]):
             raise InputError(f"the episode has no step: {self._simulation.reason}")
         return observe(cohort)
 
-    def _observation(self, features: NDArray[np.float64]) -> Array:
-        observation = np.zeros((self._places, 1 + len(FEATURES)), np.float32)
-        observation[: len(features), 0] = 1
-        observation[: len(features), 1:] = np.clip(features - self._typical, -LIMIT, LIMIT)
-        return observation
 
-    @staticmethod
-    def _frequencies(features: NDArray[np.float64], action: Array) -> NDArray[np.float64]:
-        position = (np.clip(np.asarray(action, float)[: len(features)], -1, 1) + 1) / 2
-        return np.exp(features[:, LOWEST] + position * (features[:, HIGHEST] - features[:, LOWEST]))
+def _observation(typical: Floats, places: int, features: Floats) -> Array:
+    observation = np.zeros((places, 1 + len(FEATURES)), np.float32)
+    observation[: len(features), 0] = 1
+    observation[: len(features), 1:] = np.clip(features - typical, -LIMIT, LIMIT)
+    return observation
+
+
+def _frequencies(features: Floats, action: Array) -> Floats:
+    position = (np.clip(np.asarray(action, float)[: len(features)], -1, 1) + 1) / 2
+    return np.exp(features[:, LOWEST] + position * (features[:, HIGHEST] - features[:, LOWEST]))
 
 
 gymnasium.register("simfl/Frequency-v0", entry_point="simfl.gym:FrequencyEnv")

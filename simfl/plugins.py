@@ -38,7 +38,7 @@ def load_plugin(key: str, value: Any) -> Any:
     sys.modules[module.__name__] = module
     try:
         exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise plugin_failure(key, value, error) from error
     if not callable(getattr(module, name, None)):
         callables = [found for found, member in vars(module).items() if callable(member)]
@@ -54,7 +54,7 @@ def choose(key: str, value: Any, built_in: Mapping[str, Callable[..., Any]]) -> 
     def call(*arguments: Any) -> Any:
         try:
             return plugin(*arguments)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise plugin_failure(key, value, error) from error
 
     plugin = load_plugin(key, value)
@@ -70,7 +70,7 @@ def plugin_name(value: Any) -> str:
     return f"<{getattr(value, '__qualname__', type(value).__qualname__)}>"
 
 
-def plugin_failure(key: str, value: Any, error: Exception) -> InputError:
+def plugin_failure(key: str, value: Any, error: BaseException) -> InputError:
     """An error that names the plug-in and the line of it that raised."""
     package = str(Path(__file__).parent)
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(package)]
@@ -96,3 +96,14 @@ def pickled(key: str, plugin: Any) -> bytes:
     finally:
         if own:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+def object_digest(key: str, plugin: Any) -> str:
+    """The same in every process for the same code and state."""
+    import cloudpickle
+
+    content = pickled(key, plugin)
+    # cloudpickle tags each class with a random number. Should it move its list, sweeps merely rerun more.
+    for tag in list(getattr(cloudpickle.cloudpickle, "_DYNAMIC_CLASS_TRACKER_BY_ID", ())):
+        content = content.replace(tag.encode(), b"")
+    return hashlib.sha256(content).hexdigest()

@@ -26,6 +26,11 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def home_expanded(path: str | os.PathLike[str]) -> Path:
+    """Unlike `Path.expanduser`, it leaves the name of an unknown user as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def remove_drafts(folder: Path) -> None:
     """Clear what a killed process left half written."""
     for draft in folder.rglob(f".{'[0-9a-f]' * 8}.*.*"):

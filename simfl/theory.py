@@ -13,7 +13,7 @@ from simfl.scenario.power_split import split_faults
 def optimal_split(layers: int, snr_db: float, threshold: float = 1.0) -> Floats:
     """The power shares ν that minimise Σ 1/p_l² under Rayleigh fading."""
     _require_positive(layers=layers, threshold=threshold)
-    split = np.empty(layers)
+    split = np.empty(int(layers))
     sic.fill_optimal_split(float(threshold), _ratio(snr_db), split)
     return split
 

@@ -90,7 +90,7 @@ def hand_run(accuracy=(0.25, 0.6, 0.8), pace=1.0, **facts):
         "radio.access": "ofdma",
         "cpu.objective": "cohort",
         "cpu.time_weight": 0.25,
-        "cpu.drop_cost": 10.0,
+        "drop_cost": 10.0,
     }
     absences = table("absences", "device start_s end_s", [])
     runs = pd.DataFrame([run | facts])

@@ -68,7 +68,7 @@ def _episodes(twin: Twin, rng: np.random.Generator, act: Callable[[Floats], Floa
     while empty < max(3, 1000 // twin.scenario.devices.count):
         other_size = twin.any_size and rng.random() < 0.3
         size = round((COHORT_REACH * cohort) ** rng.random()) if other_size else cohort
-        episode = play(twin, twin.episode(int(rng.integers(2**62, 2**63)), size), act)
+        episode = play(twin.episode(int(rng.integers(2**62, 2**63)), size), act)
         empty = 0 if episode else empty + 1
         if episode:
             yield episode
@@ -93,7 +93,7 @@ class _Learner:
         # Measures are kept in units of their means, and costs in units of a job's.
         self._units = np.concatenate([episode.measures for episode in warm_up]).mean(axis=0)
         self._units[LOST], self._units[self._units == 0] = 1, 1
-        prices = self._units * twin.prices()
+        prices = self._units * np.mean([episode.prices for episode in warm_up], axis=0)
         self._cost_unit = prices.sum() or 1.0
         self._prices = (prices / self._cost_unit).astype(np.float32)
         # Of a later cohort's time, one device answers for its part only.

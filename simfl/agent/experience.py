@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from simfl.agent.costs import cost_of_jobs_never_run, dispatch_cost, measures, prices
 from simfl.agent.features import observe
-from simfl.agent.twin import Twin, measures
 from simfl.control.views import Cohort
 from simfl.engine import Job, Simulation
 from simfl.physics import Floats
@@ -21,6 +21,7 @@ class Episode(NamedTuple):
     features: Floats
     log_frequencies: Floats
     measures: Floats
+    prices: tuple[float, float, float]
     penalties: Floats
     """On a device's last job, the cost of those that it did not live to run."""
 
@@ -34,7 +35,7 @@ class Episode(NamedTuple):
     """With the penalties spread evenly over them."""
 
 
-def play(twin: Twin, simulation: Simulation, act: Callable[[Floats], Floats]) -> Episode | None:
+def play(simulation: Simulation, act: Callable[[Floats], Floats]) -> Episode | None:
     """Run an episode in which `act` maps features to log frequencies. None if no device ever took a job."""
     seen: list[Floats] = []
     chosen: list[Floats] = []
@@ -57,19 +58,28 @@ def play(twin: Twin, simulation: Simulation, act: Callable[[Floats], Floats]) ->
         if job.device in last_rows:
             next_rows[last_rows[job.device]] = row
         last_rows[job.device] = row
-    if twin.has_batteries:
+    if simulation.scenario.devices.battery_j is not None:
         rows = [
             row for row in last_rows.values() if jobs[row].outcome == "battery" or jobs[row].battery_j <= 0
         ]
         # The sooner a battery ran out, the more of the missing jobs are its fault.
         blame = np.array([simulation.scenario.rounds - jobs[row].round + 1e-9 for row in rows])
-        missing = twin.cost_of_jobs_never_run(simulation, sum(job.draws for job in jobs))
+        missing = cost_of_jobs_never_run(simulation, sum(job.draws for job in jobs))
         penalties[rows] = missing * blame / blame.sum()
     sizes = np.array([len(dispatch) for dispatch in dispatches])
-    dispatch_costs = [twin.dispatch_cost(dispatch) + penalties.sum() / len(sizes) for dispatch in dispatches]
+    dispatch_costs = [
+        dispatch_cost(simulation, dispatch) + penalties.sum() / len(sizes) for dispatch in dispatches
+    ]
     measured = np.array([measures(job) for job in jobs])
     return Episode(
-        np.concatenate(seen), np.concatenate(chosen), measured, penalties, next_rows, sizes, dispatch_costs
+        np.concatenate(seen),
+        np.concatenate(chosen),
+        measured,
+        prices(simulation),
+        penalties,
+        next_rows,
+        sizes,
+        dispatch_costs,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simfl.engine import Job, Simulation
+from simfl.engine import Simulation
 from simfl.learning.interface import Learner, stand_in_workload
 from simfl.learning.merging import choose_rule
 from simfl.plugins import is_plugin
@@ -28,7 +28,6 @@ _WITH_RADIO = ("radio.", "qpu.", "server.deadline_s", "server.decode")
 # Its gain is the same in every episode, so the agent cannot come to lean on it.
 _PLAIN_RADIO = {"radio.snr_db": None, "radio.path_gain": 1e-6, "radio.fading": "none"}
 _PLAIN_RADIO |= {"radio.allocation": "equal", "radio.coding": "single"}
-_RECEIVED = ("delivered", "partial", "skipped")
 
 COHORT_REACH = 4
 """Where the radio does not matter, the agent also trains on cohorts up to this many times the scenario's."""
@@ -40,9 +39,8 @@ class Twin:
     def __init__(self, scenario: Scenario, workload: Workload) -> None:
         devices, server = scenario.devices, scenario.server
         self.has_batteries = devices.battery_j is not None
-        losses = (devices.battery_j, devices.mean_online_s, server.deadline_s, scenario.cpu.drop_cost or None)
         # Unless jobs can be stopped or their loss costs something, what follows the computing is of no account.
-        radio_matters = any(value is not None for value in losses) or is_plugin(server.sampling)
+        radio_matters = bool(scenario.can_stop_jobs or scenario.cpu.drop_cost or is_plugin(server.sampling))
         kept = _ALWAYS + _WITH_RADIO * radio_matters + ("rounds",) * self.has_batteries
         values = {name: field.default for name, field in KEYS.items()}
         values |= {
@@ -108,26 +106,6 @@ class Twin:
         )
         samples = per_device(scenario, "data.samples_per_device")
         return Simulation(scenario, Learner(dataclasses.replace(self._workload, samples=samples)))
-
-    def prices(self) -> tuple[float, float, float]:
-        """The cost of a unit of each of `measures`."""
-        cpu = self.scenario.cpu
-        return 1 - cpu.time_weight, cpu.drop_cost, cpu.time_weight
-
-    def dispatch_cost(self, jobs: list[Job]) -> float:
-        energies_j, losses, times_s = zip(*map(measures, jobs), strict=True)
-        time_s = (max if self.scenario.cpu.objective == "cohort" else sum)(times_s)
-        return float(np.dot(self.prices(), (sum(energies_j), sum(losses), time_s)))
-
-    def cost_of_jobs_never_run(self, simulation: Simulation, draws: int) -> float:
-        """`draws` counts the jobs that an ended episode did dispatch."""
-        scenario = simulation.scenario
-        return scenario.cpu.drop_cost * max(scenario.rounds * scenario.server.cohort - draws, 0)
-
-
-def measures(job: Job) -> tuple[float, float, float]:
-    """An ended job's compute energy, updates lost and compute time."""
-    return job.compute_energy_j, 0 if job.outcome in _RECEIVED else job.draws, job.compute_s
 
 
 def _sample_spread(scenario: Scenario, workload: Workload) -> Any:

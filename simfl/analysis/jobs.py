@@ -109,7 +109,7 @@ def cost(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     rounds = np.where(stopped, setting(trace, "rounds"), setting(trace, "planned_rounds"))
     weight = setting(trace, "cpu.time_weight")
     missed = (rounds * setting(trace, "server.cohort") - sums["received"]).clip(lower=0)
-    total = weight * time + (1 - weight) * sums["compute_energy_j"] + setting(trace, "cpu.drop_cost") * missed
+    total = weight * time + (1 - weight) * sums["compute_energy_j"] + setting(trace, "drop_cost") * missed
     parts = {"compute_s": time, "compute_energy_j": sums["compute_energy_j"], "missed": missed}
     rows = pd.DataFrame({"cost": total, "cost_per_round": total / rounds} | parts)
     return present(trace, rows.reset_index(), per_run, valid=states(trace) == "complete")

@@ -45,6 +45,8 @@ class BandProblem(NamedTuple):
     """Elementwise on shape (..., devices)."""
 
     floors: Floats
+    delivery: Callable[[Floats], float] | None = None
+    """How many updates get through, roughly, where the cost alone can be blind to that."""
 
 
 class Coding(Protocol):
@@ -113,7 +115,11 @@ class FixedRate:
             losses = self._sic.log_losses(thresholds.ravel(), snrs.ravel(), self._optimise, self._split)
             return losses.reshape(shares.shape)
 
-        return BandProblem(log_cost, np.zeros(len(demand.gain)))
+        def delivery(shares: Floats) -> float:
+            """Σ over devices of (the mean of 1/p_l² over layers)^(−1/2)."""
+            return np.exp(-np.logaddexp(0, log_cost(shares) - math.log(self._coded_layers)) / 2).sum()
+
+        return BandProblem(log_cost, np.zeros(len(demand.gain)), delivery)
 
 
 def _threshold(nats: float) -> float:

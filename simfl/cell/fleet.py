@@ -43,6 +43,12 @@ class Fleet:
         self.qpu_s = processed * (workload.circuits_per_sample * shots * (qpu.shot_time_s or 0.0))
         self.qpu_power_w = qpu.power_w or 0.0
 
+        self.drop_cost = scenario.cpu.drop_cost or 0.0
+        if scenario.cpu.drop_cost is None and scenario.can_stop_jobs:
+            weight, fastest_hz = scenario.cpu.time_weight, self.max_frequency_hz
+            per_cycle = weight / fastest_hz + (1 - weight) * self.capacitance * fastest_hz**2
+            self.drop_cost = 2 * float((self.cycles * per_cycle).max())
+
         if processed.max() > limits.SAMPLES_PER_JOB:
             raise InputError(
                 f"training.{'steps' if training.steps else 'epochs'} makes a job of {processed.max():,.0f} "

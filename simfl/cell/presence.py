@@ -120,6 +120,8 @@ class Presence:
     def _change(self, device: int, time_s: float, changes: int, online: bool) -> None:
         mean_s = (self._mean_online_s if online else self._mean_offline_s).item(device)
         until_s = time_s - mean_s * math.log(uniform_pair(self._seed, b"stay", device, changes)[0])
+        # A stay too short for the clock to show would never be seen, and the server would wait for ever.
+        until_s = max(until_s, time_s * (1 + 1e-14))
         if not self._mean_online_s[device]:
             until_s = math.inf
         else:

@@ -16,7 +16,7 @@ import simfl
 from simfl.cli.progress import progress_bar
 from simfl.errors import InputError, announce
 from simfl.outputs import check_free
-from simfl.storage import check_unused
+from simfl.storage import check_unused, home_expanded
 
 SUMMARISED_UPDATES = 100_000
 """A longer run is not read back unasked, so that memory stays flat to its end."""
@@ -55,7 +55,7 @@ def run(
     resolved, notices = resolve(scenario or "default", _overrides(assignments))
     announce(notices)
     name = source_name(scenario or "default")
-    folder = out or _new_folder(name)
+    folder = home_expanded(out) if out else _new_folder(name)
     check_unused(folder)
     from simfl.runner.assembly import new_manifest
     from simfl.runner.running import run_into

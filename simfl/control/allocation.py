@@ -41,13 +41,17 @@ def _among_feasible(senders: Senders, demand: Demand, solve: Callable[[BandProbl
     problem = senders._band_problem(demand)
     order = np.argsort(problem.floors, kind="stable")
     served = np.sort(order[np.cumsum(problem.floors[order]) < 1])
+    evenly = np.array(equal(senders))
     if len(served) == 0:
-        return np.array(equal(senders))
+        return evenly
     if len(served) < len(senders):
         problem = senders._band_problem(Demand(*(column[served] for column in demand)))
     shares = np.zeros(len(senders))
     with np.errstate(all="ignore"):
         shares[served] = solve(problem)
+        # Σ 1/p² has no upper bound, so a hopeless link can take the band and silence all the others.
+        if problem.delivery and problem.delivery(shares) < problem.delivery(evenly) / 2:
+            return evenly
     return shares
 
 

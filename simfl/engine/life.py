@@ -16,6 +16,7 @@ from simfl.trace.recorder import Recorder
 DOWNLOAD, COMPUTE, QPU, WAIT, UPLOAD, QUEUE, DECODE, IDLE = range(len(ACTIVITIES))
 DONE, FAILED, CUT = range(len(RESULTS))
 
+NEGLIGIBLE_SHARE = 1e-30
 TIE = 1e-12
 """A span that ends at its limit, to this relative precision of the clock, is in time."""
 
@@ -57,7 +58,9 @@ class Lives:
             yield WAIT, turn, idle_w
         now_s = self._env.now
         job.fade = cell.channel.fades.at_upload(device, now_s, job.fade_at_dispatch)
-        sent = job.share and cell.coding.send(device, layer_bits, job.share, job.fade, job.deadline_s - now_s)
+        sent = job.share > NEGLIGIBLE_SHARE and cell.coding.send(
+            device, layer_bits, job.share, job.fade, job.deadline_s - now_s
+        )
         if sent:
             job.transmission, job.bits = sent, bits
             yield UPLOAD, sent.airtime_s, sent.power_w

@@ -21,7 +21,7 @@ from simfl.runner.stored_run import StoredRun
 from simfl.scenario import Scenario, Source
 from simfl.scenario.files import path_digest
 from simfl.scenario.reading import resolve, restored, source_name
-from simfl.storage import check_unused, remove_drafts, sole_use
+from simfl.storage import check_unused, home_expanded, remove_drafts, sole_use
 from simfl.trace.devices import device_table
 from simfl.trace.loading import load, run_trace
 from simfl.trace.manifest import RUN_FILE, RunManifest, Totals, read_manifest, write_manifest
@@ -45,7 +45,7 @@ def run(
     manifest = new_manifest(source_name(scenario), resolved, notices)
     if out is None:
         return _run_in_memory(resolved, manifest, progress)
-    run_into(Path(out).expanduser(), resolved, manifest, progress)
+    run_into(home_expanded(out), resolved, manifest, progress)
     return load(out)
 
 
@@ -53,7 +53,7 @@ def resume(
     folder: str | os.PathLike[str], plugins: Mapping[str, Any] | None = None, *, progress: Progress = silent
 ) -> Trace:
     """Finish an incomplete run. `plugins` gives again any that were passed as Python objects."""
-    folder = Path(folder).expanduser()
+    folder = home_expanded(folder)
     if not (folder / RUN_FILE).is_file():
         raise InputError(f"{folder} holds no run to resume: it has no {RUN_FILE}")
     manifest = read_manifest(folder / RUN_FILE, RunManifest)
@@ -100,5 +100,6 @@ def _run_in_memory(scenario: Scenario, manifest: RunManifest, progress: Progress
     model = final_model(simulation, learner)
     manifest.status, manifest.reason, manifest.has_model = "complete", simulation.reason, model is not None
     manifest.totals = Totals.model_validate(simulation.totals())
+    manifest.drop_cost = simulation.cell.fleet.drop_cost
     manifest.rows = {name: len(table) for name, table in tables.items()}
     return run_trace(manifest, tables, model)

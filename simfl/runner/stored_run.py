@@ -32,6 +32,7 @@ class StoredRun:
             past = (read_arrays(part_file(writer.folder, part, JOURNAL)) for part in parts)
             self._journal = Journal(self._learner, past if parts else None)
         self._simulation = Simulation(scenario, self._journal or self._learner)
+        writer.manifest.drop_cost = self._simulation.cell.fleet.drop_cost
         self._simulation.on_round = self._after_round
         self._policy = frequency_policy(scenario, self._learner.workload, progress, writer.folder)
         self._began = time.monotonic()

@@ -1,6 +1,6 @@
 """Values that are valid alone but meaningless together, and keys that the chosen modes ignore."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from simfl.errors import InputError
 from simfl.plugins import is_plugin
@@ -17,13 +17,20 @@ def unmet_condition(scenario: Scenario, name: str) -> When | None:
     return next((condition for condition in markers(name, When) if not condition.holds(scenario)), None)
 
 
-def ignored_keys(scenario: Scenario, chosen: Iterable[str]) -> list[str]:
+def ignored_keys(scenario: Scenario, chosen: set[str]) -> list[str]:
     """A sentence for each of the `chosen` keys that has no effect."""
-    return [
+    notices = [
         f"{name} has no effect here: it applies only when {condition.words}"
         for name in sorted(chosen)
         if (condition := unmet_condition(scenario, name))
     ]
+    if scenario.radio.snr_db is not None and not chosen & {"radio.snr_db", "radio.snr_log"}:
+        notices += [
+            f"{name} does not change the mean SNR, which the inherited radio.snr_db fixes; "
+            "for a link budget, set radio.path_gain or radio.distance_m"
+            for name in sorted(chosen & {"radio.power_w", "radio.noise_w", "radio.noise_dbm_per_hz"})
+        ]
+    return notices
 
 
 def check_combination(scenario: Scenario) -> None:

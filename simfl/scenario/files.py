@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from simfl.errors import InputError, suggest
-from simfl.plugins import pickled, split_reference
+from simfl.plugins import object_digest, split_reference
 from simfl.scenario.keys import InputPath, OneOf
 from simfl.scenario.schema import KEYS, Scenario, markers
+from simfl.storage import home_expanded
+
+_READERS = ("analysis/", "plots/", "report/", "export/", "cli/")
 
 FILE_KEYS = [
     name
@@ -42,7 +45,7 @@ def with_paths(name: str, value: Any, change: Callable[[Path], object]) -> Any:
 
 def anchored(name: str, value: Any, folder: Path) -> Any:
     """The value with its paths made absolute."""
-    return with_paths(name, value, lambda path: (folder / path.expanduser()).resolve())
+    return with_paths(name, value, lambda path: (folder / home_expanded(path)).resolve())
 
 
 def input_paths(scenario: Scenario) -> Iterator[tuple[str, Path]]:
@@ -64,9 +67,7 @@ def check_files_exist(scenario: Scenario) -> None:
 def portable_values(scenario: Scenario) -> dict[str, Any]:
     """Every value, with each file and plug-in object replaced by a digest of its content."""
     return {
-        name: hashlib.sha256(pickled(name, value)).hexdigest()
-        if callable(value)
-        else with_paths(name, value, path_digest)
+        name: object_digest(name, value) if callable(value) else with_paths(name, value, path_digest)
         for name, value in scenario.flat().items()
     }
 
@@ -99,7 +100,8 @@ def _file_digest(path: Path, *status: int) -> str:
 
 @cache
 def code_digest() -> str:
-    """What identifies the simfl that made a result."""
-    from simfl import __version__
-
-    return __version__
+    """A digest of the part of simfl that decides a run's result."""
+    package = Path(__file__).parents[1]
+    files = [file for file in package.rglob("*") if file.suffix in (".py", ".npz")]
+    names = {file: file.relative_to(package).as_posix() for file in files}
+    return digest({name: path_digest(file) for file, name in names.items() if not name.startswith(_READERS)})

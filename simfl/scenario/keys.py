@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from simfl.errors import suggest
 from simfl.plugins import is_plugin
@@ -54,11 +54,18 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def _representable(value: float) -> float:
+    """Products of a few such numbers neither overflow nor vanish."""
+    if value and not 1e-30 <= value <= 1e30:
+        raise ValueError("it must lie between 1e-30 and 1e30")
+    return value
+
+
 WHOLE = BeforeValidator(_whole)
 Count = Annotated[int, Field(gt=0), WHOLE]
 Seed = Annotated[int, Field(ge=0, lt=2**63), WHOLE]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0), AfterValidator(_representable)]
+NonNegative = Annotated[float, Field(ge=0), AfterValidator(_representable)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 

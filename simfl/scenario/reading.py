@@ -10,9 +10,11 @@ from pydantic import ValidationError
 
 from simfl import limits
 from simfl.errors import InputError, announce, suggest
+from simfl.plugins import plugin_name
 from simfl.scenario.combinations import check_combination, ignored_keys
 from simfl.scenario.files import FILE_KEYS, anchored, check_files_exist
 from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, can_be_unset, nest
+from simfl.storage import home_expanded
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 
@@ -43,8 +45,17 @@ def resolve(source: Source, *overrides: Mapping[str, Any], folder: Path | None =
     inherited, own = _layers(source, folder, ())
     own += [_flatten(layer, folder) for layer in overrides]
     values = {name: field.default for name, field in KEYS.items()}
-    for layer in (*inherited, *own):
+    own_classes = False
+    for place, layer in enumerate((*inherited, *own)):
+        # A preset's classes belong to its data set; the user's are kept.
+        source_before = str(values["data.source"]).lower()
+        if not own_classes and str(layer.get("data.source", source_before)).lower() != source_before:
+            values["data.classes"] = None
+        own_classes |= place >= len(inherited) and "data.classes" in layer
         _apply(layer, values)
+    for name, value in values.items():
+        if value is None and not can_be_unset(name):
+            raise InputError(f"{name} needs a value; it cannot be unset")
     # A key that a later layer overrides or replaces is no longer the user's choice.
     chosen = {
         name for layer in own for name, value in layer.items() if value is not None and values[name] is value
@@ -73,11 +84,14 @@ def restored(stored: dict[str, Any], plugins: Mapping[str, Any]) -> Scenario:
         table, _, leaf = name.rpartition(".")
         value = values[name] = (stored.get(table, {}) if table else stored).get(leaf, values[name])
         if name in FILE_KEYS and isinstance(value, str) and value.startswith("<"):
-            if name not in plugins:
+            if plugin_name(plugins.get(name)) != value:
                 raise InputError(
                     f"{name} was the Python object {value}; pass it again: simfl.resume(folder, {{{name!r}: ...}})"
                 )
             values[name] = plugins[name]
+    for name in plugins:
+        if not callable(values.get(name)):
+            raise InputError(f"{name} was not a Python object in this run, and resuming cannot change it")
     return validated(values)
 
 
@@ -129,7 +143,7 @@ def _layers(source: Source, folder: Path, reading: tuple[Path, ...]) -> tuple[La
         return inherited, [*own, _flatten(content, folder)]
     name = os.fspath(source)
     preset = PRESETS.get(name.lower())
-    file = preset or (folder / Path(name).expanduser()).resolve()
+    file = preset or (folder / home_expanded(name)).resolve()
     if not file.is_file():
         hint = "" if name.endswith(".toml") else f" {suggest(name, PRESETS)}"
         raise InputError(f"{name!r} is neither a file nor a preset ({', '.join(PRESETS)}).{hint}")
@@ -199,8 +213,6 @@ def _apply(layer: dict[str, Any], values: dict[str, Any]) -> None:
             raise InputError(f"{' and '.join(given)} are alternatives; set only one")
         if given:
             values.update(dict.fromkeys(group))
-    if str(layer.get("data.source", values["data.source"])).lower() != str(values["data.source"]).lower():
-        values["data.classes"] = None
     if layer.get("radio.snr_log"):
         values["radio.fading"] = "measured"
     values.update(layer)

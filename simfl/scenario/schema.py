@@ -43,6 +43,12 @@ class Scenario(Section):
         """The value of a dotted key, such as "radio.snr_db"."""
         return reduce(getattr, name.split("."), self)
 
+    @property
+    def can_stop_jobs(self) -> bool:
+        """Whether there is a deadline, a battery or a chance of leaving."""
+        causes = (self.server.deadline_s, self.devices.battery_j, self.devices.mean_online_s)
+        return any(cause is not None for cause in causes)
+
     def flat(self) -> dict[str, Any]:
         """Every value by its dotted key."""
         return {name: self.get(name) for name in KEYS}

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from simfl.plugins import load_plugin, plugin_name, split_reference
 from simfl.scenario import Scenario
 from simfl.scenario.files import FILE_KEYS, fingerprint
 from simfl.scenario.reading import dotted_entries, plain, read_toml, resolve
+from simfl.scenario.schema import ALTERNATIVES
+from simfl.storage import home_expanded
 
 Study = str | os.PathLike[str] | Mapping[str, Any]
 """A TOML file, or the content of one."""
@@ -37,7 +40,7 @@ def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
     if isinstance(study, Mapping):
         name, content, folder = "study", dict(study), Path.cwd()
     else:
-        file = Path(study).expanduser()
+        file = home_expanded(study)
         name, content, folder = file.stem, read_toml(file), file.resolve().parent
     if not content.get("sweep") and not content.get("variants"):
         raise InputError(f"{name} has no [sweep] or [variants] table; run a single scenario with `simfl run`")
@@ -45,7 +48,7 @@ def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
     variants = _table("variants", content.pop("variants", {})) or {"": {}}
     if (size := len(variants) * math.prod(map(len, axes.values()))) > limits.SWEEP_POINTS:
         raise InputError(f"the study has {size:,} points, past the limit of {limits.SWEEP_POINTS:,}")
-    axes = {key: _distinct(key, values) for key, values in axes.items()}
+    axes = {key: _labelled(key, values) for key, values in axes.items()}
     _refuse_clash("--set", overrides, axes)
 
     points: list[Point] = []
@@ -56,9 +59,10 @@ def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
         source = content | ({"base": changes.pop("base")} if "base" in changes else {})
         _refuse_clash(f"variants.{variant}", changes, axes)
         ignored = []
-        for values in itertools.product(*axes.values()):
+        for choices in itertools.product(*axes.values()):
+            labels, values = zip(*choices, strict=True) if choices else ((), ())
             swept = dict(zip(axes, values, strict=True))
-            label = ({"variant": variant} if variant else {}) | {key: _shown(v) for key, v in swept.items()}
+            label = ({"variant": variant} if variant else {}) | dict(zip(axes, labels, strict=True))
             try:
                 scenario, own_notices = resolve(source, changes, swept, overrides, folder=folder)
             except InputError as error:
@@ -70,7 +74,7 @@ def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
         own_keys = {key for key, _ in dotted_entries(changes)}
         notices |= {f"variants.{variant}: {text}" for text in everywhere[-1] if text.split()[0] in own_keys}
     _load_plugins(points)
-    return Plan(name, points, sorted(notices | set.intersection(*everywhere)))
+    return Plan(name, points, sorted(notices | set.intersection(*everywhere) | _twins(points)))
 
 
 def describe(values: Mapping[str, Any]) -> str:
@@ -91,24 +95,44 @@ def _axes(sweep: Mapping[str, Any]) -> dict[str, Any]:
     return axes
 
 
-def _distinct(key: str, values: Any) -> list[Any]:
+def _labelled(key: str, values: Any) -> list[tuple[Any, Any]]:
+    """Each value with its label. Plug-in objects of one name are numbered."""
     listed, seen = [plain(key, value) for value in values], set()
     for value in listed:
-        shown = _shown(value)
-        if (identity := repr(shown) if isinstance(shown, list | dict) else shown) in seen:
-            raise InputError(f"sweep: {key} lists {shown!r} twice, which would count one result as two")
+        if (
+            identity := repr(value)
+            if isinstance(value, list | dict)
+            else id(value)
+            if callable(value)
+            else value
+        ) in seen:
+            raise InputError(f"sweep: {key} lists {value!r} twice, which would count one result as two")
         seen.add(identity)
-    return listed
+    names = Counter(plugin_name(value) for value in listed if callable(value))
 
+    def label(place: int, value: Any) -> Any:
+        if not callable(value):
+            return value
+        return plugin_name(value) + (f" {place}" if names[plugin_name(value)] > 1 else "")
 
-def _shown(value: Any) -> Any:
-    return plugin_name(value) if callable(value) else value
+    return [(label(place, value), value) for place, value in enumerate(listed, 1)]
 
 
 def _refuse_clash(place: str, changes: Mapping[str, Any], axes: Mapping[str, Any]) -> None:
     for key, _ in dotted_entries(changes):
         if key in axes:
             raise InputError(f"{key} is both swept and set by {place}; keep one")
+        for swept in (name for group in ALTERNATIVES if key in group for name in group if name in axes):
+            raise InputError(f"{swept} is swept, and {place} sets its alternative {key}; keep one")
+
+
+def _twins(points: list[Point]) -> set[str]:
+    """A notice if two labels stand for one scenario, as when --set overrides what tells variants apart."""
+    first: dict[str, Point] = {}
+    for point in points:
+        if (earlier := first.setdefault(point.fingerprint, point)) is not point:
+            return {f"({describe(earlier.values)}) and ({describe(point.values)}) are the same scenario"}
+    return set()
 
 
 def _load_plugins(points: list[Point]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from simfl.errors import InputError, Notice, announce
 from simfl.runner.assembly import Progress, new_manifest, silent
 from simfl.scenario.parcel import Parcel
-from simfl.storage import check_unused, sole_use
+from simfl.storage import check_unused, home_expanded, sole_use
 from simfl.studies.local import run_locally
 from simfl.studies.plan import Plan, Study, describe, plan_study
 from simfl.studies.task import Task
@@ -63,7 +63,7 @@ def run_plan(
 ) -> Path:
     if workers is not None and (scheduler or workers < 1):
         raise InputError("workers must be at least 1, and cannot be set together with a scheduler")
-    folder = Path(out or Path("traces", plan.name)).expanduser().absolute()
+    folder = home_expanded(out or Path("traces", plan.name)).absolute()
     if not (folder / SWEEP_FILE).exists():
         check_unused(folder)
     entries = [

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 
 from simfl.archives import read_arrays
 from simfl.errors import InputError
+from simfl.storage import home_expanded
 from simfl.trace.columns import TABLES
 from simfl.trace.manifest import (
     MODEL_FILE,
@@ -38,7 +40,7 @@ class _Stored(NamedTuple):
 
 def load(path: str | os.PathLike[str]) -> Trace:
     """Open the folder of a run or of a sweep, finished or not."""
-    path = Path(path).expanduser().absolute()
+    path = home_expanded(path).absolute()
     if path.name == RUN_FILE:
         path = path.parent
     if (path / RUN_FILE).is_file():
@@ -58,14 +60,15 @@ def run_trace(manifest: RunManifest, tables: dict[str, Any], parameters: np.ndar
 
 
 def read_parquet(file: Path) -> pa.Table:
-    return _or_damaged(
-        file, lambda: pq.ParquetFile(file, page_checksum_verification=True).read(use_threads=False)
-    )
+    with _opened(file) as parquet:
+        return parquet.read(use_threads=False)
 
 
-def _or_damaged(file: Path, read: Callable[[], Any]) -> Any:
+@contextmanager
+def _opened(file: Path) -> Iterator[pq.ParquetFile]:
     try:
-        return read()
+        with file.open("rb") as stream:
+            yield pq.ParquetFile(stream, page_checksum_verification=True)
     except FileNotFoundError:
         raise InputError(f"{file} is missing") from None
     except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
@@ -110,7 +113,8 @@ def _eager_if_small(runs: list[_Stored], name: str, read: Callable[[], pd.DataFr
         return read()
     for run in runs:
         for file in table_files(*run, name):
-            _or_damaged(file, partial(pq.read_metadata, file))
+            with _opened(file):
+                pass  # Its footer is sound.
     return read
 
 
@@ -131,6 +135,7 @@ def _stacked(runs: list[_Stored], name: str) -> pd.DataFrame:
 
 def _run_row(manifest: RunManifest) -> dict[str, Any]:
     row = {"status": manifest.status, "reason": manifest.reason, **manifest.totals.model_dump()}
+    row["drop_cost"] = manifest.drop_cost
     for name, value in manifest.scenario.items():
         entries = (
             {f"{name}.{leaf}": v for leaf, v in value.items()} if isinstance(value, dict) else {name: value}
@@ -142,5 +147,7 @@ def _run_row(manifest: RunManifest) -> dict[str, Any]:
 
 
 def _label(value: Any) -> Any:
-    """A swept list or distribution as text, so that pandas can group by it."""
+    """A swept list, distribution or unset value as text, so that pandas groups by it and drops none."""
+    if value is None:
+        return "none"
     return json.dumps(value) if isinstance(value, list | dict) else value

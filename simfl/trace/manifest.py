@@ -28,6 +28,9 @@ class RunManifest(BaseModel):
     status: Literal["incomplete", "complete"] = "incomplete"
     reason: str = ""
     totals: Totals = Totals()
+    drop_cost: float = 0.0
+    """`cpu.drop_cost`, worked out if it was unset."""
+
     rows: dict[str, int] = {}
     parts: int = 0
     """Sets of files in `parts/`, which an incomplete run has in place of whole tables."""

@@ -79,6 +79,11 @@ def _write_table(file: Path, pieces: Iterable[pa.Table]) -> None:
     first = next(pieces)
     categorical = [field.name for field in first.schema if pa.types.is_dictionary(field.type)]
     options = {"use_dictionary": categorical, "write_page_checksum": True}
-    with replacing(file) as draft, pq.ParquetWriter(draft, first.schema, **options) as writer:
+    # An open file, because pyarrow takes a name with a colon for a URI.
+    with (
+        replacing(file) as draft,
+        draft.open("wb") as stream,
+        pq.ParquetWriter(stream, first.schema, **options) as writer,
+    ):
         for piece in chain([first], pieces):
             writer.write_table(piece.cast(first.schema))

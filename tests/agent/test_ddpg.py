@@ -149,3 +149,10 @@ def test_training_leaves_a_users_policy_untouched():
 
     run(QUICK, {"server.sampling": first})
     assert calls == [1, 2, 3]
+
+
+def test_by_default_giving_up_does_not_pay():
+    tight = {"model.kind": "none", "rounds": 10, "server.deadline_s": 1.5, "radio.allocation": "equal"}
+    assert (run(tight, {"ddpg.steps": 800}).updates.outcome == "late").mean() < 0.05
+    idle, busy = (mean_cost(tight, {"cpu.policy": policy}, seeds=[0]) for policy in ("greedy", "max"))
+    assert idle > 2 * busy

@@ -101,3 +101,8 @@ def test_frequencies_are_rounded_up_to_a_step():
     steps = {"devices.count": 3, "devices.min_frequency_hz": 0.4e9, "devices.frequency_steps": 4, "rounds": 1}
     updates = run(ONE, steps, {"cpu.policy": lambda cohort: [0.4e9, 0.61e9, 0.8e9]}).updates
     assert updates.sort_values("device").frequency_hz.tolist() == pytest.approx([0.4e9, 0.8e9, 0.8e9])
+
+
+def test_stays_too_short_for_the_clock_still_end_the_run():
+    trace = run(TIMING, {"devices.mean_online_s": 1e-9, "devices.mean_offline_s": 1e9})
+    assert trace.updates.outcome.tolist() == ["offline"] * 5

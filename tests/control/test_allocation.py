@@ -123,3 +123,9 @@ def test_a_hopeless_device_leaves_the_band_to_the_others():
     updates = run(ADAPTIVE, case).updates.sort_values("device")
     assert updates.bandwidth_hz.tolist() == pytest.approx([5e5, 0, 5e5])
     assert updates.outcome.tolist() == ["delivered", "outage", "delivered"]
+
+
+@pytest.mark.parametrize("allocation", ["optimal", "roulette"])
+def test_a_hopeless_link_does_not_silence_the_cell(allocation):
+    updates = run(TIMING, {"radio.snr_db": [-10] + [17] * 9, "radio.allocation": allocation}).updates
+    assert (updates.outcome == "delivered").mean() > 0.6

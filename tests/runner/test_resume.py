@@ -71,6 +71,8 @@ def test_plug_ins_with_state_of_their_own_resume_too(tmp_path, part_each_round):
     interrupted(tmp_path, 4, STATEFUL, {"upload.compressor": Fading})
     with pytest.raises(simfl.InputError, match="was the Python object"):
         simfl.resume(tmp_path)
+    with pytest.raises(simfl.InputError, match="resuming cannot change it"):
+        simfl.resume(tmp_path, {"upload.compressor": Fading, "rounds": 20})
     whole = run(STATEFUL, {"upload.compressor": Fading})
     assert_same_tables(simfl.resume(tmp_path, {"upload.compressor": Fading}), whole)
 

@@ -75,3 +75,8 @@ def test_a_scenario_that_fails_at_once_leaves_its_folder_free(tmp_path):
     with pytest.raises(simfl.InputError):
         run(TIMING, {"cpu.policy": lambda cohort: None}, out=tmp_path)
     assert run(TIMING, out=tmp_path).complete
+
+
+def test_a_folder_may_have_a_colon_in_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run(TIMING, out="snr:11 é").complete

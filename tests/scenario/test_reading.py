@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from simfl import InputError, Notice, read_scenario
-from simfl.scenario import PRESETS
 from simfl.scenario.draws import per_device
 
 
@@ -12,7 +11,7 @@ from simfl.scenario.draws import per_device
 def test_presets_are_valid_and_silent(preset):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        assert read_scenario(preset) == read_scenario({"base": PRESETS[preset]})
+        assert read_scenario(preset) == read_scenario({"base": preset.upper()})
 
 
 @pytest.mark.parametrize(
@@ -26,6 +25,9 @@ def test_presets_are_valid_and_silent(preset):
         ({"radio": 3}, "radio is a table"),
         ({"rounds": 0}, "rounds = 0: it should be greater than 0"),
         ({"rounds": 2.5}, "rounds = 2.5"),
+        ({"radio.power_w": None}, "radio.power_w needs a value"),
+        ({"radio.airtime_s": 1e308}, "between 1e-30 and 1e30"),
+        ({"data.source": "~nobody9/x.csv"}, "does not exist"),
         ({"rounds": True}, "rounds = True"),
         ({"data.alpha": 0}, "data.alpha = 0"),
         ({"radio.bandwidth_hz": float("nan")}, "finite"),
@@ -99,3 +101,13 @@ def test_adding_devices_leaves_the_others_draws_alone():
         per_device(read_scenario("default", {"devices.count": n}), "radio.snr_db") for n in (10, 500)
     )
     assert np.array_equal(few, many[:10]) and 11 <= many.min() < 11.2 and 19.8 < many.max() <= 20
+
+
+def test_the_users_classes_outlive_a_change_of_source_and_a_presets_do_not():
+    assert read_scenario({"data.classes": [0, 1]}, {"data.source": "mnist"}).data.classes == [0, 1]
+    assert read_scenario("esqfl", {"data.source": "mnist"}).data.classes is None
+
+
+def test_power_under_an_inherited_snr_gets_a_notice():
+    with pytest.warns(Notice, match="radio.power_w does not change the mean SNR"):
+        read_scenario("default", {"radio.power_w": 1})

@@ -2,10 +2,12 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 
 import simfl
+from simfl.studies.plan import plan_study
 from tests.runs import TIMING, assert_same_tables, cli, run
 
 STUDY = """
@@ -98,6 +100,7 @@ def test_a_failed_run_or_a_killed_worker_costs_that_run_alone(tmp_path):
         ({"sweep": {"seed": [1, 2, 1.0]}}, "twice"),
         ({"sweep": {"seed": range(10**12)}}, "past the limit"),
         ({"sweep": {"seed": [1]}, "variants": {"a": {"seed": 2}}}, "both swept and set by variants.a"),
+        ({"sweep": {"training.epochs": [1]}, "variants": {"a": {"training.steps": 2}}}, "its alternative"),
         ({"variants": {"a": 1}}, "variants.a must be a table"),
         ({"rounds": 3}, "no .sweep. or .variants."),
     ],
@@ -180,3 +183,33 @@ def test_a_function_of_the_users_module_is_sent_as_it_is_now(tmp_path, monkeypat
     assert set(simfl.sweep(study, out=tmp_path).updates.frequency_hz) == {1e9}
     monkeypatch.setitem(globals(), "HERTZ", 2e9)
     assert set(simfl.sweep(study, out=tmp_path).updates.frequency_hz) == {2e9}
+
+
+def test_objects_of_one_name_and_unset_values_get_labels_of_their_own(tmp_path):
+    policies = [partial(lambda hertz, cohort: hertz, hertz) for hertz in (1e9, 2e9)]
+    study = {
+        "model.kind": "none",
+        "rounds": 2,
+        "sweep": {"cpu.policy": policies, "server.deadline_s": ["none", 9]},
+    }
+    trace = simfl.sweep(study, out=tmp_path, workers=1)
+    assert trace.updates.groupby(["cpu.policy", "server.deadline_s"]).frequency_hz.mean().to_dict() == {
+        (f"<partial> {place}", deadline): place * 1e9 for place in (1, 2) for deadline in ("none", 9)
+    }
+    assert "none" in simfl.analysis.summary(trace)
+    simfl.report.write_report(trace, tmp_path / "report.html")
+    simfl.export.write_csv(trace, tmp_path / "tables")
+
+
+def test_variants_that_an_override_makes_alike_get_a_notice():
+    plan = plan_study({"variants": {"a": {}, "b": {"radio.coding": "single"}}}, {"radio.coding": "adaptive"})
+    assert plan.notices == ["(variant = a) and (variant = b) are the same scenario"]
+
+
+def test_a_class_has_one_digest_in_every_process():
+    script = (
+        "from simfl.plugins import object_digest\nclass Policy: pass\nprint(object_digest('key', Policy))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script]) == subprocess.check_output(
+        [sys.executable, "-c", script]
+    )

@@ -42,7 +42,10 @@ class Data(Section):
         "mnist-4x4", "A named set, or a folder of IDX files, or a .npz, .csv or .parquet file.", LEARNS
     )
     classes: list[int | str] | None = key(
-        [0, 1, 2, 3], "Labels to keep; all if unset. Changing `source` unsets it.", LEARNS, min_length=2
+        [0, 1, 2, 3],
+        "Labels to keep; all if unset. Changing `source` unsets a preset's.",
+        LEARNS,
+        min_length=2,
     )
     partition: Annotated[str, OneOf("iid", "dirichlet", "shards")] = key(
         "dirichlet", "How samples are dealt to devices.", LEARNS, DEALT

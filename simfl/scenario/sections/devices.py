@@ -71,8 +71,10 @@ class Cpu(Section):
         "cohort", "The compute time that counts: the cohort's slowest, or the sum."
     )
     time_weight: Fraction = key(0.5, "σ in cost = σ · time + (1 − σ) · energy.")
-    drop_cost: NonNegative = key(
-        0.0, "Added to the cost for each planned update that the server does not get."
+    drop_cost: NonNegative | None = key(
+        None,
+        "Added to the cost for each planned update that the server does not get. If unset, 0 where nothing can "
+        "stop a job, else twice the cost of the fleet's dearest job at full speed, so that giving up never pays.",
     )
 
 

@@ -3,10 +3,14 @@
 from typing import Annotated, Any
 
 from simfl import limits
-from simfl.scenario.keys import Count, Fraction, NonNegative, OneOf, Positive, Section, key, when
+from simfl.scenario.keys import Count, Fraction, NonNegative, OneOf, Positive, Section, When, key, when
 from simfl.scenario.sections.model import LEARNS
 
 IN_COHORTS = when("server.aggregation", "sync", "semi-async")
+BATCHED = When(
+    "model.kind is not none, or training.steps is set",
+    lambda scenario: scenario.model.kind != "none" or scenario.training.steps is not None,
+)
 CMFL = when("upload.compressor", "cmfl")
 
 
@@ -15,7 +19,7 @@ class Training(Section):
 
     learning_rate: NonNegative = key(0.1, "Step size in round 1.", LEARNS)
     decay: NonNegative = key(0.001, "The step is learning_rate / (1 + decay × rounds already ended).", LEARNS)
-    batch_size: Count = key(32, "Samples per step. The last batch of an epoch may be smaller.")
+    batch_size: Count = key(32, "Samples per step. The last batch of an epoch may be smaller.", BATCHED)
     epochs: Count | None = key(10, "Passes over the device's data per job.", le=limits.SAMPLES_PER_JOB)
     steps: Count | None = key(None, "Steps per job.", le=limits.SAMPLES_PER_JOB)
 
