@@ -1,6 +1,7 @@
 """The parts that every run is made of."""
 
 import platform
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,6 +18,7 @@ from simfl.agent.twin import Twin
 from simfl.control.frequency import FrequencyPolicy
 from simfl.control.policies import fixed_frequency_policy
 from simfl.engine import Simulation
+from simfl.errors import Notice
 from simfl.learning.interface import Learner, stand_in_workload
 from simfl.plugins import plugin_name
 from simfl.scenario import Scenario
@@ -40,6 +42,18 @@ def make_learner(scenario: Scenario) -> Learner:
     from simfl.learning.federation import Federation
 
     return Federation(scenario)
+
+
+def make_learner_noting(scenario: Scenario, manifest: RunManifest) -> Learner:
+    """Also keep what loading the data and the model had to say, such as that features were reduced."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Notice)
+        learner = make_learner(scenario)
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=2)
+        if warning.category is Notice and str(warning.message) not in manifest.notices:
+            manifest.notices.append(str(warning.message))
+    return learner
 
 
 def frequency_policy(

@@ -12,7 +12,7 @@ from simfl.runner.assembly import (
     Progress,
     final_model,
     frequency_policy,
-    make_learner,
+    make_learner_noting,
     new_manifest,
     reproducible_arithmetic,
     silent,
@@ -92,7 +92,7 @@ def resume_in(folder: Path, scenario: Scenario, progress: Progress = silent) -> 
 
 def _run_in_memory(scenario: Scenario, manifest: RunManifest, progress: Progress) -> Trace:
     with reproducible_arithmetic():
-        learner = make_learner(scenario)
+        learner = make_learner_noting(scenario, manifest)
         simulation = Simulation(scenario, learner)
         simulation.on_round = lambda: progress("rounds", simulation.rounds, scenario.rounds)
         simulation.run(frequency_policy(scenario, learner.workload, progress))

@@ -6,7 +6,7 @@ from simfl.archives import read_arrays
 from simfl.engine import Simulation
 from simfl.errors import InputError
 from simfl.learning.interface import Learner
-from simfl.runner.assembly import Progress, final_model, frequency_policy, make_learner
+from simfl.runner.assembly import Progress, final_model, frequency_policy, make_learner_noting
 from simfl.runner.journal import Journal, ReplayDiffersError
 from simfl.scenario import Scenario
 from simfl.trace.devices import device_table
@@ -25,7 +25,7 @@ class StoredRun:
     def __init__(self, scenario: Scenario, writer: RunWriter, progress: Progress) -> None:
         self._writer, self._progress = writer, progress
         self._replay_rounds = writer.manifest.totals.rounds
-        self._learner: Learner = make_learner(scenario)
+        self._learner: Learner = make_learner_noting(scenario, writer.manifest)
         self._journal = None
         if self._learner.restorable:
             parts = range(1, writer.manifest.parts + 1)

@@ -80,3 +80,11 @@ def test_a_scenario_that_fails_at_once_leaves_its_folder_free(tmp_path):
 def test_a_folder_may_have_a_colon_in_its_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run(TIMING, out="snr:11 é").complete
+
+
+def test_a_notice_about_the_data_is_kept_with_the_run(tmp_path):
+    np.savez(tmp_path / "wide.npz", x=np.random.default_rng(0).random((200, 40)), y=np.arange(200) % 2)
+    overrides = {"data": {"source": tmp_path / "wide.npz", "samples_per_device": 8}, "cpu.policy": "max", "rounds": 1}
+    with pytest.warns(simfl.Notice) as caught:
+        trace = simfl.run("default", overrides, out=tmp_path / "run")
+    assert trace.info["notices"] == [str(caught[0].message)]
