@@ -30,7 +30,11 @@ WARM_UP = 0.1
 
 def train(twin: Twin, progress: Callable[[str, int, int], None]) -> Agent:
     settings = twin.scenario.ddpg
-    steps = settings.steps or (6000 if twin.has_batteries else 1500)
+    # A large cohort takes long to simulate and teaches much, so fewer are run and each is studied longer.
+    plentiful = twin.in_cohorts and not (settings.steps or twin.has_batteries)
+    reuse = min(max(twin.scenario.server.cohort // 50, 1), 15) if plentiful else 1
+    steps = settings.steps or (6000 if twin.has_batteries else 1500 // reuse)
+    updates = settings.updates_per_step * reuse
     rng = generator(twin.scenario.seed, "ddpg")
     history: list[tuple[float, float]] = []
 
@@ -51,7 +55,7 @@ def train(twin: Twin, progress: Callable[[str, int, int], None]) -> Agent:
     for episode in _episodes(twin, rng, explore):
         learner.remember(episode)
         for cost in episode.dispatch_costs[: steps - len(history)]:
-            losses = [learner.update(1 - len(history) / steps) for _ in range(settings.updates_per_step)]
+            losses = [learner.update(1 - len(history) / steps) for _ in range(updates)]
             history.append((cost, sum(losses) / len(losses)))
         progress("training DDPG", len(history), steps)
         if len(history) == steps:

@@ -83,7 +83,11 @@ class Ddpg(Section):
 
     seed: Seed | None = key(None, "Seed of the training; the scenario's if unset.", DDPG)
     steps: Count | None = key(
-        None, "Dispatches to learn from. If unset, 6,000 with batteries, else 1,500.", DDPG, le=limits.ROUNDS
+        None,
+        "Dispatches to learn from. If unset, 6,000 with batteries, else 1,500; for cohorts from 100, fewer with more "
+        "gradient steps each.",
+        DDPG,
+        le=limits.ROUNDS,
     )
     updates_per_step: Count = key(2, "Gradient steps per dispatch.", DDPG, le=1000)
     hidden: list[Annotated[Count, Field(le=4096)]] = key(
