@@ -29,9 +29,7 @@ def main() -> None:
     known = studies()
     listing = "\n".join(f"  {name}: {purpose}" for name, purpose in known.items())
     parser = argparse.ArgumentParser(
-        description=__doc__,
-        epilog=f"studies:\n{listing}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        description=__doc__, epilog=f"studies:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="studies to run; all if none is named")
     names = [Path(name).stem.replace("-", "_") for name in parser.parse_args().names] or list(known)

@@ -18,9 +18,7 @@ def main(folder: Path, picture: str | None = None) -> None:
     slowest = (rounds["end_s"] - rounds["start_s"]).idxmax()
     jobs = trace.updates[trace.updates["round"] == slowest]
     print(f"Round {slowest}")
-    print(
-        jobs[["device", "frequency_hz", "compute_s", "snr_db", "latency_s", "outcome"]].to_string(index=False)
-    )
+    print(jobs[["device", "frequency_hz", "compute_s", "snr_db", "latency_s", "outcome"]].to_string(index=False))
 
     figure, (above, below) = pyplot.subplots(2, figsize=(10, 7), height_ratios=(3, 2), layout="constrained")
     window = tuple(rounds.loc[slowest])

@@ -148,9 +148,7 @@ def pfl_fedavg(dataset: Dataset, devices: list[list[torch.Tensor]], test: list[t
     )
     with contextlib.redirect_stdout(io.StringIO()):
         FederatedAveraging().run(
-            NNAlgorithmParams(
-                ROUNDS, evaluation_frequency=ROUNDS, train_cohort_size=COHORT, val_cohort_size=0
-            ),
+            NNAlgorithmParams(ROUNDS, evaluation_frequency=ROUNDS, train_cohort_size=COHORT, val_cohort_size=0),
             SimulatedBackend(users, users),
             PyTorchModel(network, fused_sgd, fused_sgd(network.parameters(), lr=1.0)),
             NNTrainHyperParams(local_num_epochs=1, local_learning_rate=STEP, local_batch_size=BATCH),

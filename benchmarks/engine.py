@@ -84,10 +84,7 @@ def main() -> None:
     }.items():
         seconds, megabytes = to_disk(overrides)
         updates = overrides["rounds"] * overrides["server.cohort"]
-        print(
-            f"| {name} | {updates:,} | {seconds:.2f} | {1e6 * seconds / updates:.0f} | {megabytes:.0f} |",
-            flush=True,
-        )
+        print(f"| {name} | {updates:,} | {seconds:.2f} | {1e6 * seconds / updates:.0f} | {megabytes:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

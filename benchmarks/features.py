@@ -29,20 +29,14 @@ SMALL = {"rounds": 30, "seed": 11}
 LARGE = {"rounds": 10, "seed": 12, "devices.count": 700, "server.cohort": 300, "data.samples_per_device": 32}
 ADAPTIVE = TIMING | {"radio.coding": "adaptive"}
 RUNS: dict[str, dict[str, Any]] = {
-    **{
-        f"Model `{kind}`": LOGISTIC | {"model.kind": kind}
-        for kind in ("esqnn", "sqnn", "qnn", "logistic", "mlp")
-    },
+    **{f"Model `{kind}`": LOGISTIC | {"model.kind": kind} for kind in ("esqnn", "sqnn", "qnn", "logistic", "mlp")},
     "Model `esqnn`, evaluated only at the ends": LOGISTIC | {"model.kind": "esqnn", "evaluate_every": 100},
     **{f"Rule `{rule}`": LOGISTIC | {"server.aggregation": rule} for rule in ("sync", "async", "buffered")},
     **{
         f"Compressor `{name}`": LOGISTIC | {"upload.compressor": name}
         for name in ("sign-mask", "cmfl", "esgd", "top-k", "quantise")
     },
-    **{
-        f"Allocator `{name}`": TIMING | {"radio.allocation": name}
-        for name in ("equal", "optimal", "roulette")
-    },
+    **{f"Allocator `{name}`": TIMING | {"radio.allocation": name} for name in ("equal", "optimal", "roulette")},
     **{
         f"Allocator `{name}`, `adaptive` coding": ADAPTIVE | {"radio.allocation": name}
         for name in ("equal", "optimal", "roulette")
@@ -78,9 +72,7 @@ def assignments(overrides: dict[str, Any]) -> list[str]:
 
 def runs() -> Iterator[Row]:
     """API, in memory. Small: 30 rounds of 10 devices. Large: 10 rounds of 300 out of 700."""
-    Path("log.csv").write_text(
-        "time,snr\n" + "".join(f"{second},{second * 7 % 25}\n" for second in range(2000))
-    )
+    Path("log.csv").write_text("time,snr\n" + "".join(f"{second},{second * 7 % 25}\n" for second in range(2000)))
     for name, overrides in RUNS.items():
         simfl.run("default", overrides | {"rounds": 1})
         small, large = (seconds(partial(simfl.run, "default", overrides | size)) for size in (SMALL, LARGE))
@@ -112,9 +104,7 @@ def results() -> Iterator[Row]:
     uses: dict[str, Callable[[simfl.Trace], object]] = {
         "Summary": analysis.summary,
         "Five measures": lambda trace: [measure(trace) for measure in measures],
-        "Timeline, whole run": lambda trace: plots.save(
-            plots.timeline(trace, window="all"), "a.png", force=True
-        ),
+        "Timeline, whole run": lambda trace: plots.save(plots.timeline(trace, window="all"), "a.png", force=True),
         "Report": lambda trace: write_report(trace, "report.html", force=True),
         "CSV": lambda trace: write_csv(trace, "tables", force=True),
         "Perfetto": lambda trace: write_perfetto(trace, "perfetto.json", force=True),
@@ -130,28 +120,13 @@ def commands() -> Iterator[Row]:
     """Command line, start-up included. Small and large as for the API."""
     nothing = float("nan")
     yield "`simfl --help`", min(command("--help") for _ in range(3)), nothing
-    yield (
-        "An error in a scenario",
-        min(command("run", "--set=radio.snr=1", status=2) for _ in range(3)),
-        nothing,
-    )
+    yield ("An error in a scenario", min(command("run", "--set=radio.snr=1", status=2) for _ in range(3)), nothing)
     with tempfile.TemporaryDirectory() as cache:
-        cold = partial(
-            subprocess.run, env=os.environ | {"SIMFL_CACHE": cache}, capture_output=True, check=True
-        )
-        yield (
-            "`simfl run`, empty cache",
-            seconds(partial(cold, [sys.executable, "-m", "simfl", "run"])),
-            nothing,
-        )
+        cold = partial(subprocess.run, env=os.environ | {"SIMFL_CACHE": cache}, capture_output=True, check=True)
+        yield ("`simfl run`, empty cache", seconds(partial(cold, [sys.executable, "-m", "simfl", "run"])), nothing)
     command("run")
     yield "`simfl run`", command("run"), command("run", *assignments(BIG_TRACE))
-    for name, options in (
-        ("summary", ()),
-        ("plot", ("--force",)),
-        ("report", ("--force",)),
-        ("export", ("--force",)),
-    ):
+    for name, options in (("summary", ()), ("plot", ("--force",)), ("report", ("--force",)), ("export", ("--force",))):
         small, large = (command(name, folder, *options) for folder in _traces())
         yield f"`simfl {name}`", small, large
 
@@ -161,11 +136,7 @@ def workers() -> Iterator[Row]:
     simfl.run("esqfl", {"rounds": 1})
     for count in (4, 100):
         Path(f"study-{count}.toml").write_text(f'base = "esqfl"\n[sweep]\nseed = {list(range(count))}\n')
-    for name, option in (
-        ("1 worker", "--workers=1"),
-        ("2 workers", "--workers=2"),
-        ("Nothing missing", "--workers=2"),
-    ):
+    for name, option in (("1 worker", "--workers=1"), ("2 workers", "--workers=2"), ("Nothing missing", "--workers=2")):
         if name != "Nothing missing":
             shutil.rmtree("traces", ignore_errors=True)
         yield name, command("sweep", "study-4.toml", option), command("sweep", "study-100.toml", option)

@@ -152,10 +152,7 @@ def compare(case: Case) -> Iterator[tuple[str, str, float, float]]:
     yield case.title, "`default.qubit`, JAX jit, scan and vmap", ours, best_seconds(jitted) / steps
     if case.fidelity_weight:
         simfl.run("esqfl")
-        whole, peer = (
-            best_seconds(lambda: simfl.run("esqfl")),
-            best_seconds(lambda: [jitted() for _ in range(100)]),
-        )
+        whole, peer = (best_seconds(lambda: simfl.run("esqfl")), best_seconds(lambda: [jitted() for _ in range(100)]))
         yield 'A whole `simfl.run("esqfl")`', "The same, its 40,000 steps alone", whole, peer
     else:
         lightning = on_lightning(*problem)
@@ -172,10 +169,7 @@ def main(names: list[str] | None = None) -> None:
     print("| Work | Peer | simfl | Peer's time | Times as fast |\n|---|---|---|---|---|")
     for name in names or CASES:
         for work, peer, ours, theirs in compare(CASES[name]):
-            print(
-                f"| {work} | {peer} | {duration(ours)} | {duration(theirs)} | {theirs / ours:,.1f} |",
-                flush=True,
-            )
+            print(f"| {work} | {peer} | {duration(ours)} | {duration(theirs)} | {theirs / ours:,.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -26,8 +26,6 @@ def favour_the_weak(senders: simfl.Senders) -> NDArray[np.float64]:
 def signs_only(change: NDArray[np.floating], context: simfl.Context) -> simfl.Compressed:
     """Compression: one bit an entry and one scale a layer. What is lost joins the next change."""
     owed = change + context.memory.get("residual", 0)
-    values = np.concatenate(
-        [np.copysign(np.abs(owed[layer]).mean(), owed[layer]) for layer in context.layers]
-    )
+    values = np.concatenate([np.copysign(np.abs(owed[layer]).mean(), owed[layer]) for layer in context.layers])
     context.memory["residual"] = owed - values
     return simfl.Compressed(values, bits_per_value=1, header_bits=32)

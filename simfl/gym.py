@@ -34,15 +34,9 @@ class FrequencyEnv(gymnasium.Env[Array, Array]):
 
     def __init__(self, scenario: Source = "default", overrides: Mapping[str, Any] | None = None) -> None:
         resolved = read_scenario(scenario, overrides)
-        self._twin, self._rounds, self._places = (
-            twin_of(resolved, None),
-            resolved.rounds,
-            resolved.server.cohort,
-        )
+        self._twin, self._rounds, self._places = (twin_of(resolved, None), resolved.rounds, resolved.server.cohort)
         self.action_space = gymnasium.spaces.Box(-1, 1, (self._places,), np.float32)
-        self.observation_space = gymnasium.spaces.Box(
-            -LIMIT, LIMIT, (self._places, 1 + len(FEATURES)), np.float32
-        )
+        self.observation_space = gymnasium.spaces.Box(-LIMIT, LIMIT, (self._places, 1 + len(FEATURES)), np.float32)
         self._observation = partial(_observation, self._begin(0).mean(axis=0), self._places)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict]:

@@ -54,9 +54,7 @@ class Table:
     def require(self, *names: str) -> int:
         """As `find`, but the column must be there."""
         if (column := self.find(*names)) is None:
-            raise InputError(
-                f"{self.file} has no column {_listed(names)}; it has {_listed(self.names, 'and')}"
-            )
+            raise InputError(f"{self.file} has no column {_listed(names)}; it has {_listed(self.names, 'and')}")
         return column
 
     def text(self, column: int) -> NDArray[np.str_]:
@@ -161,9 +159,7 @@ def _read_parquet(file: Path) -> Table:
     names = [str(name) for name in cells.columns]
     for name, (_, column) in zip(names, cells.items(), strict=True):
         if column.dtype == object and not column.map(pd.api.types.is_scalar).all():
-            raise InputError(
-                f"{file}, column {name!r} holds lists or records; give each value its own column"
-            )
+            raise InputError(f"{file}, column {name!r} holds lists or records; give each value its own column")
     return Table(file, names, cells.set_axis(range(1, len(cells) + 1)))
 
 
@@ -199,9 +195,7 @@ def _read_text(file: Path, stream: TextIO, expected: Collection[str], as_text: C
             raise InputError(f"{file} has a quotation mark that is never closed") from None
         line = re.search(r"in line (\d+)", str(error))
         row = header_row + (int(line[1]) if line else 1)
-        raise InputError(
-            f"{file}, row {row} has more cells than the header. Is there a decimal comma?"
-        ) from None
+        raise InputError(f"{file}, row {row} has more cells than the header. Is there a decimal comma?") from None
     cells.index += header_row + 1
     return _without_blanks(Table(file, names, cells, separator))
 
@@ -216,10 +210,7 @@ def _header(file: Path, stream: TextIO, expected: Collection[str]) -> tuple[int,
         line = stream.readline(2**24)
         for separator in _SEPARATORS:
             try:
-                names = [
-                    name.strip()
-                    for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                ]
+                names = [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
             except csv.Error:
                 continue
             filled = [name for name in names if name]
@@ -241,9 +232,7 @@ def _without_blanks(table: Table) -> Table:
     blank[:, 0] = _trimmed(table.cells.iloc[:, 0]) == ""
     for column, name in enumerate(table.names):
         if column and not name:
-            table.refuse(
-                column, ~blank[:, column], "the header has no name for it. Is there a decimal comma?"
-            )
+            table.refuse(column, ~blank[:, column], "the header has no name for it. Is there a decimal comma?")
     named = [column for column, name in enumerate(table.names) if name]
     cells = table.cells.iloc[~blank.all(axis=1), named]
     return Table(table.file, [table.names[column] for column in named], cells, table.separator)

@@ -59,9 +59,7 @@ def convergence_bound(
     return smoothness / convexity * (start + 2 * noise) / (convexity * (step - 1) + 2 * smoothness)
 
 
-def rounds_needed(
-    error: float, local_steps: float, cohort: int, gradient_bound: float, heterogeneity: float
-) -> float:
+def rounds_needed(error: float, local_steps: float, cohort: int, gradient_bound: float, heterogeneity: float) -> float:
     """The edge paper's eq. 6: R = ((1 + 1/K)·E·G² + (Γ + G²)/E) / ε."""
     _require_positive(error=error, local_steps=local_steps, cohort=cohort)
     squared = gradient_bound**2

@@ -123,10 +123,7 @@ def hand_sweep(keys, *points, name="study"):
 def two_variants(first="slow", second="fast"):
     """Final accuracies 0.7, 0.8, 0.9 at paces 1, 2, 3, against 0.8, 0.92, 0.98 in half the time."""
     slow = [(first, seed, hand_run((0.25, 0.6, end), seed + 1)) for seed, end in enumerate((0.7, 0.8, 0.9))]
-    fast = [
-        (second, seed, hand_run((0.25, 0.6, end), (seed + 1) / 2))
-        for seed, end in enumerate((0.8, 0.92, 0.98))
-    ]
+    fast = [(second, seed, hand_run((0.25, 0.6, end), (seed + 1) / 2)) for seed, end in enumerate((0.8, 0.92, 0.98))]
     return hand_sweep(["variant", "seed"], *slow, *fast)
 
 

@@ -20,9 +20,7 @@ def run(*layers, **options):
     """Run the default preset under layers of overrides, some of which the chosen modes may ignore."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", simfl.Notice)
-        return simfl.run(
-            "default", {key: value for layer in layers for key, value in layer.items()}, **options
-        )
+        return simfl.run("default", {key: value for layer in layers for key, value in layer.items()}, **options)
 
 
 def command(*arguments):

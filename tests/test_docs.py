@@ -16,8 +16,7 @@ from tests.runs import cli
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = {
-    page: re.findall(r"^```(python|toml|sh)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
-    for page in PAGES
+    page: re.findall(r"^```(python|toml|sh)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M) for page in PAGES
 }
 
 
@@ -33,9 +32,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
             Path(file[1]).write_text(text, "utf-8")
         if language == "toml":
             content = tomllib.loads(text)
-            plan_study(content, {}) if content.keys() & {"sweep", "variants"} else simfl.read_scenario(
-                content
-            )
+            plan_study(content, {}) if content.keys() & {"sweep", "variants"} else simfl.read_scenario(content)
         elif language == "sh":
             for line in re.findall(r"^simfl (.*)", text, re.M):
                 finished = cli(*shlex.split(line, comments=True))
@@ -51,9 +48,7 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
-            assert anchor in [
-                re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings
-            ]
+            assert anchor in [re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def test_generated_tables_are_current():

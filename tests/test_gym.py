@@ -39,9 +39,7 @@ def test_rewards_add_up_to_the_cost_in_the_trace_of_the_same_run(overrides):
 
 def test_stable_baselines_trains_on_it():
     baselines = pytest.importorskip("stable_baselines3")
-    model = baselines.DDPG(
-        "MlpPolicy", make(PLAIN), learning_starts=10, policy_kwargs={"net_arch": [8]}, seed=0
-    )
+    model = baselines.DDPG("MlpPolicy", make(PLAIN), learning_starts=10, policy_kwargs={"net_arch": [8]}, seed=0)
     before = [weights.clone() for weights in model.actor.parameters()]
     model.learn(30)
     assert all((old != new).any() for old, new in zip(before, model.actor.parameters(), strict=True))

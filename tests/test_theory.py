@@ -32,8 +32,7 @@ def test_two_layers_reach_their_high_snr_limit():
 
 
 @pytest.mark.parametrize(
-    ("split", "cause"),
-    [([0.8969, 0.1059], "sums to 1.0028"), ([0.6, 0.15, 0.25], "layer 2 can never decode")],
+    ("split", "cause"), [([0.8969, 0.1059], "sums to 1.0028"), ([0.6, 0.15, 0.25], "layer 2 can never decode")]
 )
 def test_impossible_splits_are_refused(split, cause):
     with pytest.raises(InputError, match=cause):

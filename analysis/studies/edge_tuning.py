@@ -25,11 +25,7 @@ def main() -> None:
         scenario = {"base": str(STUDY.with_name(report["base"]))} | report["variants"][method]
         study = simfl.sweep(
             scenario | {"sweep": {**grid, "seed": SEEDS}},
-            {
-                "data.evaluate_on": "validation",
-                "rounds": report["rounds"],
-                "stop_accuracy": report["stop_accuracy"],
-            },
+            {"data.evaluate_on": "validation", "rounds": report["rounds"], "stop_accuracy": report["stop_accuracy"]},
             out=f"traces/edge_tuning/{number}",
         )
         table = analysis.to_target(study, report["stop_accuracy"])

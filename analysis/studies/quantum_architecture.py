@@ -12,20 +12,13 @@ def main() -> None:
     for measure in (*MEASURES, "trainable"):
         runs = analysis.final_value(study, measure, per_run=True)
         show(f"Final {measure}", analysis.average(runs), keys, [measure])
-        show(
-            "Less the Vanilla SQNN's",
-            analysis.paired(runs, measure, "variant", "Vanilla SQNN"),
-            keys,
-            ["difference"],
-        )
+        show("Less the Vanilla SQNN's", analysis.paired(runs, measure, "variant", "Vanilla SQNN"), keys, ["difference"])
 
     axes = panels(2, 3)
     for row, encoder in zip(axes, ("angle", "amplitude"), strict=True):
         part = analysis.select(study, {"model.encoder": encoder})
         for ax, measure in zip(row, MEASURES, strict=True):
-            plots.against(analysis.final_value(part, measure), "depth", measure, ax).set_title(
-                f"{encoder} encoder"
-            )
+            plots.against(analysis.final_value(part, measure), "depth", measure, ax).set_title(f"{encoder} encoder")
     save(axes, "quantum_architecture")
 
 

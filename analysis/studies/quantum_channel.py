@@ -16,9 +16,7 @@ def main() -> None:
     show("19 dB less 11 dB", by_snr, keys, ["difference"])
     by_alpha = analysis.paired(at_17[at_17["data.alpha"] != 1], "accuracy", "data.alpha", 0.1)
     show("α = 10 less α = 0.1, at 17 dB", by_alpha, keys, ["difference"])
-    by_method = analysis.paired(
-        runs[full & (runs["radio.snr_db"] == 17)], "accuracy", "variant", "Vanilla QFL"
-    )
+    by_method = analysis.paired(runs[full & (runs["radio.snr_db"] == 17)], "accuracy", "variant", "Vanilla QFL")
     show("Less Vanilla QFL, at 17 dB", by_method, keys, ["difference"])
 
     mixes, finals, histories = panels(1, 3), panels(2, 3), panels(2, 3)
@@ -26,10 +24,7 @@ def main() -> None:
         of_alpha = analysis.select(study, {"data.alpha": alpha})
         plots.class_mix(of_alpha, ax=mixes[0, column]).set_title(f"α = {alpha:g}")
         for row, encoder in enumerate(ENCODERS):
-            part, title = (
-                analysis.select(of_alpha, {"model.encoder": encoder}),
-                f"α = {alpha:g}, {encoder} encoder",
-            )
+            part, title = (analysis.select(of_alpha, {"model.encoder": encoder}), f"α = {alpha:g}, {encoder} encoder")
             plots.against(analysis.final_accuracy(part), "radio.snr_db", "accuracy", finals[row, column])
             for variant in ("eSQFL", "Vanilla QFL"):
                 one = analysis.select(part, {"radio.snr_db": 17, "variant": variant})

@@ -10,9 +10,7 @@ WEIGHT, POINT = "model.fidelity_weight", ["model.encoder", "data.alpha"]
 def compare_methods() -> None:
     study, keys = run_study("quantum_distillation"), [*POINT, "variant", "depth"]
     accuracy = analysis.final_accuracy(study, per_run=True)
-    show(
-        "Accuracy less IPKD's", analysis.paired(accuracy, "accuracy", "variant", "IPKD"), keys, ["difference"]
-    )
+    show("Accuracy less IPKD's", analysis.paired(accuracy, "accuracy", "variant", "IPKD"), keys, ["difference"])
     shallow = study.evaluations.query("depth < 3")
     for number in (0, 100):
         table = analysis.average(shallow[shallow["round"] == number], "distillation_loss", by=keys)

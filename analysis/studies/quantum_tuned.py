@@ -11,9 +11,7 @@ def main() -> None:
     study, keys = run_study("quantum_tuned"), ["variant", "depth"]
     runs = analysis.final_accuracy(study, per_run=True)
     show("Accuracy", analysis.average(runs), keys, ["accuracy"])
-    show(
-        "Less the tuned preset's", analysis.paired(runs, "accuracy", "variant", "tuned"), keys, ["difference"]
-    )
+    show("Less the tuned preset's", analysis.paired(runs, "accuracy", "variant", "tuned"), keys, ["difference"])
 
     axes = panels(1, 3)
     for depth, ax in enumerate(axes.flat, 1):

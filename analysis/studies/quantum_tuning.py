@@ -8,10 +8,7 @@ from simfl import analysis
 SEARCH = {
     "evaluate_every": 100,
     "data": {"evaluate_on": "validation"},
-    "sweep": {
-        "training.learning_rate": [0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 1.0, 2.0],
-        "seed": [1000, 1001, 1002, 1003],
-    },
+    "sweep": {"training.learning_rate": [0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 1.0, 2.0], "seed": [1000, 1001, 1002, 1003]},
     "variants": {
         "tuned": {"base": "esqfl-tuned"},
         "paper": {"base": "esqfl"},

@@ -157,9 +157,7 @@ class _Learner:
         target = np.where(next_rows < 0, stored["penalty"][rows], measures @ self._later_prices + after_next)
         predicted = self._later_cost(self._later.network, rows, stored["measures"][rows, ENERGY])[0]
         jobs = stored["jobs_left"][rows]
-        self._later.learn(
-            _relative_errors(predicted / jobs, self._settings.discount * target / jobs)[:, None], pace
-        )
+        self._later.learn(_relative_errors(predicted / jobs, self._settings.discount * target / jobs)[:, None], pace)
 
     def _price_of_battery(self, rows: Rows, energy: Array) -> Array:
         """How much the later cost rises for each unit of energy spent now."""

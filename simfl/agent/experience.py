@@ -59,17 +59,13 @@ def play(simulation: Simulation, act: Callable[[Floats], Floats]) -> Episode | N
             next_rows[last_rows[job.device]] = row
         last_rows[job.device] = row
     if simulation.scenario.devices.battery_j is not None:
-        rows = [
-            row for row in last_rows.values() if jobs[row].outcome == "battery" or jobs[row].battery_j <= 0
-        ]
+        rows = [row for row in last_rows.values() if jobs[row].outcome == "battery" or jobs[row].battery_j <= 0]
         # The sooner a battery ran out, the more of the missing jobs are its fault.
         blame = np.array([simulation.scenario.rounds - jobs[row].round + 1e-9 for row in rows])
         missing = cost_of_jobs_never_run(simulation, sum(job.draws for job in jobs))
         penalties[rows] = missing * blame / blame.sum()
     sizes = np.array([len(dispatch) for dispatch in dispatches])
-    dispatch_costs = [
-        dispatch_cost(simulation, dispatch) + penalties.sum() / len(sizes) for dispatch in dispatches
-    ]
+    dispatch_costs = [dispatch_cost(simulation, dispatch) + penalties.sum() / len(sizes) for dispatch in dispatches]
     measured = np.array([measures(job) for job in jobs])
     return Episode(
         np.concatenate(seen),

@@ -21,10 +21,7 @@ class Network:
             self.weights[:] = weights
         self.gradient = np.zeros_like(self.weights)
         (*self._layers, self._direct), (*self._layer_gradients, self._direct_gradient) = (
-            [
-                flat[start:end].reshape(shape)
-                for (start, end), shape in zip(pairwise(ends), shapes, strict=True)
-            ]
+            [flat[start:end].reshape(shape) for (start, end), shape in zip(pairwise(ends), shapes, strict=True)]
             for flat in (self.weights, self.gradient)
         )
         self._inputs: list[Array] = []
@@ -68,9 +65,7 @@ class Network:
 class Trainee:
     """A network that learns by Adam, with the target network that follows it softly."""
 
-    def __init__(
-        self, widths: list[int], learning_rate: float, soft_update: float, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, widths: list[int], learning_rate: float, soft_update: float, rng: np.random.Generator) -> None:
         self.network = Network.initialised(widths, rng)
         self.target = Network(widths, self.network.weights)
         self._learning_rate, self._soft_update, self._steps = learning_rate, soft_update, 0

@@ -40,9 +40,7 @@ class Agent:
         spread = features.std(axis=0)
         lowest, highest = features[:, LOWEST].min(), features[:, HIGHEST].max()
         log_range = np.array([(lowest + highest) / 2, max((highest - lowest) / 2, 1e-6)])
-        return cls(
-            actor, features.mean(axis=0), (spread > 1e-6) / np.maximum(spread, 0.1), log_range, trained_on
-        )
+        return cls(actor, features.mean(axis=0), (spread > 1e-6) / np.maximum(spread, 0.1), log_range, trained_on)
 
     def __call__(self, cohort: Cohort) -> Floats:
         return np.exp(self.log_frequencies(observe(cohort)))

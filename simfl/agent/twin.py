@@ -57,11 +57,7 @@ class Twin:
         }
         if radio_matters:
             layers = len(workload.layer_bits)
-            values |= {
-                "model.layers": layers,
-                "model.parameters": layers,
-                "model.shots": scenario.model.shots,
-            }
+            values |= {"model.layers": layers, "model.parameters": layers, "model.shots": scenario.model.shots}
         else:
             values |= _PLAIN_RADIO
         self.scenario = validated(values)
@@ -81,9 +77,7 @@ class Twin:
             f"the model's {name.replace('_', ' ')}": getattr(self._workload, name)
             for name in ("model_bits", "operations_per_sample", "circuits_per_sample")
         }
-        values = (
-            portable_values(self.scenario) | sizes | {"the upload's bits": list(self._workload.layer_bits)}
-        )
+        values = portable_values(self.scenario) | sizes | {"the upload's bits": list(self._workload.layer_bits)}
         if self.any_size:
             del values["devices.count"]
         return values

@@ -24,9 +24,7 @@ def final_accuracy(trace: Trace, depth: Depth = "all", last: int = 1, per_run: b
     return final_value(trace, "accuracy", depth, last, per_run)
 
 
-def final_value(
-    trace: Trace, value: str, depth: Depth = "all", last: int = 1, per_run: bool = False
-) -> pd.DataFrame:
+def final_value(trace: Trace, value: str, depth: Depth = "all", last: int = 1, per_run: bool = False) -> pd.DataFrame:
     """As `final_accuracy`, for any column of `evaluations`."""
     if last < 1:
         raise InputError(f"last = {last} must be at least 1")
@@ -88,9 +86,7 @@ def curves(
     return present(trace, rows[["position", "depth", x, y]], per_run, ["depth", x])
 
 
-def _on_common_axis(
-    rows: pd.DataFrame, x: str, y: str, at: Sequence[float] | None, hold: bool
-) -> pd.DataFrame:
+def _on_common_axis(rows: pd.DataFrame, x: str, y: str, at: Sequence[float] | None, hold: bool) -> pd.DataFrame:
     xs, ys, runs = rows[x].to_numpy(), rows[y].to_numpy(float), rows.groupby("position").indices
     ends = [xs[own[-1]] for own in runs.values()]
     if at is None:

@@ -29,10 +29,7 @@ def outcomes(trace: Trace, per_run: bool = False) -> pd.DataFrame:
 
 
 def latency(
-    trace: Trace,
-    percentiles: Sequence[float] = (50, 95, 99),
-    outcomes: Sequence[str] = ENDED,
-    per_run: bool = False,
+    trace: Trace, percentiles: Sequence[float] = (50, 95, 99), outcomes: Sequence[str] = ENDED, per_run: bool = False
 ) -> pd.DataFrame:
     """`mean_s`, percentiles such as `p95_s`, and `max_s` of the time from dispatch to end."""
     rows = _spread(jobs_ending(trace, outcomes, ["latency_s"]), "latency_s", percentiles)
@@ -74,9 +71,7 @@ def decoding_rates(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     uploads = jobs_ending(trace, ATTEMPTED, ["layers_decoded", *columns])
     parts = []
     for layer, column in enumerate(columns or [None], start=1):
-        marked = uploads.assign(
-            decoded=uploads["layers_decoded"] >= layer, theory=uploads.get(column, np.nan)
-        )
+        marked = uploads.assign(decoded=uploads["layers_decoded"] >= layer, theory=uploads.get(column, np.nan))
         part = marked.groupby("position").agg(
             uploads=("decoded", "size"), rate=("decoded", "mean"), theory=("theory", "mean")
         )
@@ -102,9 +97,7 @@ def cost(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     every_run = pd.RangeIndex(len(trace.runs), name="position")
     sums = jobs.groupby("position").sum().reindex(every_run, fill_value=0)
     slowest = jobs.groupby(["position", "dispatch"])["compute_s"].max().groupby("position").sum()
-    time = sums["compute_s"].where(
-        chose(trace, "cpu.objective", "sum"), slowest.reindex(every_run, fill_value=0)
-    )
+    time = sums["compute_s"].where(chose(trace, "cpu.objective", "sum"), slowest.reindex(every_run, fill_value=0))
     stopped = ended_because(trace, "reached stop_accuracy")
     rounds = np.where(stopped, setting(trace, "rounds"), setting(trace, "planned_rounds"))
     weight = setting(trace, "cpu.time_weight")

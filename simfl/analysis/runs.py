@@ -61,11 +61,7 @@ def counted(trace: Trace, kinds: Sequence[str] = ("complete",)) -> np.ndarray:
 
 
 def present(
-    trace: Trace,
-    rows: pd.DataFrame,
-    per_run: bool,
-    within: Sequence[str] = (),
-    valid: np.ndarray | None = None,
+    trace: Trace, rows: pd.DataFrame, per_run: bool, within: Sequence[str] = (), valid: np.ndarray | None = None
 ) -> pd.DataFrame:
     """A measure's table, from `rows` that hold `position`, the columns `within` a run, and values.
 

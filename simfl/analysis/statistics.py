@@ -44,9 +44,7 @@ def average(
     return pd.concat([first_rows, pd.DataFrame(columns).reset_index(drop=True)], axis=1)
 
 
-def paired(
-    table: pd.DataFrame, value: str, key: str, baseline: Any, confidence: float = CONFIDENCE
-) -> pd.DataFrame:
+def paired(table: pd.DataFrame, value: str, key: str, baseline: Any, confidence: float = CONFIDENCE) -> pd.DataFrame:
     """Compare each setting of `key` with `baseline`, seed by seed, in a measure's `per_run=True` table.
 
     `difference` is the mean of value − baseline. `ratio` is the geometric mean of value / baseline, and NaN
@@ -67,9 +65,7 @@ def paired(
     ours = pairs[value].to_numpy(float)
     with np.errstate(all="ignore"):
         difference, log_ratio = ours - theirs, np.log(ours / theirs)
-    pairs = pairs.assign(
-        difference=difference, ratio=log_ratio, undefined=np.isnan(log_ratio) & ~np.isnan(difference)
-    )
+    pairs = pairs.assign(difference=difference, ratio=log_ratio, undefined=np.isnan(log_ratio) & ~np.isnan(difference))
     by = _apart_from(identity(table), "run", "seed")
     result = average(pairs, ["difference", "ratio", "undefined"], by, confidence)
     ratios = ["ratio", "ratio_low", "ratio_high"]

@@ -112,9 +112,7 @@ def _sweep_cautions(trace: Trace) -> Iterator[str]:
         for position in found[:MOST_TROUBLES]:
             run = trace.runs.iloc[position]
             reason = " ".join(run["reason"].split()) if isinstance(run["reason"], str) else ""
-            prefix = (
-                "" if state[position] == "complete" or reason.startswith(state[position]) else state[position]
-            )
+            prefix = "" if state[position] == "complete" or reason.startswith(state[position]) else state[position]
             yield f"  run {run['run']} ({labels[position]}): {': '.join(filter(None, [prefix, reason]))}"
         if len(found) > MOST_TROUBLES:
             yield f"  … and {len(found) - MOST_TROUBLES:,} more, in the `runs` table."
@@ -126,12 +124,9 @@ def _accuracy(trace: Trace) -> str:
         return "not evaluated" + (" (timing only)" if state == "complete" else "")
     last = evaluations.drop_duplicates("depth", keep="last").sort_values("depth")
     scores = ", ".join(
-        percent(row.accuracy) + (f" at depth {row.depth}" if len(last) > 1 else "")
-        for row in last.itertuples()
+        percent(row.accuracy) + (f" at depth {row.depth}" if len(last) > 1 else "") for row in last.itertuples()
     )
-    return (
-        scores if state == "complete" else f"none final; last seen in round {last['round'].max()}: {scores}"
-    )
+    return scores if state == "complete" else f"none final; last seen in round {last['round'].max()}: {scores}"
 
 
 def _energy(trace: Trace) -> str:
@@ -145,10 +140,7 @@ def _energy(trace: Trace) -> str:
 def _job_facts(trace: Trace) -> Iterator[tuple[str, str]]:
     times = latency(trace).iloc[0]
     if times["runs"]:
-        yield (
-            "Latency",
-            ", ".join(f"{p} {quantity(times[f'{p}_s'], 's')}" for p in ("p50", "p95", "p99", "max")),
-        )
+        yield ("Latency", ", ".join(f"{p} {quantity(times[f'{p}_s'], 's')}" for p in ("p50", "p95", "p99", "max")))
     yield "Jobs", ", ".join(f"{row.jobs:,.0f} {row.outcome}" for row in outcomes(trace).itertuples())
     for row in decoding_rates(trace).itertuples():
         theory = f", theory {percent(row.theory)}" if np.isfinite(row.theory) else ""

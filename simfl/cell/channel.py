@@ -20,9 +20,7 @@ class Channel:
         self.takes_turns = radio.access == "tdma"
         self.equal_share = 1.0 if self.takes_turns else 1 / scenario.server.cohort
         self.noise_w = radio.noise_w or 0.0
-        self.noise_w_per_hz = (
-            0.0 if radio.noise_dbm_per_hz is None else 10 ** (radio.noise_dbm_per_hz / 10 - 3)
-        )
+        self.noise_w_per_hz = 0.0 if radio.noise_dbm_per_hz is None else 10 ** (radio.noise_dbm_per_hz / 10 - 3)
         self.power_w = per_device(scenario, "radio.power_w")
         self.fades = choose_fades(scenario)
         self.shadowing_db: Floats = np.broadcast_to(0.0, scenario.devices.count)

@@ -93,8 +93,7 @@ class MeasuredFades(Fades):
 
         radio, self._seed = scenario.radio, scenario.seed
         self._logs = [
-            _Log(*read_snr_log(Path(path), radio.snr_column, radio.time_column))
-            for path in radio.snr_log or ()
+            _Log(*read_snr_log(Path(path), radio.snr_column, radio.time_column)) for path in radio.snr_log or ()
         ]
         self.mean_snr = np.resize([log.mean_snr for log in self._logs], scenario.devices.count)
 

@@ -131,9 +131,7 @@ class Presence:
             self._leaves_s[device] = until_s
         else:
             self._on_absence(device, time_s, until_s)
-        self._set_ready(
-            device, online and self._idle_since_s[device] < math.inf and self._battery_j[device] > 0
-        )
+        self._set_ready(device, online and self._idle_since_s[device] < math.inf and self._battery_j[device] > 0)
 
     def _set_ready(self, device: int, ready: bool) -> None:
         self.ready_count += int(ready) - int(self.ready[device])

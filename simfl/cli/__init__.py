@@ -39,9 +39,7 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     pass
 
@@ -56,10 +54,5 @@ def main() -> None:
     try:
         app()
     except (InputError, OSError, MemoryError) as error:
-        print(
-            f"error: {str(error) or 'out of memory'}",
-            *getattr(error, "__notes__", ()),
-            sep="\n",
-            file=sys.stderr,
-        )
+        print(f"error: {str(error) or 'out of memory'}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -37,15 +37,11 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 Where = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="KEY=VALUE", help="Keep only a sweep's runs with this value. Repeat it for several."
-    ),
+    typer.Option(metavar="KEY=VALUE", help="Keep only a sweep's runs with this value. Repeat it for several."),
 ]
 Run = Annotated[
     str | None,
-    typer.Option(
-        metavar="N", help="The run of a sweep whose timeline is wanted; else its first complete one."
-    ),
+    typer.Option(metavar="N", help="The run of a sweep whose timeline is wanted; else its first complete one."),
 ]
 
 
@@ -86,11 +82,7 @@ def plot(
     for option in options:
         if not any(option in PICTURES[name].options for name in names):
             raise InputError(f"--{option} has no effect on {', '.join(names)}")
-    paths = {
-        name: (out or folder / "plots") / f"{name}.{format}"
-        for name in names
-        if PICTURES[name].possible(trace)
-    }
+    paths = {name: (out or folder / "plots") / f"{name}.{format}" for name in names if PICTURES[name].possible(trace)}
     skipped = f"nothing was recorded for {', '.join(name for name in names if name not in paths)}"
     if not paths:
         raise InputError(skipped)
@@ -106,9 +98,7 @@ def plot(
 
 def report(
     folder: Folder,
-    target: Annotated[
-        float | None, typer.Option(help="Add what it took to reach this accuracy, such as 0.7.")
-    ] = None,
+    target: Annotated[float | None, typer.Option(help="Add what it took to reach this accuracy, such as 0.7.")] = None,
     start: Annotated[float, typer.Option(min=0, help="The second at which the timeline begins.")] = 0.0,
     where: Where = None,
     out: Annotated[Path | None, typer.Option(help="The file to write; else DIR/report.html.")] = None,
@@ -125,8 +115,7 @@ def report(
 def export(
     folder: Folder,
     format: Annotated[
-        ExportFormat,
-        typer.Option(case_sensitive=False, help="CSV tables, JSON for ui.perfetto.dev, or both."),
+        ExportFormat, typer.Option(case_sensitive=False, help="CSV tables, JSON for ui.perfetto.dev, or both.")
     ] = ExportFormat.ALL,
     run: Run = None,
     where: Where = None,

@@ -22,12 +22,10 @@ SUMMARISED_UPDATES = 100_000
 """A longer run is not read back unasked, so that memory stays flat to its end."""
 
 ScenarioName = Annotated[
-    str | None,
-    typer.Argument(help="A TOML file, or a preset: default, esqfl, semi-async, or either with -tuned."),
+    str | None, typer.Argument(help="A TOML file, or a preset: default, esqfl, semi-async, or either with -tuned.")
 ]
 Assignments = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as radio.snr_db=11."),
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as radio.snr_db=11.")
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
@@ -35,17 +33,13 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exi
 def run(
     scenario: ScenarioName = None,
     assignments: Assignments = None,
-    out: Annotated[
-        Path | None, typer.Option(help="A new folder for the run. [default: one in traces/]")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A new folder for the run. [default: one in traces/]")] = None,
     resume: Annotated[Path | None, typer.Option(help="Finish the incomplete run in this folder.")] = None,
 ) -> None:
     """Simulate one scenario, write its trace and print a summary."""
     if resume:
         if scenario or assignments or out:
-            raise InputError(
-                "--resume takes the scenario from its folder; leave out SCENARIO, --set and --out"
-            )
+            raise InputError("--resume takes the scenario from its folder; leave out SCENARIO, --set and --out")
         with _resumable(resume), progress_bar() as progress:
             trace = simfl.resume(resume, progress=progress)
         _print_summary(trace, resume)
@@ -167,8 +161,6 @@ def _print_summary(trace: Any, folder: Path) -> None:
         print(simfl.analysis.summary(trace))
     else:
         totals = trace.info["totals"]
-        print(
-            f"{totals['rounds']:,} rounds in {totals['time_s']:.6g} s for {totals['energy_j']:.6g} J", end=""
-        )
+        print(f"{totals['rounds']:,} rounds in {totals['time_s']:.6g} s for {totals['energy_j']:.6g} J", end="")
         print(f"; {trace.info['reason']}. For more: simfl summary {quoted}")
     print(f"\nWritten to {folder}. Draw it with: simfl plot {quoted}")

@@ -41,10 +41,4 @@ def constant(scenario: Scenario) -> FrequencyPolicy:
 
 
 def policies(scenario: Scenario) -> dict[str, FrequencyPolicy]:
-    return {
-        "optimal": optimal,
-        "max": fastest,
-        "greedy": greedy,
-        "random": random,
-        "constant": constant(scenario),
-    }
+    return {"optimal": optimal, "max": fastest, "greedy": greedy, "random": random, "constant": constant(scenario)}

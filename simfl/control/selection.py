@@ -28,8 +28,4 @@ def best_channel(candidates: Candidates, count: int) -> list[int]:
     return shortlist.devices[ranked[:count]].tolist()
 
 
-POLICIES: dict[str, SelectionPolicy] = {
-    "uniform": uniform,
-    "weighted": weighted,
-    "best-channel": best_channel,
-}
+POLICIES: dict[str, SelectionPolicy] = {"uniform": uniform, "weighted": weighted, "best-channel": best_channel}

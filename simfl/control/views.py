@@ -169,7 +169,5 @@ class Candidates(Group):
                     return picked
         missing = count - len(picked)
         if by_size:
-            return (
-                picked + self.rng.choice(self._devices, missing, p=self.samples / self.samples.sum()).tolist()
-            )
+            return picked + self.rng.choice(self._devices, missing, p=self.samples / self.samples.sum()).tolist()
         return picked + self.rng.choice(np.setdiff1d(self._devices, picked), missing, replace=False).tolist()

@@ -79,9 +79,7 @@ def read_idx(file: Path, checksum: str | None = None) -> NDArray[Any]:
         found = hashlib.sha256(magic + lengths)
         found.update(content)
         if found.hexdigest() != checksum:
-            raise InputError(
-                f"{file} differs from the published file. To use it anyway, set data.source to its folder"
-            )
+            raise InputError(f"{file} differs from the published file. To use it anyway, set data.source to its folder")
     values = np.frombuffer(content, _TYPES[kind]).reshape(shape)
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise InputError(f"{file} holds values that are not finite")

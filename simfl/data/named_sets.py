@@ -18,12 +18,7 @@ from simfl.storage import cache_folder
 SHIPPED_NAME = "mnist-4x4"
 SHIPPED_FILE = Path(__file__).with_name("mnist_4x4.npz")
 
-_FILE_NAMES = (
-    "train-images-idx3-ubyte",
-    "train-labels-idx1-ubyte",
-    "t10k-images-idx3-ubyte",
-    "t10k-labels-idx1-ubyte",
-)
+_FILE_NAMES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 
 
 class Published(NamedTuple):

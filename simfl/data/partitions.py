@@ -35,9 +35,7 @@ def deal_dirichlet(labels: Integers, sizes: Integers, rng: np.random.Generator, 
     for device in rng.permutation(len(sizes)):
         counts = _class_counts(sizes[device], left, alpha, rng)
         starts = ends - left
-        dealt[device] = np.concatenate(
-            [by_label[starts[c] : starts[c] + counts[c]] for c in counts.nonzero()[0]]
-        )
+        dealt[device] = np.concatenate([by_label[starts[c] : starts[c] + counts[c]] for c in counts.nonzero()[0]])
         left -= counts
     return np.concatenate(dealt)
 

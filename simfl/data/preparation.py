@@ -47,16 +47,12 @@ def prepare(parts: Parts, settings: Data) -> Prepared:
         held_features, held_labels = train.features[held_rows], labels[held_rows]
 
     if not len(held_labels):
-        raise InputError(
-            f"{settings.source} has too few samples to leave any for the {settings.evaluate_on} set"
-        )
+        raise InputError(f"{settings.source} has too few samples to leave any for the {settings.evaluate_on} set")
     if len(untrained := np.flatnonzero(np.bincount(labels[rows], minlength=len(class_names)) == 0)):
         raise InputError(f"{settings.source}: class {class_names[untrained[0]]!r} has no training samples")
     kept = train.features if len(rows) == len(labels) else train.features[rows]
     features = prepare_features((kept, held_features), settings.scaling, settings.components)
-    dataset = Dataset(
-        _frozen(features[0], labels[rows]), _frozen(features[1], held_labels), tuple(class_names)
-    )
+    dataset = Dataset(_frozen(features[0], labels[rows]), _frozen(features[1], held_labels), tuple(class_names))
     return Prepared(dataset, None if owners is None else np.unique(owners[rows], return_inverse=True)[1])
 
 

@@ -42,9 +42,7 @@ def read_snr_log(
     table = read_table(Path(path), snr_names)
     snr_at, time_at = table.require(*snr_names), table.require(*time_names)
     snr_db = table.numbers(snr_at, gaps=True)
-    table.refuse(
-        snr_at, np.abs(snr_db) > 200, "an SNR in dB lies between -200 and 200; empty a cell that has none"
-    )
+    table.refuse(snr_at, np.abs(snr_db) > 200, "an SNR in dB lies between -200 and 200; empty a cell that has none")
     times_s = _seconds(table, time_at)
     if (np.diff(times_s) <= 0).all():
         times_s, snr_db = times_s[::-1], snr_db[::-1]
@@ -62,14 +60,10 @@ def _seconds(table: Table, column: int) -> Floats:
     if table.holds_numbers(column):
         times = table.numbers(column)
         times_s = times / _PER_SECOND.get(table.keys[column].rpartition("_")[2], 1)
-        table.refuse(
-            column, times_s > 1e11, "too large for seconds; end the column's name in _ms, _us or _ns"
-        )
+        table.refuse(column, times_s > 1e11, "too large for seconds; end the column's name in _ms, _us or _ns")
         # Spreadsheets store a date as days since 1900, which puts 1982 to 2064 in this range.
         if "_" not in table.keys[column] and 30_000 < times[0] < 60_000 and np.ptp(times) < 2:
-            table.refuse(
-                column, True, "this looks like a date in days; if it is seconds, name the column time_s"
-            )
+            table.refuse(column, True, "this looks like a date in days; if it is seconds, name the column time_s")
         return times_s
     text = pd.Series(table.text(column))
     parsed = [
@@ -79,9 +73,7 @@ def _seconds(table: Table, column: int) -> Floats:
     ]
     faults = min((dates.isna().to_numpy() for dates in parsed), key=np.sum, default=True)
     table.refuse(column, faults, "a time is needed, in seconds or such as 2019-11-25 15:34:34")
-    first, *others = [
-        (dates - dates[0]).dt.total_seconds().to_numpy() for dates in parsed if dates.notna().all()
-    ]
+    first, *others = [(dates - dates[0]).dt.total_seconds().to_numpy() for dates in parsed if dates.notna().all()]
     for other in others:
         table.refuse(column, other != first, "day and month could be either way round; write 2019-11-25")
     return np.asarray(first)

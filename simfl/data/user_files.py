@@ -126,16 +126,12 @@ class _Archive:
             )
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise InputError(f"{self.file}: array {self.find(names, part)!r} holds NaN or infinity")
-        return (
-            np.char.decode(values.ravel(), errors="replace") if values.dtype.kind == "S" else values.ravel()
-        )
+        return np.char.decode(values.ravel(), errors="replace") if values.dtype.kind == "S" else values.ravel()
 
     def _array(self, names: tuple[str, ...], part: str) -> NDArray[Any]:
         if (name := self.find(names, part)) is None:
             wanted = " or ".join(f"{name}_{part}".strip("_") for name in names)
-            raise InputError(
-                f"{self.file} has no array {wanted}; it has {', '.join(self._members) or 'none'}"
-            )
+            raise InputError(f"{self.file} has no array {wanted}; it has {', '.join(self._members) or 'none'}")
         try:
             with zipfile.ZipFile(self.file) as archive:
                 if archive.getinfo(self._members[name]).file_size > limits.DATA_BYTES:

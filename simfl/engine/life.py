@@ -140,9 +140,7 @@ class Lives:
             job.compute_s, job.compute_energy_j = now_s - job.since_s, energy_j
         decoder = job.slot if activity == DECODE else -1
         self._append_span(
-            self._pack_span(
-                job.update, job.device, activity, job.layer, decoder, job.since_s, now_s, energy_j, result
-            )
+            self._pack_span(job.update, job.device, activity, job.layer, decoder, job.since_s, now_s, energy_j, result)
         )
         job.since_s = now_s
 

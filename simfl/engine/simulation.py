@@ -108,13 +108,9 @@ class Simulation:
     def _receive(self, job: Job) -> None:
         staleness = self._record_end(job)
         if job.diverged:
-            self.reason = (
-                f"diverged: training on device {job.device} in round {job.round} gave no finite loss"
-            )
+            self.reason = f"diverged: training on device {job.device} in round {job.round} gave no finite loss"
             return
-        arrival = Arrival(
-            job.layers_decoded, job.weight, job.draws, staleness, job.transmission.probabilities
-        )
+        arrival = Arrival(job.layers_decoded, job.weight, job.draws, staleness, job.transmission.probabilities)
         self._learner.receive(job.update, arrival)
         if job.layers_decoded:
             self._unmerged += 1
@@ -171,9 +167,7 @@ class Simulation:
             return
         totals = self.totals()
         for score in scores:
-            self.recorder.evaluations.add(
-                self.rounds, self._env.now, *score, totals["energy_j"], totals["bits"]
-            )
+            self.recorder.evaluations.add(self.rounds, self._env.now, *score, totals["energy_j"], totals["bits"])
         if (target := self.scenario.stop_accuracy) is not None and scores[-1].accuracy >= target:
             self.reason = f"reached stop_accuracy = {target:g}"
 

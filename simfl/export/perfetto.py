@@ -67,12 +67,7 @@ def _names(process: int, name: str, track: str, numbers: pd.Series) -> Iterator[
 def _slices(process: int, rows: pd.DataFrame, track: str, names: Any, facts: list[str]) -> Iterator[str]:
     # Both ends are rounded before subtracting, or neighbours could overlap by a nanosecond and be dropped.
     start, end = _nanoseconds(rows["start_s"]), _nanoseconds(rows["end_s"])
-    place = {
-        "pid": process,
-        "tid": _thread(process, rows[track]),
-        "ts": start / 1000,
-        "dur": (end - start) / 1000,
-    }
+    place = {"pid": process, "tid": _thread(process, rows[track]), "ts": start / 1000, "dur": (end - start) / 1000}
     return _as_json({"ph": "X", "name": names} | place, rows[facts])
 
 

@@ -118,9 +118,7 @@ def _largest(scores: np.ndarray, context: Context) -> NDArray[np.bool_]:
     return sent
 
 
-def _keeping_the_rest(
-    owed: Parameters, sent: NDArray[np.bool_], bits: int | None, context: Context
-) -> Compressed:
+def _keeping_the_rest(owed: Parameters, sent: NDArray[np.bool_], bits: int | None, context: Context) -> Compressed:
     upload = Compressed(owed * sent, sent)
     if bits:
         upload = _quantised(upload, bits, context)

@@ -27,9 +27,7 @@ class Federation(Learner):
         self._scenario = scenario
         self._data = load_federated_data(scenario)
         self._model = build_model(scenario, self._data.dataset)
-        self._layers = tuple(
-            slice(*ends) for ends in pairwise(accumulate(self._model.layer_sizes, initial=0))
-        )
+        self._layers = tuple(slice(*ends) for ends in pairwise(accumulate(self._model.layer_sizes, initial=0)))
         self._uploader = Uploader(scenario, self._layers)
         self._optimiser = choose_optimiser(scenario.server)
         parameters = self._model.initial_parameters(generator(scenario.seed, "model"))
@@ -86,9 +84,7 @@ class Federation(Learner):
 
     def receive(self, update: int, arrival: Arrival) -> None:
         held = self._jobs.pop(update)
-        self._merger.add(
-            held["change"] if arrival.layers else None, held["model"], self._server["model"], arrival
-        )
+        self._merger.add(held["change"] if arrival.layers else None, held["model"], self._server["model"], arrival)
 
     def merge(self) -> None:
         model, optimiser = self._server["model"].copy(), self._optimiser
@@ -110,9 +106,7 @@ class Federation(Learner):
             server["ideal"] = server.pop("unmasked")
 
     def evaluate(self, round_: int) -> list[Score]:
-        return self._model.evaluate(
-            self._server["model"], generator(self._scenario.seed, "evaluation", round_)
-        )
+        return self._model.evaluate(self._server["model"], generator(self._scenario.seed, "evaluation", round_))
 
     def state(self) -> dict[str, np.ndarray]:
         state = self._server | {"sums": self._merger.sums, "weights": self._merger.weights}

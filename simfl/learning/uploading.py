@@ -44,9 +44,7 @@ class Uploader:
             raise self._fault(f"{answer!r:.80} instead of an array, a Compressed or None")
         values, sent = np.asarray(answer.values), answer.sent
         if values.shape != change.shape or values.dtype.kind not in "fiu":
-            raise self._fault(
-                f"{values.dtype} values of shape {values.shape}, not numbers of shape {change.shape}"
-            )
+            raise self._fault(f"{values.dtype} values of shape {values.shape}, not numbers of shape {change.shape}")
         if not np.isfinite(values).all():
             raise self._fault("values that are not finite")
         if sent is not None and (np.shape(sent) != change.shape or np.asarray(sent).dtype != bool):
@@ -56,6 +54,4 @@ class Uploader:
         return answer._replace(values=values.astype(change.dtype))
 
     def _fault(self, answer: str) -> InputError:
-        return InputError(
-            f"upload.compressor = {plugin_name(self._scenario.upload.compressor)} returned {answer}"
-        )
+        return InputError(f"upload.compressor = {plugin_name(self._scenario.upload.compressor)} returned {answer}")

@@ -47,9 +47,7 @@ class DenseNetwork:
             weights[:] = rng.uniform(-bound, bound, weights.shape)
         return parameters
 
-    def train(
-        self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator
-    ) -> Fit:
+    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator) -> Fit:
         if not (parameters.flags.c_contiguous and parameters.flags.writeable):
             raise ValueError("BLAS can only update a contiguous, writable vector in place")
         layers, gemm, samples = self._layers(parameters), _gemm(parameters), self._dataset.train

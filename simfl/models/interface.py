@@ -50,9 +50,7 @@ class Model(Protocol):
     def initial_parameters(self, rng: np.random.Generator) -> Parameters:
         """A new flat vector."""
 
-    def train(
-        self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator
-    ) -> Fit:
+    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator) -> Fit:
         """Take one SGD step on each batch's mean loss, in place. Divergence shows as NaN, not as an error."""
 
     def evaluate(self, parameters: Parameters, rng: np.random.Generator) -> list[Score]:

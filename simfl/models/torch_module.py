@@ -43,9 +43,7 @@ class TorchModel:
         fresh._build(rng)
         return fresh._vector
 
-    def train(
-        self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator
-    ) -> Fit:
+    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator) -> Fit:
         import torch
 
         samples, total_loss, correct = self._dataset.train, 0.0, 0

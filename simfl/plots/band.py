@@ -12,15 +12,7 @@ from simfl.analysis import one_run
 from simfl.analysis.resources import band_blocks
 from simfl.analysis.runs import setting
 from simfl.plots import style
-from simfl.plots.intervals import (
-    Window,
-    coverage,
-    inside,
-    rectangles,
-    time_axis,
-    time_window,
-    write_where_it_fits,
-)
+from simfl.plots.intervals import Window, coverage, inside, rectangles, time_axis, time_window, write_where_it_fits
 from simfl.trace.tables import Trace
 
 MOST_BLOCKS = 400
@@ -39,8 +31,7 @@ def band_shares(trace: Trace, window: Window = None, run: Any = None, ax: Axes |
     start, end = time_window(trace, window)
     band = setting(trace, "radio.bandwidth_hz")[0]
     held, used = (
-        inside(rows, start, end).assign(share=lambda t: t["bandwidth_hz"] / band)
-        for rows in band_blocks(trace)
+        inside(rows, start, end).assign(share=lambda t: t["bandwidth_hz"] / band) for rows in band_blocks(trace)
     )
     time_axis(ax, trace, start, end)
     style.label(ax.yaxis, "share")

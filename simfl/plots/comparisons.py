@@ -70,9 +70,7 @@ def against(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes
         name = " ".join(filter(None, [name, left_out(rows, x)]))
         marker = style.MARKERS[drawn % len(style.MARKERS)]
         means, errors = _finite(rows, y)
-        ax.errorbar(
-            places, means, errors, label=style.literal(name), marker=marker, ms=4.5, capsize=2.5, **look
-        )
+        ax.errorbar(places, means, errors, label=style.literal(name), marker=marker, ms=4.5, capsize=2.5, **look)
         _explain_gaps(ax, places, rows, y, look["color"])
     style.label(ax.xaxis, x)
     style.label(ax.yaxis, y)
@@ -96,9 +94,7 @@ def bars(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes:
         name = style.literal(" ".join(filter(None, [name, left_out(rows, x)])))
         means, errors = _finite(rows, y)
         hatch = ("", "///", "...")[number // 6 % 3]
-        ax.bar(
-            places, means, width, yerr=errors, label=name, color=colour, ec="white", hatch=hatch, capsize=2.5
-        )
+        ax.bar(places, means, width, yerr=errors, label=name, color=colour, ec="white", hatch=hatch, capsize=2.5)
         _explain_gaps(ax, places, rows, y, colour)
     if not (table[y] < 0).any() and y != "difference":
         ax.set_ylim(bottom=0)
@@ -115,9 +111,7 @@ def learning_curve(table: pd.DataFrame, y: str = "cost", ax: Axes | None = None)
     columns_of(table, ["step", y])
     width = max(len(table) // 25, 1)
     smooth = table[y].rolling(width, center=True, min_periods=1).mean()
-    ax.plot(
-        table["step"], table[y], ".", ms=2, color=style.SKY, alpha=0.5, label="each dispatch", rasterized=True
-    )
+    ax.plot(table["step"], table[y], ".", ms=2, color=style.SKY, alpha=0.5, label="each dispatch", rasterized=True)
     ax.plot(table["step"], smooth, color=style.BLUE, linewidth=1.8, label=f"mean of {width}")
     # Early exploration can cost many times what the trained policy does.
     if 0 < 20 * smooth.min() < smooth.max():
@@ -158,11 +152,7 @@ def _explain_gaps(ax: Axes, places: pd.Series, rows: pd.DataFrame, y: str, colou
     """A mean that does not exist is said to be missing, lest it pass for an oversight or a zero."""
     for index in rows.index[~np.isfinite(rows[y])]:
         row = rows.loc[index]
-        text = (
-            f"{row['reached']} of {row['runs']} reached it"
-            if "reached" in row and row["runs"]
-            else "no result"
-        )
+        text = f"{row['reached']} of {row['runs']} reached it" if "reached" in row and row["runs"] else "no result"
         look: dict[str, Any] = {
             "rotation": 90,
             "ha": "center",

@@ -95,18 +95,14 @@ def class_mix(trace: Trace, run: Any = None, ax: Axes | None = None) -> Axes:
     if counts.shape[1] > 2 * len(_PALETTE):
         common = counts.sum().nlargest(2 * len(_PALETTE) - 1).index
         counts = counts[common].assign(**{"all others": counts.drop(columns=common).sum(axis=1)})
-    colours = [
-        (_PALETTE[n % len(_PALETTE)], 0.45 if n >= len(_PALETTE) else 1) for n in range(counts.shape[1])
-    ]
+    colours = [(_PALETTE[n % len(_PALETTE)], 0.45 if n >= len(_PALETTE) else 1) for n in range(counts.shape[1])]
     _stack_by_device(ax, counts, colours, order, "main class")
     ax.set_ylabel("Training samples")
     style.legend(ax, beside=True, title="Class")
     return ax
 
 
-def _stack_by_device(
-    ax: Axes, parts: pd.DataFrame, colours: list[Any], rank: pd.Series, ranked_by: str
-) -> None:
+def _stack_by_device(ax: Axes, parts: pd.DataFrame, colours: list[Any], rank: pd.Series, ranked_by: str) -> None:
     """A bar for each device; for a large fleet, areas over the devices in falling order of `rank`."""
     names = [style.literal(name) for name in parts]
     ax.grid(False, axis="x")

@@ -59,9 +59,7 @@ def rectangles(ax: Axes, rows: pd.DataFrame, low: ArrayLike, high: ArrayLike, **
     ax.add_collection(PolyCollection(corners, **{"linewidths": 0} | look), autolim=False)  # type: ignore[arg-type]
 
 
-def coverage(
-    rows: pd.DataFrame, lane: np.ndarray, weight: ArrayLike, lanes: int, edges: np.ndarray
-) -> np.ndarray:
+def coverage(rows: pd.DataFrame, lane: np.ndarray, weight: ArrayLike, lanes: int, edges: np.ndarray) -> np.ndarray:
     """For each lane and each of the equal bins between `edges`, the mean summed `weight` of the intervals."""
     width = len(edges) + 1
     changes = np.zeros(lanes * width)
@@ -73,9 +71,7 @@ def coverage(
     return changes.reshape(lanes, width).cumsum(axis=1)[:, :-2]
 
 
-def write_where_it_fits(
-    ax: Axes, rows: pd.DataFrame, middle: ArrayLike, text: ArrayLike, colour: ArrayLike
-) -> None:
+def write_where_it_fits(ax: Axes, rows: pd.DataFrame, middle: ArrayLike, text: ArrayLike, colour: ArrayLike) -> None:
     """Write on each interval that is wide enough for its text."""
     start, end = ax.get_xlim()
     points_per_second = ax.bbox.width * 72 / ax.figure.dpi / (end - start)

@@ -16,24 +16,14 @@ from simfl.analysis.jobs import DROPPED
 from simfl.analysis.runs import setting
 from simfl.errors import InputError
 from simfl.plots import style
-from simfl.plots.intervals import (
-    Window,
-    coverage,
-    inside,
-    rectangles,
-    time_axis,
-    time_window,
-    write_where_it_fits,
-)
+from simfl.plots.intervals import Window, coverage, inside, rectangles, time_axis, time_window, write_where_it_fits
 from simfl.trace.tables import Trace
 
 NAMED_LANES = 40
 MOST_RECTANGLES = 20_000
 MOST_MARKS = 300
 FREQUENCY_COLOURS = LinearSegmentedColormap.from_list("frequency", ["#B5DCF4", style.BLUE, "#06365C"])
-KIND_COLOURS = {
-    name: colour for name, colour in style.ACTIVITY_COLOURS.items() if name not in ("decode", "idle")
-} | {
+KIND_COLOURS = {name: colour for name, colour in style.ACTIVITY_COLOURS.items() if name not in ("decode", "idle")} | {
     "layer decoded": style.GREEN,
     "layer failed": "#9E1B00",
     "away": "#F1E3EC",
@@ -57,11 +47,7 @@ class _Lanes:
 
 
 def timeline(
-    trace: Trace,
-    window: Window = None,
-    devices: Iterable[int] | None = None,
-    run: Any = None,
-    ax: Axes | None = None,
+    trace: Trace, window: Window = None, devices: Iterable[int] | None = None, run: Any = None, ax: Axes | None = None
 ) -> Axes:
     """What each device and decoder did, with CPU frequencies, each attempt at a layer, merges and drops.
 
@@ -94,13 +80,9 @@ def timeline(
         _annotate(ax, spans[spans["kind"] == "compute"], decoding, fleet, server, shades)
     marks = _mark_events(ax, trace, fleet, merge_lane)
     _name_lanes(ax, fleet, server, merge_lane, ordered=devices is None)
-    kinds = [
-        Patch(color=KIND_COLOURS[kind], label=kind) for kind in KIND_COLOURS if (spans["kind"] == kind).any()
-    ]
+    kinds = [Patch(color=KIND_COLOURS[kind], label=kind) for kind in KIND_COLOURS if (spans["kind"] == kind).any()]
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
-    style.legend(
-        ax, [*kinds, *marks], ncols=11, columnspacing=1.1, handlelength=1.2, handletextpad=0.4, **place
-    )
+    style.legend(ax, [*kinds, *marks], ncols=11, columnspacing=1.1, handlelength=1.2, handletextpad=0.4, **place)
     return ax
 
 
@@ -153,9 +135,7 @@ def _draw(ax: Axes, spans: pd.DataFrame, lane_column: str, lanes: _Lanes, shades
         # White parts neighbours; a span too short to survive that is outlined in its own colour instead.
         short = (spans["end_s"] - spans["start_s"]).to_numpy() < np.ptp(ax.get_xlim()) / 800
         outlines = np.where(short[:, None], colours, 1.0)
-        edges = (
-            {"edgecolors": outlines, "linewidths": np.where(short, 0.6, 0.3)} if len(spans) <= 1000 else {}
-        )
+        edges = {"edgecolors": outlines, "linewidths": np.where(short, 0.6, 0.3)} if len(spans) <= 1000 else {}
         rectangles(ax, spans, middle - half, middle + half, facecolors=colours, **edges)
         return
     # Too many to draw one by one: each pixel takes the mean colour of what it covers.
@@ -164,9 +144,7 @@ def _draw(ax: Axes, spans: pd.DataFrame, lane_column: str, lanes: _Lanes, shades
     row_of_lane = np.arange(len(lanes.names)) * rows // len(lanes.names)
     row = row_of_lane[lanes.names.get_indexer(spans[lane_column])]
     weight = 1 / np.bincount(row_of_lane)[row]
-    ink = np.stack(
-        [coverage(spans, row, weight * (1 - part), rows, edges_s) for part in colours.T[:3]], axis=-1
-    )
+    ink = np.stack([coverage(spans, row, weight * (1 - part), rows, edges_s) for part in colours.T[:3]], axis=-1)
     if rows <= NAMED_LANES:
         ink = np.repeat(ink, 10, axis=0) * np.tile([0, *[1] * 8, 0], rows)[:, None, None]
     extent = (edges_s[0], edges_s[-1], lanes.bottom, lanes.top)
@@ -174,19 +152,12 @@ def _draw(ax: Axes, spans: pd.DataFrame, lane_column: str, lanes: _Lanes, shades
 
 
 def _annotate(
-    ax: Axes,
-    computing: pd.DataFrame,
-    decoding: pd.DataFrame,
-    fleet: _Lanes,
-    server: _Lanes,
-    shades: ScalarMappable,
+    ax: Axes, computing: pd.DataFrame, decoding: pd.DataFrame, fleet: _Lanes, server: _Lanes, shades: ScalarMappable
 ) -> None:
     computing = computing.dropna(subset="frequency_hz")
     gigahertz = computing["frequency_hz"] / 1e9
     ink = np.where(np.asarray(shades.norm(gigahertz.to_numpy())) > 0.35, "white", "black")
-    write_where_it_fits(
-        ax, computing, fleet.middles(computing["device"]), gigahertz.map("{:.2f}".format), ink
-    )
+    write_where_it_fits(ax, computing, fleet.middles(computing["device"]), gigahertz.map("{:.2f}".format), ink)
     if len(server.names) <= 4:
         write_where_it_fits(ax, decoding, server.middles(decoding["decoder"]), decoding["layer"], "white")
 
@@ -194,9 +165,7 @@ def _annotate(
 def _mark_events(ax: Axes, run: Trace, fleet: _Lanes, merge_lane: float) -> list[Any]:
     start, end = ax.get_xlim()
     jobs = run.updates
-    drops = jobs[
-        jobs["outcome"].isin(DROPPED) & jobs["end_s"].between(start, end) & jobs["device"].isin(fleet.names)
-    ]
+    drops = jobs[jobs["outcome"].isin(DROPPED) & jobs["end_s"].between(start, end) & jobs["device"].isin(fleet.names)]
     merges = run.merges["time_s"][run.merges["time_s"].between(start, end)]
     marks: list[Any] = []
     if len(merges):
@@ -207,9 +176,7 @@ def _mark_events(ax: Axes, run: Trace, fleet: _Lanes, merge_lane: float) -> list
     if 0 < len(drops) <= MOST_MARKS:
         size = 6 if len(fleet.names) <= NAMED_LANES and len(drops) <= 50 else 3
         look = {"color": "black", "ms": size, "mew": size / 5}
-        marks += ax.plot(
-            drops["end_s"], fleet.middles(drops["device"]), "x", label="dropped", clip_on=False, **look
-        )
+        marks += ax.plot(drops["end_s"], fleet.middles(drops["device"]), "x", label="dropped", clip_on=False, **look)
     elif len(drops):
         marks.append(Patch(color="none", label=f"{len(drops):,} dropped (not marked)"))
     rounds = jobs.groupby("round")["start_s"].min()
@@ -226,9 +193,7 @@ def _name_lanes(ax: Axes, fleet: _Lanes, server: _Lanes, merge_lane: float, orde
         order = ",\nby their first\njob's end" if ordered else ""
         ticks = {fleet.bottom / 2: f"{len(fleet.names):,} devices{order}"}
     if len(server.names) <= 4:
-        ticks |= dict(
-            zip(server.middles(server.names), (f"decoder {name}" for name in server.names), strict=True)
-        )
+        ticks |= dict(zip(server.middles(server.names), (f"decoder {name}" for name in server.names), strict=True))
     else:
         ticks[(server.top + server.bottom) / 2] = f"{len(server.names):,} decoders"
     ticks[merge_lane] = "merges"

@@ -114,9 +114,7 @@ def legend(ax: Axes, handles: Sequence[Artist] | None = None, beside: bool = Fal
     beside = beside or (bulky and "loc" not in options)
     if beside:
         options |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(handles) - 1) // 16}
-    drawn = ax.legend(
-        handles=handles, frameon=False, fontsize=SMALL_FONT, title_fontsize=SMALL_FONT, **options
-    )
+    drawn = ax.legend(handles=handles, frameon=False, fontsize=SMALL_FONT, title_fontsize=SMALL_FONT, **options)
     if beside:
         make_room(ax, drawn)
 

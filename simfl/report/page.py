@@ -25,11 +25,7 @@ MOST_LINES = 16
 
 
 def write_report(
-    trace: Trace,
-    path: str | PathLike[str],
-    target: float | None = None,
-    start_s: float = 0.0,
-    force: bool = False,
+    trace: Trace, path: str | PathLike[str], target: float | None = None, start_s: float = 0.0, force: bool = False
 ) -> Path:
     """Write the summary, a zoomable timeline, pictures, tables and the scenario.
 
@@ -40,9 +36,7 @@ def write_report(
     sweep = is_sweep(trace)
     crowded = len(set(group_numbers(trace.runs, point_keys(trace)))) > MOST_LINES
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("simfl", "report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
+        loader=jinja2.PackageLoader("simfl", "report"), autoescape=True, undefined=jinja2.StrictUndefined
     )
     page = templates.get_template("page.html").render(
         name=trace.info.get("name", "simfl"),

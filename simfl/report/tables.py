@@ -38,9 +38,7 @@ def measure_tables(trace: Trace, target: float | None) -> Iterator[tuple[str, pd
     for title, measure in _MEASURES.items():
         table = measure(trace)
         if table["runs"].any():
-            shown = (
-                f"{title} (the first {MOST_ROWS} of {len(table):,} rows)" if len(table) > MOST_ROWS else title
-            )
+            shown = f"{title} (the first {MOST_ROWS} of {len(table):,} rows)" if len(table) > MOST_ROWS else title
             yield shown, _readable(table.head(MOST_ROWS), is_sweep(trace))
 
 
@@ -50,14 +48,8 @@ def scenario_table(trace: Trace) -> pd.DataFrame:
         settings = pd.json_normalize(trace.info["scenario"], max_level=1).map(lambda value: [value]).iloc[0]
     else:
         names = [name for name in trace.runs if "." in name or name in (*trace.keys, "planned_rounds")]
-        settings = pd.Series(
-            {name: trace.runs[name].dropna().unique().tolist() for name in names}, dtype=object
-        )
-    rows = [
-        (key, ", ".join(map(value_text, values)))
-        for key, values in settings.items()
-        if values not in ([], [None])
-    ]
+        settings = pd.Series({name: trace.runs[name].dropna().unique().tolist() for name in names}, dtype=object)
+    rows = [(key, ", ".join(map(value_text, values))) for key, values in settings.items() if values not in ([], [None])]
     return pd.DataFrame([(key, text if len(text) <= 300 else f"{text[:300]} …") for key, text in rows])
 
 

@@ -56,9 +56,7 @@ def _packed_run(run: Trace, start: float, most_spans: int) -> dict[str, Any]:
         spans = spans[spans["start_s"].rank(method="first") <= most_spans]
         end = float(spans["start_s"].max()) if spans["start_s"].max() > start else float(spans["end_s"].max())
     jobs = run.updates[run.updates["update"].isin(spans["update"].unique())]
-    spans = spans.assign(
-        job=pd.Index(jobs["update"]).get_indexer(spans["update"]), kind=spans["kind"].cat.codes
-    )
+    spans = spans.assign(job=pd.Index(jobs["update"]).get_indexer(spans["update"]), kind=spans["kind"].cat.codes)
     jobs = jobs.assign(outcome=pd.Index(OUTCOMES).get_indexer(jobs["outcome"].astype(object)))
     return {
         "name": run.info.get("name", ""),

@@ -81,9 +81,7 @@ def final_model(simulation: Simulation, learner: Learner) -> np.ndarray | None:
 
 def new_manifest(name: str, scenario: Scenario, notices: list[str]) -> RunManifest:
     inputs = {str(path): path_digest(path) for _, path in input_paths(scenario)}
-    return RunManifest(
-        name=name, notices=notices, versions=_versions(), inputs=inputs, scenario=scenario.stored()
-    )
+    return RunManifest(name=name, notices=notices, versions=_versions(), inputs=inputs, scenario=scenario.stored())
 
 
 @cache

@@ -43,9 +43,7 @@ class Journal(Learner):
         return Trained(tuple(layer_bits), loss, accuracy, bool(diverged))
 
     def evaluate(self, round_: int) -> list[Score]:
-        numbers = self._answer(
-            lambda: [number for score in self._learner.evaluate(round_) for number in score]
-        )
+        numbers = self._answer(lambda: [number for score in self._learner.evaluate(round_) for number in score])
         rows = np.reshape(numbers, (-1, len(Score._fields))).tolist()
         return [Score(int(depth), *rest) for depth, *rest in rows]
 

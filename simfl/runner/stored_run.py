@@ -59,9 +59,7 @@ class StoredRun:
 
     def _after_round(self) -> None:
         simulation = self._simulation
-        self._progress(
-            "replaying" if self._replay_rounds else "rounds", simulation.rounds, simulation.scenario.rounds
-        )
+        self._progress("replaying" if self._replay_rounds else "rounds", simulation.rounds, simulation.scenario.rounds)
         if self._replay_rounds:
             simulation.recorder.drop()
             if simulation.rounds == self._replay_rounds:

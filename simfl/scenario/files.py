@@ -18,8 +18,7 @@ _READERS = ("analysis/", "plots/", "report/", "export/", "cli/")
 FILE_KEYS = [
     name
     for name in KEYS
-    if markers(name, InputPath)
-    or any(one.plugin or one.path_ending is not None for one in markers(name, OneOf))
+    if markers(name, InputPath) or any(one.plugin or one.path_ending is not None for one in markers(name, OneOf))
 ]
 
 
@@ -34,11 +33,7 @@ def with_paths(name: str, value: Any, change: Callable[[Path], object]) -> Any:
     if not isinstance(value, str):
         return value
     for one in markers(name, OneOf):
-        if (
-            one.path_ending is None
-            or value.strip().lower() in one.names
-            or not value.endswith(one.path_ending)
-        ):
+        if one.path_ending is None or value.strip().lower() in one.names or not value.endswith(one.path_ending):
             return value
     return str(change(Path(value)))
 

@@ -52,17 +52,14 @@ def _key_columns(table: Table) -> list[tuple[int, str]]:
             continue
         elif near := difflib.get_close_matches(spelling, _KEY_OF_COLUMN, n=1, cutoff=0.75):
             raise InputError(
-                f"{table.file}: column {given!r} is not a per-device key. "
-                f"Did you mean {near[0]!r}, in that unit?"
+                f"{table.file}: column {given!r} is not a per-device key. Did you mean {near[0]!r}, in that unit?"
             )
         else:
             ignored.append(repr(given))
     if not found:
         raise InputError(f"{table.file} has no per-device key as a column: {', '.join(PER_DEVICE_KEYS)}")
     if ignored:
-        warnings.warn(
-            f"{table.file}: ignoring {', '.join(ignored)}: not a per-device key", Notice, stacklevel=2
-        )
+        warnings.warn(f"{table.file}: ignoring {', '.join(ignored)}: not a per-device key", Notice, stacklevel=2)
     return found
 
 

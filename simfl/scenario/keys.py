@@ -128,9 +128,7 @@ class PerDevice:
         if isinstance(value, bool) or not isinstance(value, int | float) or not -math.inf < value < math.inf:
             raise ValueError(f"{place or 'it '}must be a finite number, not {value!r}")
         if not self.low <= value <= self.high:
-            raise ValueError(
-                f"{place or 'it '}must lie between {self.low:g} and {self.high:g}, not {value!r}"
-            )
+            raise ValueError(f"{place or 'it '}must lie between {self.low:g} and {self.high:g}, not {value!r}")
         if self.whole and value != int(value):
             raise ValueError(f"{place or 'it '}must be a whole number, not {value!r}")
         return float(value)
@@ -160,9 +158,5 @@ class PerDevice:
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
         numbers = {"type": "array", "items": {"type": "number"}}
-        drawn = {
-            "type": "object",
-            "propertyNames": {"enum": list(DISTRIBUTIONS)},
-            "additionalProperties": numbers,
-        }
+        drawn = {"type": "object", "propertyNames": {"enum": list(DISTRIBUTIONS)}, "additionalProperties": numbers}
         return {"anyOf": [{"type": "number", "minimum": self.low, "maximum": self.high}, numbers, drawn]}

@@ -4,9 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 
-def split_faults(
-    name: str, split: Sequence[float], layers: int | None, threshold: float | None
-) -> Iterator[str]:
+def split_faults(name: str, split: Sequence[float], layers: int | None, threshold: float | None) -> Iterator[str]:
     """Why a split is refused. What is not known yet, and so None, is not checked."""
     shown = f"{name} = {list(split)}"
     if not all(type(share) in (int, float) and 0 < share <= 1 for share in split):

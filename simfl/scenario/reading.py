@@ -57,9 +57,7 @@ def resolve(source: Source, *overrides: Mapping[str, Any], folder: Path | None =
         if value is None and not can_be_unset(name):
             raise InputError(f"{name} needs a value; it cannot be unset")
     # A key that a later layer overrides or replaces is no longer the user's choice.
-    chosen = {
-        name for layer in own for name, value in layer.items() if value is not None and values[name] is value
-    }
+    chosen = {name for layer in own for name, value in layer.items() if value is not None and values[name] is value}
     if "server.cohort" not in chosen and isinstance(values["devices.count"], int | float):
         values["server.cohort"] = max(1, min(values["server.cohort"], values["devices.count"]))
     scenario = validated(values)
@@ -165,9 +163,7 @@ def dotted_entries(content: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         if name in SECTIONS and not isinstance(value, Mapping):
             example = next(iter(SECTIONS[name].model_fields))
             raise InputError(f"{name} is a table; set one of its keys, such as {name}.{example}")
-        entries = (
-            {f"{name}.{leaf}".lower(): v for leaf, v in value.items()} if name in SECTIONS else {name: value}
-        )
+        entries = {f"{name}.{leaf}".lower(): v for leaf, v in value.items()} if name in SECTIONS else {name: value}
         for dotted, entry in entries.items():
             if dotted not in KEYS:
                 raise InputError(f"unknown key {dotted!r}. {_nearest_key(dotted)}")

@@ -21,12 +21,8 @@ class Scenario(Section):
     """Everything that decides the result of a run."""
 
     seed: Seed = key(0, "Seed of every random draw.")
-    rounds: Count = key(
-        100, "Cohorts; without cohorts, groups of `server.cohort` ended jobs.", le=limits.ROUNDS
-    )
-    evaluate_every: Count = key(
-        1, "Rounds between evaluations. The start and the end are always evaluated.", LEARNS
-    )
+    rounds: Count = key(100, "Cohorts; without cohorts, groups of `server.cohort` ended jobs.", le=limits.ROUNDS)
+    evaluate_every: Count = key(1, "Rounds between evaluations. The start and the end are always evaluated.", LEARNS)
     stop_accuracy: Fraction | None = key(None, "End once the full depth scores this.", LEARNS)
     data: Data
     model: Model
@@ -55,9 +51,7 @@ class Scenario(Section):
 
     def stored(self) -> dict[str, Any]:
         """Nested plain values for JSON, where a plug-in object is only named."""
-        return nest(
-            {name: plugin_name(value) if callable(value) else value for name, value in self.flat().items()}
-        )
+        return nest({name: plugin_name(value) if callable(value) else value for name, value in self.flat().items()})
 
 
 SECTIONS: dict[str, type[Section]] = {
@@ -65,12 +59,8 @@ SECTIONS: dict[str, type[Section]] = {
     for name, field in Scenario.model_fields.items()
     if isinstance(field.annotation, type) and issubclass(field.annotation, Section)
 }
-KEYS: dict[str, FieldInfo] = {
-    name: field for name, field in Scenario.model_fields.items() if name not in SECTIONS
-} | {
-    f"{table}.{name}": field
-    for table, section in SECTIONS.items()
-    for name, field in section.model_fields.items()
+KEYS: dict[str, FieldInfo] = {name: field for name, field in Scenario.model_fields.items() if name not in SECTIONS} | {
+    f"{table}.{name}": field for table, section in SECTIONS.items() for name, field in section.model_fields.items()
 }
 
 ALTERNATIVES = (

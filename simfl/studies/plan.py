@@ -100,11 +100,7 @@ def _labelled(key: str, values: Any) -> list[tuple[Any, Any]]:
     listed, seen = [plain(key, value) for value in values], set()
     for value in listed:
         if (
-            identity := repr(value)
-            if isinstance(value, list | dict)
-            else id(value)
-            if callable(value)
-            else value
+            identity := repr(value) if isinstance(value, list | dict) else id(value) if callable(value) else value
         ) in seen:
             raise InputError(f"sweep: {key} lists {value!r} twice, which would count one result as two")
         seen.add(identity)

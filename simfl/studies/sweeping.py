@@ -48,30 +48,20 @@ def sweep(
     trace = load(folder)
     if failed := [entry for entry in trace.info["runs"] if entry["error"]]:
         first = f"{describe(failed[0]['values'])}: {failed[0]['error']}"
-        warnings.warn(
-            f"{len(failed)} of {len(plan.points)} runs failed, such as {first}", Notice, stacklevel=2
-        )
+        warnings.warn(f"{len(failed)} of {len(plan.points)} runs failed, such as {first}", Notice, stacklevel=2)
     return trace
 
 
 def run_plan(
-    plan: Plan,
-    out: str | os.PathLike[str] | None,
-    workers: int | None,
-    scheduler: str | None,
-    progress: Progress,
+    plan: Plan, out: str | os.PathLike[str] | None, workers: int | None, scheduler: str | None, progress: Progress
 ) -> Path:
     if workers is not None and (scheduler or workers < 1):
         raise InputError("workers must be at least 1, and cannot be set together with a scheduler")
     folder = home_expanded(out or Path("traces", plan.name)).absolute()
     if not (folder / SWEEP_FILE).exists():
         check_unused(folder)
-    entries = [
-        SweepEntry(values=point.values, folder=f"runs/{point.fingerprint[:20]}") for point in plan.points
-    ]
-    manifest = SweepManifest(
-        name=plan.name, keys=list(plan.points[0].values), notices=plan.notices, runs=entries
-    )
+    entries = [SweepEntry(values=point.values, folder=f"runs/{point.fingerprint[:20]}") for point in plan.points]
+    manifest = SweepManifest(name=plan.name, keys=list(plan.points[0].values), notices=plan.notices, runs=entries)
     with sole_use(folder):
         _keep_earlier_study(folder, manifest)
         write_manifest(folder / SWEEP_FILE, manifest)
@@ -98,9 +88,7 @@ def _execute(tasks: list[Task], workers: int | None, scheduler: str | None) -> I
 
 def _missing_tasks(plan: Plan, entries: list[SweepEntry], folder: Path) -> Iterator[Task]:
     """Points with the same scenario share one run."""
-    for place, point in {
-        entry.folder: point for entry, point in zip(entries, plan.points, strict=True)
-    }.items():
+    for place, point in {entry.folder: point for entry, point in zip(entries, plan.points, strict=True)}.items():
         file = folder / place / RUN_FILE
         if not (file.exists() and read_manifest(file, RunManifest).status == "complete"):
             manifest = new_manifest(plan.name, point.scenario, [])

@@ -39,12 +39,8 @@ TABLES: dict[str, dict[str, Column]] = {
         "decoder": Column(int, "The decoder of a `decode`, from 0; else −1."),
         "start_s": Column(float, "Simulated time at the start."),
         "end_s": Column(float, "Simulated time at the end."),
-        "energy_j": Column(
-            float, "What the device drew; during `wait`, `queue` and `decode`, its idle power."
-        ),
-        "result": Column(
-            RESULTS, "`failed` for a layer that did not decode, `cut` for a span that was stopped."
-        ),
+        "energy_j": Column(float, "What the device drew; during `wait`, `queue` and `decode`, its idle power."),
+        "result": Column(RESULTS, "`failed` for a layer that did not decode, `cut` for a span that was stopped."),
     },
     "updates": {
         "update": Column(int, "The job, from 0 in order of dispatch. Rows are in order of ending."),
@@ -61,16 +57,12 @@ TABLES: dict[str, dict[str, Column]] = {
         "compute_energy_j": Column(float, "Energy spent in `compute`."),
         "bandwidth_hz": Column(float, "Its part of the band; under TDMA, all of it."),
         "power_w": Column(float, "Transmit power; NaN if it never sent."),
-        "mean_snr_db": Column(
-            float, "SNR at that power and bandwidth without the fade; NaN if it never sent."
-        ),
+        "mean_snr_db": Column(float, "SNR at that power and bandwidth without the fade; NaN if it never sent."),
         "snr_db": Column(float, "The same as faded."),
         "fade": Column(float, "χ, the gain at upload over the mean gain; NaN if it never got that far."),
         "known_fade": Column(float, "χ as policies saw it at dispatch; 1 where they know only the mean."),
         "threshold": Column(float, "SINR that each coded layer needs; NaN if it never sent."),
-        "bits": Column(
-            float, "Bits put on the air, indices included; in proportion for an upload that was cut."
-        ),
+        "bits": Column(float, "Bits put on the air, indices included; in proportion for an upload that was cut."),
         "layers_decoded": Column(int, "Layers of the model that the server got."),
         "staleness": Column(int, "Merges between its download and its end."),
         "outcome": Column(tuple(OUTCOMES), "How it ended."),
@@ -103,9 +95,7 @@ TABLES: dict[str, dict[str, Column]] = {
     "devices": {
         "device": Column(int, "The device."),
         "samples": Column(int, "Training samples that it holds."),
-        "heterogeneity": Column(
-            float, "Total-variation distance from its label mix to the fleet's; NaN without data."
-        ),
+        "heterogeneity": Column(float, "Total-variation distance from its label mix to the fleet's; NaN without data."),
         "cycles_per_sample": Column(float, "Mean CPU cycles to train on a sample."),
         "min_frequency_hz": Column(float, "Lowest CPU frequency."),
         "max_frequency_hz": Column(float, "Highest CPU frequency."),

@@ -124,9 +124,7 @@ def _stacked(runs: list[_Stored], name: str) -> pd.DataFrame:
         files = table_files(*run, name)
         own = [read_parquet(file) for file in files]
         if (found := sum(map(len, own))) != (expected := run.manifest.rows.get(name, 0)):
-            raise InputError(
-                f"{files[-1]} is damaged: the table has {found} rows, and {RUN_FILE} says {expected}"
-            )
+            raise InputError(f"{files[-1]} is damaged: the table has {found} rows, and {RUN_FILE} says {expected}")
         pieces += [piece for piece in own if len(piece)]
     if not pieces:
         return Rows(TABLES[name]).take()
@@ -137,9 +135,7 @@ def _run_row(manifest: RunManifest) -> dict[str, Any]:
     row = {"status": manifest.status, "reason": manifest.reason, **manifest.totals.model_dump()}
     row["drop_cost"] = manifest.drop_cost
     for name, value in manifest.scenario.items():
-        entries = (
-            {f"{name}.{leaf}": v for leaf, v in value.items()} if isinstance(value, dict) else {name: value}
-        )
+        entries = {f"{name}.{leaf}": v for leaf, v in value.items()} if isinstance(value, dict) else {name: value}
         for key, entry in entries.items():
             if not isinstance(entry, list | dict):
                 row["planned_rounds" if key == "rounds" else key] = entry

@@ -48,9 +48,7 @@ class Recorder:
     """The tables that grow during a run."""
 
     def __init__(self, layers: int) -> None:
-        probabilities = {
-            DECODE_PROBABILITY.format(layer=layer): Column(float, "") for layer in range(1, layers + 1)
-        }
+        probabilities = {DECODE_PROBABILITY.format(layer=layer): Column(float, "") for layer in range(1, layers + 1)}
         self.spans = Rows(TABLES["spans"])
         self.updates = Rows(TABLES["updates"] | probabilities)
         self.evaluations = Rows(TABLES["evaluations"])

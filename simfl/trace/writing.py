@@ -38,9 +38,7 @@ class RunWriter:
         _write_table(self.folder / "devices.parquet", [_arrow(devices)])
         self.manifest.rows["devices"] = len(devices)
 
-    def write_part(
-        self, recorder: Recorder, totals: Totals, archives: dict[str, dict[str, np.ndarray]]
-    ) -> None:
+    def write_part(self, recorder: Recorder, totals: Totals, archives: dict[str, dict[str, np.ndarray]]) -> None:
         """Store the rows so far, with the checkpoint and journal that go with them."""
         part, tables = self.manifest.parts + 1, recorder.take()
         (self.folder / PARTS).mkdir(exist_ok=True)

@@ -32,9 +32,7 @@ def test_within_two_percent_of_the_optimum_on_unseen_fleets_and_cohort_sizes(obj
 
 def test_it_spares_batteries_better_than_the_closed_form():
     agent = simfl.train_policy("default", STRESSED | {"ddpg.steps": 2500})
-    learned, formula = (
-        mean_cost(STRESSED, {"cpu.policy": policy}, seeds=range(8)) for policy in (agent, "optimal")
-    )
+    learned, formula = (mean_cost(STRESSED, {"cpu.policy": policy}, seeds=range(8)) for policy in (agent, "optimal"))
     assert learned < 0.97 * formula
 
 
@@ -60,12 +58,7 @@ def test_the_cache_serves_only_scenarios_that_would_train_alike(tmp_path, monkey
     [entry] = entries()
     entry.write_bytes(entry.read_bytes()[:100])
     assert_same_tables(run(QUICK), first)
-    changes = [
-        {"seed": 1},
-        {"cpu.time_weight": 0.4},
-        {"training.epochs": 3},
-        {"model.operations_per_sample": 500},
-    ]
+    changes = [{"seed": 1}, {"cpu.time_weight": 0.4}, {"training.epochs": 3}, {"model.operations_per_sample": 500}]
     changes += [{"server.deadline_s": 2}, {"server.deadline_s": 2, "radio.snr_db": 3}]
     for count, change in enumerate(changes, 2):
         run(QUICK, change)
@@ -80,12 +73,7 @@ def test_the_cache_serves_only_scenarios_that_would_train_alike(tmp_path, monkey
         {"devices.cycles_per_sample": [1e6] * 10, "devices.frequency_steps": 3, "cpu.time_weight": 0},
         {"devices.min_frequency_hz": 2e9, "devices.capacitance": 0, "cpu.time_weight": 1},
         {"devices.battery_j": 0.3, "devices.idle_power_w": 0.1, "server.aggregation": "buffered"},
-        {
-            "devices.mean_online_s": 1,
-            "devices.mean_offline_s": 2,
-            "radio.coding": "adaptive",
-            "ddpg.steps": 1,
-        },
+        {"devices.mean_online_s": 1, "devices.mean_offline_s": 2, "radio.coding": "adaptive", "ddpg.steps": 1},
         {"model.kind": "logistic", "data.samples_per_device": "none", "training.steps": 2},
     ],
 )
@@ -113,17 +101,10 @@ def test_a_saved_policy_acts_as_it_did_and_is_not_overwritten(saved):
 
 @pytest.mark.parametrize(
     "change",
-    [
-        {"cpu.objective": "sum"},
-        {"devices.max_frequency_hz": 3e9},
-        {"devices.battery_j": 9},
-        {"server.cohort": 41},
-    ],
+    [{"cpu.objective": "sum"}, {"devices.max_frequency_hz": 3e9}, {"devices.battery_j": 9}, {"server.cohort": 41}],
 )
 def test_a_policy_that_does_not_fit_is_refused_with_the_key(saved, change):
-    with pytest.raises(
-        simfl.InputError, match=f"does not fit this scenario: it was trained with {next(iter(change))}"
-    ):
+    with pytest.raises(simfl.InputError, match=f"does not fit this scenario: it was trained with {next(iter(change))}"):
         run(QUICK, {"cpu.policy": saved, "devices.count": 50}, change)
 
 

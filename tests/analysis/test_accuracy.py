@@ -58,13 +58,7 @@ def test_a_run_that_never_reaches_the_target_stays_in_the_mean():
 
 def test_a_diverged_run_missed_the_target_and_an_incomplete_one_is_unknown():
     row = analysis.to_target(troubled_sweep(), 0.6).iloc[0]
-    assert row[["runs", "left_out", "reached", "time_s", "time_s_at_least"]].tolist() == [
-        3,
-        1,
-        2,
-        np.inf,
-        np.inf,
-    ]
+    assert row[["runs", "left_out", "reached", "time_s", "time_s_at_least"]].tolist() == [3, 1, 2, np.inf, np.inf]
 
 
 def test_curves_take_each_seeds_latest_evaluation_and_end_with_the_shortest():

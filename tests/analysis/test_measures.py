@@ -63,9 +63,7 @@ def test_band_use():
     held = (600 * 3 + 400 * 4 + 500 * 2.5 + 500 * 6) / 10_000
     names = "held_share used_share bits_per_s_hz"
     assert values(analysis.band_use(hand_run()), names) == approx([held, 0.15, 0.03])
-    assert values(analysis.band_use(hand_run(**{"radio.access": "tdma"})), names) == approx(
-        [0.15, 0.15, 0.03]
-    )
+    assert values(analysis.band_use(hand_run(**{"radio.access": "tdma"})), names) == approx([0.15, 0.15, 0.03])
 
 
 def test_staleness_is_of_merged_updates():

@@ -83,13 +83,7 @@ def test_select_and_one_run():
 
 @pytest.mark.parametrize(
     ("values", "wanted"),
-    [
-        ([2.0, None], None),
-        ([2.0, None], "unset"),
-        ([False, True], "true"),
-        (["x", 1e6], "1e6"),
-        ([1, 2], 2.0),
-    ],
+    [([2.0, None], None), ([2.0, None], "unset"), ([False, True], "true"), (["x", 1e6], "1e6"), ([1, 2], 2.0)],
 )
 def test_a_value_is_selected_as_python_or_a_study_writes_it(values, wanted):
     run = hand_run()

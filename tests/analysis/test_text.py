@@ -6,15 +6,7 @@ import pytest
 
 from simfl.analysis import summary
 from simfl.analysis.labels import quantity
-from tests.hand_trace import (
-    diverged_run,
-    emptied,
-    failed_run,
-    hand_run,
-    hand_sweep,
-    troubled_sweep,
-    two_variants,
-)
+from tests.hand_trace import diverged_run, emptied, failed_run, hand_run, hand_sweep, troubled_sweep, two_variants
 
 
 def test_a_run():

@@ -38,12 +38,7 @@ def test_idle_power_empties_a_device_that_is_never_picked():
 
 @pytest.mark.parametrize("rule", RULES)
 def test_every_joule_of_every_battery_is_accounted_for(rule):
-    devices = {
-        "battery_j": {"uniform": [0.5, 4]},
-        "idle_power_w": 0.02,
-        "mean_online_s": 4,
-        "mean_offline_s": 2,
-    }
+    devices = {"battery_j": {"uniform": [0.5, 4]}, "idle_power_w": 0.02, "mean_online_s": 4, "mean_offline_s": 2}
     trace = run(TIMING, {"rounds": 1000, "server.cohort": 4, "server.aggregation": rule, "devices": devices})
     assert trace.runs.reason[0] == "every battery is empty"
     assert trace.spans.groupby("device").energy_j.sum().to_numpy() == pytest.approx(trace.devices.battery_j)
@@ -52,10 +47,7 @@ def test_every_joule_of_every_battery_is_accounted_for(rule):
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize(
     ("devices", "reason"),
-    [
-        ({"battery_j": 0}, "every battery is empty"),
-        ({"mean_online_s": 0, "mean_offline_s": 5}, "no device is avail"),
-    ],
+    [({"battery_j": 0}, "every battery is empty"), ({"mean_online_s": 0, "mean_offline_s": 5}, "no device is avail")],
 )
 def test_a_lifeless_fleet_ends_with_the_reason(rule, devices, reason):
     trace = run(TIMING, {"server.aggregation": rule, "devices": devices})
@@ -64,20 +56,14 @@ def test_a_lifeless_fleet_ends_with_the_reason(rule, devices, reason):
 
 
 def test_stays_and_absences_are_exponential_and_stop_jobs():
-    trace = run(
-        ONE, {"devices.count": 10, "rounds": 600, "devices.mean_online_s": 3, "devices.mean_offline_s": 2}
-    )
+    trace = run(ONE, {"devices.count": 10, "rounds": 600, "devices.mean_online_s": 3, "devices.mean_offline_s": 2})
     away = trace.absences.sort_values(["device", "start_s"])
     stays = (away.start_s - away.groupby("device").end_s.shift()).dropna()
     assert stats.kstest(away.end_s - away.start_s, "expon", (0, 2)).pvalue > 0.001
     assert stats.kstest(stays, "expon", (0, 3)).pvalue > 0.001
     assert (trace.updates.outcome == "offline").mean() == pytest.approx(1 - np.exp(-1.1 / 3), abs=0.03)
-    working = trace.spans.query("activity in ('compute', 'upload')").merge(
-        away, on="device", suffixes=("", "_away")
-    )
-    assert not (
-        (working.start_s < working.end_s_away - 1e-9) & (working.end_s > working.start_s_away + 1e-9)
-    ).any()
+    working = trace.spans.query("activity in ('compute', 'upload')").merge(away, on="device", suffixes=("", "_away"))
+    assert not ((working.start_s < working.end_s_away - 1e-9) & (working.end_s > working.start_s_away + 1e-9)).any()
 
 
 def test_the_fleet_starts_in_its_long_run_mix():

@@ -18,9 +18,7 @@ def test_fades_follow_their_distribution(rician_k, moving):
     drawn = [fades.at(device, 1.3) for device in range(4000)]
     amplitude = stats.rice(np.sqrt(2 * rician_k), scale=np.sqrt(0.5 / (rician_k + 1)))
     assert stats.kstest(np.sqrt(drawn), amplitude.cdf).pvalue > 0.001
-    assert fades.chance_above(0, [0.2, 1.5, np.inf]) == pytest.approx(
-        amplitude.sf(np.sqrt([0.2, 1.5, np.inf]))
-    )
+    assert fades.chance_above(0, [0.2, 1.5, np.inf]) == pytest.approx(amplitude.sf(np.sqrt([0.2, 1.5, np.inf])))
 
 
 def test_power_autocorrelation_is_the_square_of_bessel_j0():
@@ -53,15 +51,11 @@ def test_a_log_is_held_between_readings_and_looped(tmp_path):
     one = {"devices.count": 1, "devices.cycles_per_sample": 1e6, "radio.snr_log": log, "rounds": 12}
     trace = run(TIMING, one)
     sent_s = trace.spans.query("activity == 'upload'").start_s
-    assert trace.updates.snr_db.to_numpy() == pytest.approx(
-        np.array([20, 0, 10])[(sent_s % 3).astype(int)], abs=1e-9
-    )
+    assert trace.updates.snr_db.to_numpy() == pytest.approx(np.array([20, 0, 10])[(sent_s % 3).astype(int)], abs=1e-9)
     assert trace.devices.mean_snr_db[0] == pytest.approx(10 * np.log10(37))
 
 
 def test_drive_logs_replay_and_agree_with_their_own_statistics(outside_data):
     logs = sorted(outside_data("ucc-5g").glob("*.csv"))
     updates = run(TIMING, {"radio.snr_log": logs, "rounds": 1500}).updates
-    assert (updates.layers_decoded >= 1).mean() == pytest.approx(
-        updates.decode_probability_1.mean(), abs=0.04
-    )
+    assert (updates.layers_decoded >= 1).mean() == pytest.approx(updates.decode_probability_1.mean(), abs=0.04)

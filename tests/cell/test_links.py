@@ -14,8 +14,7 @@ def upload_of(trace):
 
 
 @pytest.mark.parametrize(
-    "coding",
-    [{"radio.threshold": 1}, {"radio.coding": "adaptive", "radio.time_weight": 1, "radio.snr_db": 0}],
+    "coding", [{"radio.threshold": 1}, {"radio.coding": "adaptive", "radio.time_weight": 1, "radio.snr_db": 0}]
 )
 def test_a_megabit_at_a_megabit_a_second_takes_a_second(coding):
     upload = upload_of(run(TIMING, ONE, MEGABIT, coding))
@@ -50,21 +49,11 @@ def test_adaptive_airtime_is_the_constrained_minimum(weight, cap_w, limit_s):
     def power(airtime):
         return 1e-8 / 1e-7 * (2 ** (1 / airtime) - 1)
 
-    radio = {
-        "coding": "adaptive",
-        "path_gain": 1e-7,
-        "noise_w": 1e-8,
-        "power_w": cap_w,
-        "time_weight": weight,
-    }
+    radio = {"coding": "adaptive", "path_gain": 1e-7, "noise_w": 1e-8, "power_w": cap_w, "time_weight": weight}
     upload = upload_of(run(TIMING, ONE, MEGABIT, {"radio": radio | {"max_airtime_s": limit_s}}))
     bounds = (1 / np.log2(1 + cap_w / 0.1), limit_s)
-    best = minimize_scalar(
-        lambda t: t * (weight + (1 - weight) * power(t)), bounds=bounds, options={"xatol": 1e-9}
-    ).x
-    assert (upload.end_s - upload.start_s, upload.energy_j) == pytest.approx(
-        (best, best * power(best)), rel=1e-5
-    )
+    best = minimize_scalar(lambda t: t * (weight + (1 - weight) * power(t)), bounds=bounds, options={"xatol": 1e-9}).x
+    assert (upload.end_s - upload.start_s, upload.energy_j) == pytest.approx((best, best * power(best)), rel=1e-5)
 
 
 def test_a_sender_that_cannot_finish_in_time_stays_silent():

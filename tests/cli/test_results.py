@@ -55,9 +55,7 @@ def test_plot_draws_three_pictures_and_replaces_none_unasked(tmp_path):
 
 def test_every_kind_is_drawn_for_a_sweep_or_said_to_be_missing(tmp_path):
     output = call("plot sweep --kind all --format SVG --run 5 --out figures")
-    assert names(tmp_path / "figures") == sorted(
-        f"{name}.svg" for name in set(PICTURES) - {"fidelity", "entropy"}
-    )
+    assert names(tmp_path / "figures") == sorted(f"{name}.svg" for name in set(PICTURES) - {"fidelity", "entropy"})
     assert "nothing was recorded for fidelity, entropy" in output
     assert "$x_1$, seed = 0, radio.snr_db = 17.5" in output
     assert [name for name in PICTURES if f"{name}," not in KINDS_HELP] == []

@@ -14,9 +14,7 @@ def test_with_no_arguments_it_runs_the_default_into_traces(tmp_path):
     finished = cli("run", cwd=tmp_path)
     [folder] = tmp_path.glob("traces/default-*")
     assert (finished.returncode, finished.stderr) == (0, "")
-    assert all(
-        word in finished.stdout for word in ("depth 3", "compute", "radio", "p95", "theory", folder.name)
-    )
+    assert all(word in finished.stdout for word in ("depth 3", "compute", "radio", "p95", "theory", folder.name))
     assert_same_tables(simfl.load(folder), simfl.run())
 
 
@@ -45,22 +43,13 @@ def test_bad_input_gets_one_line_and_status_2_before_anything_heavy_is_imported(
     *imports, last = finished.stderr.splitlines()
     assert finished.returncode == 2 and last.startswith("error: ") and message in last
     assert all(line.startswith("import time") for line in imports)
-    assert not {line.split()[-1] for line in imports} & {
-        "pennylane",
-        "numba",
-        "pandas",
-        "scipy",
-        "matplotlib",
-    }
+    assert not {line.split()[-1] for line in imports} & {"pennylane", "numba", "pandas", "scipy", "matplotlib"}
     assert not list(tmp_path.iterdir())
 
 
 def test_a_policy_is_trained_drawn_and_used(tmp_path):
     scenario = assignments({"model.kind": "none", "rounds": 2})
-    assert (
-        cli("train-policy", *scenario, "--set", "ddpg.steps=60", "--out", "a.npz", cwd=tmp_path).returncode
-        == 0
-    )
+    assert cli("train-policy", *scenario, "--set", "ddpg.steps=60", "--out", "a.npz", cwd=tmp_path).returncode == 0
     assert cli("plot-policy", "a.npz", cwd=tmp_path).returncode == 0
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
     assert cli("run", *scenario, "--set", "cpu.policy=a.npz", "--out", "run", cwd=tmp_path).returncode == 0

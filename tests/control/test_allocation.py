@@ -33,17 +33,12 @@ def uploads(*layers):
     ],
 )
 def test_reference_allocations(noise, expected, optimal_j, equal_j):
-    case = {
-        "devices.count": 5,
-        "radio": {"path_gain": GAINS, "power_w": 1e6, "time_weight": 0, "max_airtime_s": 1},
-    }
+    case = {"devices.count": 5, "radio": {"path_gain": GAINS, "power_w": 1e6, "time_weight": 0, "max_airtime_s": 1}}
     shares, airtimes, energies = uploads(ADAPTIVE, case, noise)
     assert shares == pytest.approx(expected, abs=6e-6)
     assert airtimes == pytest.approx(1)
     assert energies.sum() == pytest.approx(optimal_j, rel=2e-6)
-    assert uploads(ADAPTIVE, case, noise, {"radio.allocation": "equal"})[2].sum() == pytest.approx(
-        equal_j, rel=2e-6
-    )
+    assert uploads(ADAPTIVE, case, noise, {"radio.allocation": "equal"})[2].sum() == pytest.approx(equal_j, rel=2e-6)
 
 
 def random_case(seed):
@@ -89,9 +84,7 @@ def test_the_solver_agrees_with_scipy_over_shares_and_times_and_the_roulette_com
     longest = np.log(radio["max_airtime_s"])
     bounds = [(-4.5, 0)] * count + [(longest - 3, longest)] * count
     first = np.append(np.log(start), [longest] * count)
-    found = minimize(
-        cost, first, bounds=bounds, constraints=constraints, options={"ftol": 1e-11, "maxiter": 500}
-    )
+    found = minimize(cost, first, bounds=bounds, constraints=constraints, options={"ftol": 1e-11, "maxiter": 500})
     assert found.fun == pytest.approx(1, abs=1e-5)
     assert ours * (1 - 1e-7) <= cost_of(case, "roulette") <= ours * 1.02
 
@@ -109,9 +102,7 @@ def test_superposition_shares_minimise_the_sum_of_inverse_squared_probabilities(
             total += (theory.decode_probabilities(used, snr_db, threshold) ** -2).sum()
         return np.log(total)
 
-    shares = uploads(
-        TIMING, {"rounds": 1, "devices.count": 4, "radio": {"snr_db": snrs_db, "power_split": split}}
-    )[0]
+    shares = uploads(TIMING, {"rounds": 1, "devices.count": 4, "radio": {"snr_db": snrs_db, "power_split": split}})[0]
     whole = {"type": "eq", "fun": lambda x: x.sum() - 1}
     least = 0.08 if split == "optimal" else 0.148
     found = minimize(loss, [0.25] * 4, bounds=[(least, 1)] * 4, constraints=whole, options={"ftol": 1e-13})

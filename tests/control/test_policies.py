@@ -36,9 +36,7 @@ def test_a_bad_answer_names_the_policy(key, answer, cause):
 
 def test_a_policy_that_raises_is_named_with_its_line(tmp_path):
     (file := tmp_path / "mine.py").write_text("def policy(cohort):\n    return 1 / 0\n")
-    with pytest.raises(
-        InputError, match=r"cpu.policy = .*mine.py:policy raised ZeroDivisionError at .*line 2"
-    ):
+    with pytest.raises(InputError, match=r"cpu.policy = .*mine.py:policy raised ZeroDivisionError at .*line 2"):
         run(TIMING, {"cpu.policy": f"{file}:policy"})
     with pytest.raises(InputError, match="Did you mean 'policy'"):
         run(TIMING, {"cpu.policy": f"{file}:polcy"})
@@ -67,11 +65,7 @@ def test_a_policy_cannot_change_the_fleet_or_see_a_fade_that_the_sender_does_not
 
 
 def test_picking_nobody_ends_the_run():
-    assert (
-        run(TIMING, {"server.sampling": lambda candidates, count: []})
-        .runs.reason[0]
-        .endswith("picked nobody")
-    )
+    assert run(TIMING, {"server.sampling": lambda candidates, count: []}).runs.reason[0].endswith("picked nobody")
 
 
 @pytest.mark.parametrize("cohort", [2, 9])
@@ -83,12 +77,7 @@ def test_uniform_sampling_is_even_and_never_repeats_a_device(cohort):
 
 def test_weighted_sampling_follows_data_size_and_trains_a_device_once():
     sizes = np.array([10, 20, 70, 100])
-    scheme = {
-        "devices.count": 4,
-        "data.samples_per_device": sizes,
-        "server.sampling": "weighted",
-        "rounds": 600,
-    }
+    scheme = {"devices.count": 4, "data.samples_per_device": sizes, "server.sampling": "weighted", "rounds": 600}
     updates = run(TIMING, scheme).updates
     assert (updates.groupby("round").draws.sum() == 4).all()
     assert not updates.duplicated(["round", "device"]).any()
@@ -102,14 +91,10 @@ def test_best_channel_picks_the_strongest_of_fresh_fades():
     assert stats.kstest(fades, lambda fade: (1 - np.exp(-fade)) ** 4).pvalue > 0.001
 
 
-@pytest.mark.parametrize(
-    "change", [{"cpu.policy": "random"}, {"server.aggregation": "async"}, {"server.cohort": 3}]
-)
+@pytest.mark.parametrize("change", [{"cpu.policy": "random"}, {"server.aggregation": "async"}, {"server.cohort": 3}])
 def test_changing_a_policy_leaves_each_devices_fades_and_cycles_alone(change):
     def first_jobs(*layers):
         updates = run(TIMING, {"rounds": 30, "devices.cycle_variation": 0.2}, *layers).updates
-        return (
-            updates.sort_values(["device", "update"]).groupby("device").head(3)[["fade", "cycles"]].to_numpy()
-        )
+        return updates.sort_values(["device", "update"]).groupby("device").head(3)[["fade", "cycles"]].to_numpy()
 
     assert (first_jobs() == first_jobs(change)).all()

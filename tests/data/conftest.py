@@ -14,9 +14,7 @@ def load():
 
     def load(devices=10, seed=0, **keys):
         overrides = {f"data.{name}": value for name, value in keys.items()}
-        return load_federated_data(
-            read_scenario("default", {"devices.count": devices, "seed": seed, **overrides})
-        )
+        return load_federated_data(read_scenario("default", {"devices.count": devices, "seed": seed, **overrides}))
 
     loading._prepared.cache_clear()
     yield load
@@ -28,9 +26,7 @@ def idx_set():
     """The four files of a tiny set, by name. Each pixel of an image is 50 times its label."""
 
     def pack(array):
-        return (
-            struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.astype("u1").tobytes()
-        )
+        return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.astype("u1").tobytes()
 
     files = {}
     for part, count in (("train", 30), ("t10k", 9)):

@@ -8,9 +8,7 @@ TRAIN = np.random.default_rng(0).normal(3, [1, 5, 2, 0.1], (200, 4))
 
 
 def test_minmax_by_hand():
-    train, held_out = prepare_features(
-        (np.array([[2, 7], [6, 7]]), np.array([[3, 9], [99, 7]])), "auto", None
-    )
+    train, held_out = prepare_features((np.array([[2, 7], [6, 7]]), np.array([[3, 9], [99, 7]])), "auto", None)
     assert train.tolist() == [[0, 0], [1, 0]]
     assert held_out.tolist() == [[0.25, 0], [1, 0]]
 

@@ -81,9 +81,7 @@ def test_the_shipped_set_needs_no_heavy_import():
 def test_a_folder_of_idx_files(load, idx_folder):
     dataset = load(source=idx_folder, samples_per_device=3).dataset
     for samples in (dataset.train, dataset.held_out):
-        np.testing.assert_allclose(
-            samples.features, np.tile(samples.labels[:, None] * 50 / 255, 4), rtol=1e-6
-        )
+        np.testing.assert_allclose(samples.features, np.tile(samples.labels[:, None] * 50 / 255, 4), rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -27,9 +27,7 @@ def requests(idx_folder, idx_set, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=idx_folder)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         checksums = tuple(hashlib.sha256(content).hexdigest() for content in idx_set.values())
-        monkeypatch.setitem(
-            PUBLISHED, "mnist", Published(f"http://127.0.0.1:{server.server_port}/", checksums)
-        )
+        monkeypatch.setitem(PUBLISHED, "mnist", Published(f"http://127.0.0.1:{server.server_port}/", checksums))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("SIMFL_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("SIMFL_DATA", str(tmp_path))

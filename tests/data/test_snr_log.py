@@ -69,9 +69,7 @@ def test_drive_logs_load_as_they_are(outside_data):
     assert files
     for file in files:
         rows = [row for row in csv.DictReader(file.read_text().splitlines()) if row["SNR"] != "-"]
-        readings = {
-            datetime.strptime(row["Timestamp"], "%Y.%m.%d_%H.%M.%S"): float(row["SNR"]) for row in rows
-        }
+        readings = {datetime.strptime(row["Timestamp"], "%Y.%m.%d_%H.%M.%S"): float(row["SNR"]) for row in rows}
         times_s, snr_db = read_snr_log(file)
         assert times_s.tolist() == [(time - min(readings)).total_seconds() for time in readings]
         assert snr_db.tolist() == list(readings.values())

@@ -122,10 +122,7 @@ def test_faulty_tables(load_all, tmp_path, frame, keys, message):
         ({"x": FEATURES, "y": np.eye(2)[ROWS % 2]}, "one-hot"),
         ({"x": np.where(FEATURES == 3, np.nan, FEATURES), "y": LABELS}, "sample 2"),
         ({"a": FEATURES, "y": LABELS}, "no array x"),
-        (
-            {"x_train": FEATURES, "y_train": LABELS, "x_test": FEATURES[:2], "y_test": ["ox"] * 2},
-            "'ox' has no",
-        ),
+        ({"x_train": FEATURES, "y_train": LABELS, "x_test": FEATURES[:2], "y_test": ["ox"] * 2}, "'ox' has no"),
         ({"x_train": FEATURES, "y_train": LABELS, "x_test": ROWS, "y_test": LABELS}, "test samples have 1"),
     ],
 )

@@ -52,9 +52,9 @@ scenarios = st.tuples(
 def peak(starts, ends, amounts):
     """The most that is held at any instant."""
     instants = np.asarray(starts)[:, None] + 1e-9
-    return (
-        ((starts.to_numpy() <= instants) & (instants < ends.to_numpy())) @ np.asarray(amounts, float)
-    ).max(initial=0)
+    return (((starts.to_numpy() <= instants) & (instants < ends.to_numpy())) @ np.asarray(amounts, float)).max(
+        initial=0
+    )
 
 
 @settings(max_examples=150)

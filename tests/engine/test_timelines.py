@@ -64,12 +64,7 @@ def test_turn_taking_with_a_download_and_idle_power():
         "radio.download_power_w": 0.04,
     }
     assert_spans(
-        run(
-            PAIR,
-            turns,
-            {"devices.idle_power_w": 0.01, "server.decoders": 2},
-            {"server": {"decode_time_s": 0.4}},
-        ),
+        run(PAIR, turns, {"devices.idle_power_w": 0.01, "server.decoders": 2}, {"server": {"decode_time_s": 0.4}}),
         [
             (0, "download", 0, 0.0, 1.0, 0.05, "done"),
             (0, "compute", 0, 1.0, 2.0, 0.1, "done"),
@@ -88,11 +83,7 @@ def test_turn_taking_with_a_download_and_idle_power():
 
 @pytest.mark.parametrize(
     ("deadline_s", "outcomes", "energy_j"),
-    [
-        (2.5, ["delivered", "partial"], 0.35),
-        (2.0, ["delivered", "late"], 0.25),
-        (1.2, ["late", "late"], 0.12),
-    ],
+    [(2.5, ["delivered", "partial"], 0.35), (2.0, ["delivered", "late"], 0.25), (1.2, ["late", "late"], 0.12)],
 )
 def test_ending_at_the_deadline_is_in_time_and_a_late_job_still_costs(deadline_s, outcomes, energy_j):
     updates = run(PAIR, {"server.deadline_s": deadline_s, "rounds": 50}).updates.sort_values("update")
@@ -103,10 +94,7 @@ def test_ending_at_the_deadline_is_in_time_and_a_late_job_still_costs(deadline_s
 def test_a_deadline_takes_a_job_out_of_the_queue_for_the_band():
     slow = {"radio.access": "tdma", "radio.airtime_s": 3, "server.deadline_s": 2, "rounds": 2}
     spans = run(PAIR, slow).spans.query("device == 1")
-    assert spans[["activity", "end_s", "result"]].to_numpy().tolist()[1::2] == [
-        ["wait", 2, "cut"],
-        ["wait", 4, "cut"],
-    ]
+    assert spans[["activity", "end_s", "result"]].to_numpy().tolist()[1::2] == [["wait", 2, "cut"], ["wait", 4, "cut"]]
 
 
 def test_async_redispatches_at_once_and_counts_staleness_from_the_download():
@@ -132,10 +120,7 @@ def test_identical_devices_end_in_the_order_of_their_numbers():
 
 @pytest.mark.parametrize("rule", ["sync", "semi-async", "async"])
 def test_one_device_in_flight_is_never_stale(rule):
-    assert (
-        run(TIMING, {"server.cohort": 1, "server.aggregation": rule, "rounds": 40}).updates.staleness.max()
-        == 0
-    )
+    assert run(TIMING, {"server.cohort": 1, "server.aggregation": rule, "rounds": 40}).updates.staleness.max() == 0
 
 
 def test_a_model_twice_as_costly_takes_twice_as_long():
@@ -151,9 +136,7 @@ def test_wall_time_does_not_leak_into_simulated_time(monkeypatch):
 
 def test_a_qpu_charges_circuits_times_shots_times_time_per_shot():
     qpu = {"qpu": {"shot_time_s": 1e-6, "shots": 100, "power_w": 3}, "model.distillation": "none"}
-    spans = run(qpu, {"cpu.policy": "max", "rounds": 1, "training.epochs": 2}).spans.query(
-        "activity == 'qpu'"
-    )
+    spans = run(qpu, {"cpu.policy": "max", "rounds": 1, "training.epochs": 2}).spans.query("activity == 'qpu'")
     seconds = (33 + 65 + 97) * 256 * 100 * 1e-6
     assert (spans.end_s - spans.start_s).tolist() == pytest.approx([seconds] * 10)
     assert spans.energy_j.tolist() == pytest.approx([3 * seconds] * 10)

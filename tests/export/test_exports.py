@@ -25,9 +25,7 @@ def tracks_of(events):
     for event in events:
         if event["ph"] == "X":
             start = round(event["ts"] * 1000)
-            tracks[names[event["pid"], event["tid"]]].append(
-                (event["name"], start, start + round(event["dur"] * 1000))
-            )
+            tracks[names[event["pid"], event["tid"]]].append((event["name"], start, start + round(event["dur"] * 1000)))
     return tracks
 
 
@@ -76,11 +74,7 @@ def test_perfetto_has_jobs_spans_merges_and_accuracy(tmp_path):
     ]
     assert len(tracks["decoder 0"]) == 5
     assert [event["ts"] for event in events if event["name"] == "merge"] == [3e6, 4e6]
-    assert [event["args"]["accuracy"] for event in events if event["name"] == "accuracy at depth 2"] == [
-        0.25,
-        0.6,
-        0.8,
-    ]
+    assert [event["args"]["accuracy"] for event in events if event["name"] == "accuracy at depth 2"] == [0.25, 0.6, 0.8]
     late = next(event["args"] for event in events if event["name"] == "job: late")
     assert (late["frequency_hz"], "snr_db" in late) == (5e8, False)
 
@@ -95,9 +89,7 @@ def test_adjacent_slices_meet_exactly(tmp_path):
 
 
 def test_an_endless_absence_stops_with_the_run(tmp_path):
-    run = dataclasses.replace(
-        hand_run(), absences=table("absences", "device start_s end_s", [(2, 1, np.inf)])
-    )
+    run = dataclasses.replace(hand_run(), absences=table("absences", "device start_s end_s", [(2, 1, np.inf)]))
     assert tracks_of(events_of(run, tmp_path))["device 2"] == [("away", 10**9, 10**10)]
 
 

@@ -91,9 +91,7 @@ def test_a_users_compressor_gets_the_last_rounds_change_and_is_charged():
     assert seen[3] == pytest.approx(second.parameters - first.parameters)
 
 
-@pytest.mark.parametrize(
-    "answer", [np.ones(3), "text", np.full(68, np.nan), Compressed(np.ones(68), np.arange(68))]
-)
+@pytest.mark.parametrize("answer", [np.ones(3), "text", np.full(68, np.nan), Compressed(np.ones(68), np.arange(68))])
 def test_a_bad_upload_names_the_compressor(answer):
     with pytest.raises(simfl.InputError, match=r"upload.compressor = .* returned"):
         run(LOGISTIC, {"upload.compressor": lambda change, context: answer})
@@ -108,9 +106,7 @@ def test_the_blend_acts_only_on_steps_whose_loss_fell():
             return Fit(next(self.losses), 0.5)
 
     parameters = np.zeros(1)
-    fit = train_blended(
-        Scripted(), parameters, Batches(np.arange(4), np.arange(5)), 1, None, 0.75, np.array([8.0])
-    )
+    fit = train_blended(Scripted(), parameters, Batches(np.arange(4), np.arange(5)), 1, None, 0.75, np.array([8.0]))
     assert (parameters[0], fit.loss) == (2 * 1 + 2 * (0.75 + 0.25 * 8 / 4), 8.5 / 4)
 
 

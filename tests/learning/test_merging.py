@@ -49,10 +49,7 @@ def adder(monkeypatch):
         ({"aggregation": "sync", "learning_rate": 0.5}, [5 / 6, 0.5]),
         ({"aggregation": "sync", "normalise": "expected"}, [5 / 3, 1 / 3]),
         ({"aggregation": "sync", "sampling": lambda *view: [0, 0]}, [1, 1]),
-        (
-            {"aggregation": "sync", "optimizer": "adam"},
-            [0.01 * (1 / 6) / (1 / 6 + 0.001), 0.01 * 0.1 / 0.101],
-        ),
+        ({"aggregation": "sync", "optimizer": "adam"}, [0.01 * (1 / 6) / (1 / 6 + 0.001), 0.01 * 0.1 / 0.101]),
         ({"aggregation": "semi-async"}, [0.7 * 0.3 + 0.3 * 2, 0.3]),
         ({"aggregation": "semi-async", "sampling": lambda *view: [0, 0]}, [0.51, 0.51]),
         ({"aggregation": "async", "staleness": "polynomial", "staleness_a": 1}, [0.85 * 0.3 + 0.15 * 2, 0.3]),
@@ -66,9 +63,7 @@ def test_one_round_of_each_rule(adder, server, expected):
 def test_momentum_and_a_decaying_step_over_two_rounds(adder):
     changes = {"training": PAIR["training"] | {"decay": 1}, "rounds": 2, "server.aggregation": "sync"}
     assert run(PAIR, changes).parameters[1] == pytest.approx(1 + 0.5)
-    assert run(PAIR, changes, {"server.optimizer": "momentum"}).parameters[1] == pytest.approx(
-        1 + (0.9 + 0.5)
-    )
+    assert run(PAIR, changes, {"server.optimizer": "momentum"}).parameters[1] == pytest.approx(1 + (0.9 + 0.5))
 
 
 def merged(server, arrivals):
@@ -83,9 +78,7 @@ def merged(server, arrivals):
 
 def test_eq_20_divides_by_the_probability_and_the_whole_cohort(adder):
     arrivals = [Arrival(2, 1, 1, 0, [0.8, 0.5]), Arrival(0, 1, 1, 0, [0.8, 0.5])]
-    assert merged({"aggregation": "sync", "normalise": "expected"}, arrivals) == pytest.approx(
-        [1 / 1.6, 1 / 1.0]
-    )
+    assert merged({"aggregation": "sync", "normalise": "expected"}, arrivals) == pytest.approx([1 / 1.6, 1 / 1.0])
 
 
 @pytest.mark.filterwarnings("ignore:radio.allocation")
@@ -95,10 +88,7 @@ def test_a_buffer_weighs_by_staleness(adder):
 
 
 def test_scheme_one_counts_draws_and_not_data_size_again(adder):
-    clear = {
-        "radio": PAIR["radio"] | {"snr_db": 30},
-        "server": {"aggregation": "sync", "sampling": "weighted"},
-    }
+    clear = {"radio": PAIR["radio"] | {"snr_db": 30}, "server": {"aggregation": "sync", "sampling": "weighted"}}
     trace = run(PAIR, clear, {"rounds": 30})
     assert trace.parameters == pytest.approx((trace.updates.draws * (trace.updates.device + 1)).sum() / 2)
 
@@ -123,8 +113,7 @@ def test_layers_that_never_decode_stay_as_they_were(rule):
     assert deaf.merges.empty and np.isfinite(deaf.parameters).all()
     assert "nothing was decoded" in simfl.analysis.summary(deaf).lower()
     first = run(
-        base,
-        {"radio": {"snr_db": 3, "fading": "none", "power_split": [0.9, 0.07, 0.03], "allocation": "equal"}},
+        base, {"radio": {"snr_db": 3, "fading": "none", "power_split": [0.9, 0.07, 0.03], "allocation": "equal"}}
     )
     assert (first.parameters[12:] == deaf.parameters[12:]).all()
     assert (first.parameters[:12] != deaf.parameters[:12]).any()
@@ -139,7 +128,5 @@ def test_divergence_is_a_stated_end_with_no_result(rule):
 
 
 def test_a_run_stops_at_the_wanted_accuracy():
-    accuracies = run(
-        LOGISTIC, {"rounds": 200, "stop_accuracy": 0.5, "training.epochs": 10}
-    ).evaluations.accuracy
+    accuracies = run(LOGISTIC, {"rounds": 200, "stop_accuracy": 0.5, "training.epochs": 10}).evaluations.accuracy
     assert accuracies.iloc[-1] >= 0.5 > accuracies.iloc[:-1].max()

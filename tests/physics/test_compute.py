@@ -50,10 +50,7 @@ def test_no_finish_time_on_a_fine_grid_beats_the_cohort_optimum(seed, size, weig
 def test_stepped_optima_equal_exhaustive_search(seed, size, steps, weight):
     cpus, cycles = random_cohort(seed, size, steps)
     every = np.array(list(itertools.product(*cpus.ladder())))
-    for best, combine in (
-        (best_for_sum(cpus, weight), np.sum),
-        (best_for_cohort(cpus, cycles, weight), np.max),
-    ):
+    for best, combine in ((best_for_sum(cpus, weight), np.sum), (best_for_cohort(cpus, cycles, weight), np.max)):
         assert (every == best).all(axis=1).any()
         assert cost(cpus, cycles, best, weight, combine) == pytest.approx(
             cost(cpus, cycles, every, weight, combine).min()

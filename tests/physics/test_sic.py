@@ -31,9 +31,7 @@ def test_a_general_optimiser_finds_no_better_split(layers, snr_db, threshold):
         shares = []
         for margin in np.exp(log_margins):
             shares.insert(0, threshold * (margin + sum(shares)))
-        return logsumexp(
-            -2 * np.log(theory.decode_probabilities(np.array(shares) / sum(shares), snr_db, threshold))
-        )
+        return logsumexp(-2 * np.log(theory.decode_probabilities(np.array(shares) / sum(shares), snr_db, threshold)))
 
     found = minimize(loss, np.zeros(layers), method="Powell", bounds=[(-1, 1)] * layers).fun
     ours = theory.decode_probabilities(theory.optimal_split(layers, snr_db, threshold), snr_db, threshold)

@@ -98,12 +98,7 @@ def test_stacked_bars_hold_the_traces_values():
 def test_a_large_fleet_is_stacked_as_areas_of_the_same_size():
     cats = np.random.default_rng(0).integers(0, 50, 2500)
     devices = pd.DataFrame({"device": range(2500), "class_cat": cats, "class_dog": 50 - cats})
-    x, y = (
-        plots.class_mix(dataclasses.replace(hand_run(), devices=devices))
-        .collections[0]
-        .get_paths()[0]
-        .vertices.T
-    )
+    x, y = plots.class_mix(dataclasses.replace(hand_run(), devices=devices)).collections[0].get_paths()[0].vertices.T
     assert abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2 == approx(cats.sum())
 
 

@@ -50,10 +50,7 @@ def test_each_span_is_drawn_in_its_lane():
 def test_merges_and_drops_are_marked():
     ax = plots.timeline(hand_run())
     marks = {line.get_label(): [(x, lane_of(ax, y)) for x, y in line.get_xydata()] for line in ax.lines}
-    assert marks == {
-        "merge": [(3, "merges"), (4, "merges")],
-        "dropped": [(6.5, "device 0"), (10, "device 1")],
-    }
+    assert marks == {"merge": [(3, "merges"), (4, "merges")], "dropped": [(6.5, "device 0"), (10, "device 1")]}
 
 
 def test_a_window_devices_and_a_run_can_be_chosen():
@@ -78,11 +75,7 @@ def test_a_long_run_shows_its_first_rounds_by_default():
 
 def test_a_thousand_devices_become_an_image_with_few_labels():
     ax = plots.timeline(many_copies(hand_run(), 500, {"update": 4, "device": 2}))
-    assert [label.get_text()[:13] for label in ax.get_yticklabels()] == [
-        "1,000 devices",
-        "decoder 0",
-        "merges",
-    ]
+    assert [label.get_text()[:13] for label in ax.get_yticklabels()] == ["1,000 devices", "decoder 0", "merges"]
     pixels = ax.images[0].get_array()
     # The devices that end first are on top, and upload at 1.25 s while the others still compute.
     assert to_hex(pixels[0, 200]).upper() == KIND_COLOURS["upload"]
@@ -104,9 +97,7 @@ def test_many_shares_are_summed():
 
 @given(st.lists(st.tuples(st.floats(0, 8), st.floats(0, 8), st.integers(0, 2)), min_size=1))
 def test_coverage_equals_overlap_worked_out_bin_by_bin(intervals):
-    rows = pd.DataFrame(
-        [(*sorted(row[:2]), row[2]) for row in intervals], columns=["start_s", "end_s", "lane"]
-    )
+    rows = pd.DataFrame([(*sorted(row[:2]), row[2]) for row in intervals], columns=["start_s", "end_s", "lane"])
     expected = np.zeros((3, 4))
     for row in rows.itertuples():
         for step in range(4):

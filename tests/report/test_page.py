@@ -78,9 +78,7 @@ def test_the_timeline_zooms_in_a_browser_and_names_stay_text(tmp_path):
     seen = visit(write_report(sweep, tmp_path / "report.html"), tmp_path)
     assert seen["opened"] == seen["whole"] == "0 to 10 s"
     assert seen["upload"] == seen["zoomedUpload"] == [0xE6, 0x9F, 0x00]
-    assert seen["tip"].startswith(
-        "device 1: layer failed (layer 2)\nfrom 3.5 s for 0.5 s\nupdate 1, round 1: partial"
-    )
+    assert seen["tip"].startswith("device 1: layer failed (layer 2)\nfrom 3.5 s for 0.5 s\nupdate 1, round 1: partial")
     assert seconds(seen["zoomed"]) == approx([0, 5], abs=0.02)
     assert seconds(seen["dragged"]) == approx([2, 7], abs=0.02)
     assert seen["filtered"].startswith("device 1: compute")

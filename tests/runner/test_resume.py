@@ -41,9 +41,7 @@ def interrupted(folder, round_, *layers):
         run(*layers, out=folder, progress=stop)
 
 
-@pytest.mark.parametrize(
-    "upload", [{"compressor": "esgd"}, {"compressor": "sign-mask", "reference": "ideal"}]
-)
+@pytest.mark.parametrize("upload", [{"compressor": "esgd"}, {"compressor": "sign-mask", "reference": "ideal"}])
 @pytest.mark.parametrize("rule", RULES)
 def test_resuming_gives_the_unbroken_tables_without_training_again(
     rule, upload, tmp_path, part_each_round, monkeypatch
@@ -128,9 +126,7 @@ def test_processes_killed_at_random_moments(rule, tmp_path):
     arguments, moments = ["run", *assignments(overrides), "--out", tmp_path], random.Random(rule)
     for stop in (signal.SIGKILL, signal.SIGINT):
         seen = max(parts_in(tmp_path), 0)
-        with subprocess.Popen(
-            [sys.executable, "-c", FREQUENT_PARTS, *arguments], stderr=subprocess.PIPE
-        ) as process:
+        with subprocess.Popen([sys.executable, "-c", FREQUENT_PARTS, *arguments], stderr=subprocess.PIPE) as process:
             while parts_in(tmp_path) <= seen:
                 assert process.poll() is None
                 time.sleep(0.005)

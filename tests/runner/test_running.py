@@ -26,12 +26,7 @@ def test_stored_tables_equal_those_in_memory_and_open_without_simfl(tmp_path):
 
 
 def test_one_seed_gives_the_same_tables_in_processes_that_share_a_cold_cache(tmp_path):
-    overrides = LOGISTIC | {
-        "cpu.policy": "ddpg",
-        "ddpg.steps": 60,
-        "server.sampling": "weighted",
-        "server.cohort": 6,
-    }
+    overrides = LOGISTIC | {"cpu.policy": "ddpg", "ddpg.steps": 60, "server.sampling": "weighted", "server.cohort": 6}
     processes = [
         subprocess.Popen(
             command("run", *assignments(overrides), "--out", tmp_path / hashing),
@@ -56,9 +51,7 @@ def test_a_run_needs_no_writable_cache(tmp_path):
     (tmp_path / "file").touch()
     environment = os.environ | {"SIMFL_CACHE": str(tmp_path / "file" / "cache")}
     overrides = TIMING | {"cpu.policy": "ddpg", "ddpg.steps": 20}
-    subprocess.run(
-        command("run", *assignments(overrides), "--out", tmp_path / "run"), env=environment, check=True
-    )
+    subprocess.run(command("run", *assignments(overrides), "--out", tmp_path / "run"), env=environment, check=True)
     assert_same_tables(simfl.load(tmp_path / "run"), run(overrides))
 
 

@@ -35,10 +35,7 @@ def test_presets_are_valid_and_silent(preset):
         ({"radio.snr_db": {"unifrom": [1, 2]}}, "Did you mean 'uniform'"),
         ({"radio.power_w": {"uniform": [2, 1]}}, "in that order"),
         ({"training.epochs": 1, "training.steps": 1}, "alternatives"),
-        (
-            {"devices.count": 3, "server.aggregation": "buffered"},
-            "server.buffer = 5 is more than devices.count = 3",
-        ),
+        ({"devices.count": 3, "server.aggregation": "buffered"}, "server.buffer = 5 is more than devices.count = 3"),
         ({"server.cohort": 11}, "more than devices.count"),
         ({"devices.min_frequency_hz": 3e9}, "is above devices.max_frequency_hz"),
         ({"radio.power_split": [0.5, 0.3, 0.1]}, "sums to 0.9"),
@@ -74,9 +71,7 @@ def test_files_inherit_and_their_paths_are_relative_to_them(tmp_path):
     (tmp_path / "inner").mkdir()
     (tmp_path / "inner" / "mine.py").touch()
     (tmp_path / "inner" / "base.toml").write_text('cpu.policy = "mine.py:f"\ntraining.steps = 4\n')
-    (tmp_path / "top.toml").write_bytes(
-        b'\xef\xbb\xbfbase = "inner/base.toml"\r\n[Radio]\r\nFading = "Rician"\r\n'
-    )
+    (tmp_path / "top.toml").write_bytes(b'\xef\xbb\xbfbase = "inner/base.toml"\r\n[Radio]\r\nFading = "Rician"\r\n')
     scenario = read_scenario(tmp_path / "top.toml")
     assert scenario.cpu.policy == f"{tmp_path / 'inner' / 'mine.py'}:f"
     assert (scenario.training.steps, scenario.training.epochs, scenario.radio.fading) == (4, None, "rician")
@@ -97,9 +92,7 @@ def test_bad_files(tmp_path, text, message):
 
 
 def test_adding_devices_leaves_the_others_draws_alone():
-    few, many = (
-        per_device(read_scenario("default", {"devices.count": n}), "radio.snr_db") for n in (10, 500)
-    )
+    few, many = (per_device(read_scenario("default", {"devices.count": n}), "radio.snr_db") for n in (10, 500))
     assert np.array_equal(few, many[:10]) and 11 <= many.min() < 11.2 and 19.8 < many.max() <= 20
 
 

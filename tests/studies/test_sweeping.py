@@ -44,11 +44,7 @@ def reference(tmp_path_factory):
 
 
 def test_a_sweep_is_its_runs_with_the_swept_keys_as_columns(reference):
-    assert (
-        reference.keys == ("variant", "seed", "radio.snr_db")
-        and reference.complete
-        and len(reference.runs) == 8
-    )
+    assert reference.keys == ("variant", "seed", "radio.snr_db") and reference.complete and len(reference.runs) == 8
     point = reference.updates.query("variant == 'fastest' and seed == 1 and `radio.snr_db` == 5")
     folder = reference.runs["data.source"][0].removesuffix("table.csv")
     alone = simfl.load(os.path.join(folder, "out", reference.info["runs"][point.run.iloc[0]]["folder"]))  # noqa: PTH118
@@ -60,9 +56,7 @@ def test_two_workers_give_the_same_tables_and_a_rerun_does_only_what_changed(ref
     study, totals = write_study(tmp_path), []
 
     def sweep():
-        return simfl.sweep(
-            study, out=tmp_path / "out", workers=2, progress=lambda _, done, total: totals.append(total)
-        )
+        return simfl.sweep(study, out=tmp_path / "out", workers=2, progress=lambda _, done, total: totals.append(total))
 
     assert_same_tables(sweep(), reference)
     sweep()
@@ -155,18 +149,12 @@ def test_a_dask_cluster_gives_the_same_tables_with_no_shared_disk(reference, sch
 def test_a_killed_sweep_carries_on(tmp_path):
     study = tmp_path / "long.toml"
     study.write_text('rounds = 4000\nmodel.kind = "none"\ncpu.policy = "max"\n[sweep]\nseed = [0, 1, 2]\n')
-    with subprocess.Popen(
-        [sys.executable, "-m", "simfl", "sweep", study, "--workers", "1"], cwd=tmp_path
-    ) as process:
+    with subprocess.Popen([sys.executable, "-m", "simfl", "sweep", study, "--workers", "1"], cwd=tmp_path) as process:
         while len(list(tmp_path.glob("traces/long/runs/*/run.json"))) < 2:
             assert process.poll() is None
             time.sleep(0.01)
         process.kill()
-    assert simfl.load(tmp_path / "traces" / "long").runs.status.tolist() == [
-        "complete",
-        "incomplete",
-        "incomplete",
-    ]
+    assert simfl.load(tmp_path / "traces" / "long").runs.status.tolist() == ["complete", "incomplete", "incomplete"]
     assert cli("sweep", study, cwd=tmp_path).returncode == 0
     assert simfl.load(tmp_path / "traces" / "long").runs.rounds.tolist() == [4000] * 3
 
@@ -187,11 +175,7 @@ def test_a_function_of_the_users_module_is_sent_as_it_is_now(tmp_path, monkeypat
 
 def test_objects_of_one_name_and_unset_values_get_labels_of_their_own(tmp_path):
     policies = [partial(lambda hertz, cohort: hertz, hertz) for hertz in (1e9, 2e9)]
-    study = {
-        "model.kind": "none",
-        "rounds": 2,
-        "sweep": {"cpu.policy": policies, "server.deadline_s": ["none", 9]},
-    }
+    study = {"model.kind": "none", "rounds": 2, "sweep": {"cpu.policy": policies, "server.deadline_s": ["none", 9]}}
     trace = simfl.sweep(study, out=tmp_path, workers=1)
     assert trace.updates.groupby(["cpu.policy", "server.deadline_s"]).frequency_hz.mean().to_dict() == {
         (f"<partial> {place}", deadline): place * 1e9 for place in (1, 2) for deadline in ("none", 9)
@@ -207,9 +191,7 @@ def test_variants_that_an_override_makes_alike_get_a_notice():
 
 
 def test_a_class_has_one_digest_in_every_process():
-    script = (
-        "from simfl.plugins import object_digest\nclass Policy: pass\nprint(object_digest('key', Policy))"
-    )
+    script = "from simfl.plugins import object_digest\nclass Policy: pass\nprint(object_digest('key', Policy))"
     assert subprocess.check_output([sys.executable, "-c", script]) == subprocess.check_output(
         [sys.executable, "-c", script]
     )

@@ -41,9 +41,7 @@ def test_a_newer_format_is_refused_by_name(copy):
 
 
 @pytest.mark.parametrize("name", ["run.json", "spans.parquet", "devices.parquet", "model.npz"])
-@pytest.mark.parametrize(
-    "damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: b"[1]"]
-)
+@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: b"[1]"])
 def test_a_damaged_file_is_refused_by_name(copy, name, damage):
     (copy / name).write_bytes(damage((copy / name).read_bytes()))
     with pytest.raises(simfl.InputError, match=f"{name} is damaged"):

@@ -54,11 +54,7 @@ class Backend(Protocol):
     """The most rows that `measure` takes."""
 
     def train(
-        self,
-        parameters: NDArray[np.float64],
-        batches: Batches,
-        learning_rate: float,
-        rng: np.random.Generator,
+        self, parameters: NDArray[np.float64], batches: Batches, learning_rate: float, rng: np.random.Generator
     ) -> Fit:
         """As `Model.train`."""
 

@@ -76,9 +76,7 @@ class Circuit:
             raise plugin_failure("model.encoder", self.settings.encoder, error) from error
         if not np.isfinite(states).all():
             name, bad = plugin_name(self.settings.encoder), inputs[~np.isfinite(states).all(axis=1)][0]
-            raise InputError(
-                f"model.encoder = {name} gives a state that is not finite for the features {bad}"
-            )
+            raise InputError(f"model.encoder = {name} gives a state that is not finite for the features {bad}")
         return states
 
     def states_by_depth(self, start: Operations, parameters: Any, features: Any) -> list[Any]:
@@ -125,9 +123,7 @@ class Circuit:
                 raise InputError(f"{self.name}: no gate of layer {depth} depends on the weights")
             controls = [len(getattr(gate, "control_wires", ())) for gate in tape.operations]
             pairs = sum(2 ** (len(self.wires) - 1 - count) for count in controls)
-            costs.append(
-                LayerCost(self.layer_size, len(controls), pairs, len(qml.gradients.param_shift(tape)[0]))
-            )
+            costs.append(LayerCost(self.layer_size, len(controls), pairs, len(qml.gradients.param_shift(tape)[0])))
         return costs
 
     def _weight_shape(self) -> tuple[int, ...]:
@@ -144,9 +140,7 @@ class Circuit:
         if not sizes or not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
             raise InputError(f"{self.name}: its shape must be whole numbers above 0, not {shape!r}")
         if math.prod(sizes) > limits.WEIGHTS_PER_LAYER:
-            raise InputError(
-                f"{self.name}: shape {sizes} is past the limit of {limits.WEIGHTS_PER_LAYER} weights"
-            )
+            raise InputError(f"{self.name}: shape {sizes} is past the limit of {limits.WEIGHTS_PER_LAYER} weights")
         return sizes
 
     def _record(self, key: str, function: Callable[[], object]) -> Operations:
@@ -161,9 +155,7 @@ class Circuit:
             raise InputError(f"{plugin_failure(f'model.{key}', value, error)}{hint}") from error
         name = f"model.{key} = {plugin_name(value)}"
         if not queue.queue:
-            raise InputError(
-                f"{name} applies no gate; it should be a plain function that calls PennyLane gates"
-            )
+            raise InputError(f"{name} applies no gate; it should be a plain function that calls PennyLane gates")
         for operation in queue.queue:
             if not isinstance(operation, qml.operation.Operator) or operation.name.startswith("MidMeasure"):
                 raise InputError(f"{name} measures {operation}; it should only apply gates")

@@ -48,11 +48,7 @@ class CompiledBackend:
         self._held_out = EncodedSamples(dataset.held_out.features, encode, amplitudes, LANES)
 
     def train(
-        self,
-        parameters: NDArray[np.float64],
-        batches: Batches,
-        learning_rate: float,
-        rng: np.random.Generator,
+        self, parameters: NDArray[np.float64], batches: Batches, learning_rate: float, rng: np.random.Generator
     ) -> Fit:
         rows, bounds = batches
         layers, objective, labels = self._layers, self._task.objective, self._task.dataset.train.labels

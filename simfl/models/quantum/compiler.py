@@ -66,9 +66,7 @@ def compile_layers(circuit: Circuit) -> GateTable:
         start = rng.normal(size=(1, 2 * 2 ** len(circuit.wires))).view(complex)
         start /= np.linalg.norm(start)
         expected = circuit.states_by_depth([qml.StatePrep(start[0], circuit.wires)], parameters, features)
-        _check(
-            circuit, simulator.measure(parameters, start, np.arange(1), 1).states[0], np.concatenate(expected)
-        )
+        _check(circuit, simulator.measure(parameters, start, np.arange(1), 1).states[0], np.concatenate(expected))
     if unused := count - len(set(table.term_sources[table.term_scales != 0])):
         warnings.warn(
             f"{circuit.name} never uses {unused} of its {count} weights, but they are uploaded. "
@@ -182,11 +180,7 @@ def _tabulate(layers: list[list[_Gate]], qubits: int) -> GateTable:
     factors = [factor for gate in gates for factor in gate.factors]
     terms = [factor.angle.scales for factor in factors]
     wiring = [
-        (
-            bits([gate.target]),
-            bits([gate.target, *gate.controls]),
-            bits(filter(gate.controls.get, gate.controls)),
-        )
+        (bits([gate.target]), bits([gate.target, *gate.controls]), bits(filter(gate.controls.get, gate.controls)))
         for gate in gates
     ]
     return GateTable(

@@ -22,9 +22,7 @@ class LayerCost(NamedTuple):
     """Shifted circuits for the gradient of one expectation."""
 
 
-def operations_per_sample(
-    layers: Sequence[LayerCost], objective: Objective, qubits: int, classes: int
-) -> float:
+def operations_per_sample(layers: Sequence[LayerCost], objective: Objective, qubits: int, classes: int) -> float:
     """A 2×2 complex matrix takes 28 real operations a pair, and training makes three passes of that size."""
     readout = 2**qubits * (3 + 2 * classes) * len(objective.depths)
     return 3.0 * 28 * sum(layer.pairs for layer in layers) + 2.0 * readout

@@ -47,16 +47,10 @@ class DeviceBackend:
         )
         self.samples_at_once = max(1, CHUNK_BYTES // state_bytes)
         with self._explained():
-            self._seeded = (
-                "seed" in inspect.signature(type(qml.device(settings.backend, settings.qubits))).parameters
-            )
+            self._seeded = "seed" in inspect.signature(type(qml.device(settings.backend, settings.qubits))).parameters
 
     def train(
-        self,
-        parameters: NDArray[np.float64],
-        batches: Batches,
-        learning_rate: float,
-        rng: np.random.Generator,
+        self, parameters: NDArray[np.float64], batches: Batches, learning_rate: float, rng: np.random.Generator
     ) -> Fit:
         samples, objective, device = self._task.dataset.train, self._task.objective, self._device(rng)
         totals = np.zeros(2)
@@ -74,9 +68,7 @@ class DeviceBackend:
                 return Fit(math.nan, math.nan)
             with self._explained():
                 step_loss = partial(loss, rows=batches.rows[begin:end])
-                parameters -= learning_rate * np.asarray(
-                    qml.grad(step_loss)(autograd_numpy.array(parameters))
-                )
+                parameters -= learning_rate * np.asarray(qml.grad(step_loss)(autograd_numpy.array(parameters)))
         return Fit(*(totals / (batches.bounds[-1] - batches.bounds[0])).tolist())
 
     def measure(
@@ -85,9 +77,7 @@ class DeviceBackend:
         circuit, inputs = self._circuit, self._task.inputs(self._task.dataset.held_out.features[rows])
 
         def states(features: Any) -> Any:
-            return np.stack(
-                circuit.states_by_depth(circuit.encoding(features), parameters, features)
-            ).swapaxes(1, 2)
+            return np.stack(circuit.states_by_depth(circuit.encoding(features), parameters, features)).swapaxes(1, 2)
 
         with self._explained():
             readings, fidelities = self._observe(self._device(rng), parameters, inputs, with_fidelity=True)
@@ -100,11 +90,7 @@ class DeviceBackend:
 
     def _observe(self, device: Any, parameters: Any, inputs: Any, with_fidelity: bool) -> tuple[Any, Any]:
         """Readings and fidelities at the usable depths. Fidelities that are not wanted may be left at 1."""
-        run = (
-            self._from_states
-            if self._reads_states
-            else partial(self._from_measurements, device, with_fidelity)
-        )
+        run = self._from_states if self._reads_states else partial(self._from_measurements, device, with_fidelity)
         both = self._circuit.over_samples(partial(run, parameters), inputs)
         return both[:, :-1], both[:, -1]
 
@@ -116,9 +102,7 @@ class DeviceBackend:
         for depth in self._task.objective.depths:
             state = states[depth - 1]
             overlap = xp.sum(xp.conj(states[-1]) * state, axis=1)[None]
-            found.append(
-                xp.concatenate([xp.dot(readout, _squared_modulus(state).T), _squared_modulus(overlap)])
-            )
+            found.append(xp.concatenate([xp.dot(readout, _squared_modulus(state).T), _squared_modulus(overlap)]))
         return xp.stack(found)
 
     def _from_measurements(self, device: Any, with_fidelity: bool, parameters: Any, features: Any) -> Any:
@@ -129,16 +113,13 @@ class DeviceBackend:
         all_zero = qml.prod(*(qml.Projector([0], wire) for wire in circuit.wires))
         if settings.backend == "default.mixed" and not settings.depolarising and not settings.shots:
             # This device reads other observables through √probability, which has no derivative at zero.
-            all_zero, *observables = (
-                qml.Hermitian(one.matrix(), one.wires) for one in (all_zero, *observables)
-            )
+            all_zero, *observables = (qml.Hermitian(one.matrix(), one.wires) for one in (all_zero, *observables))
         noise = [qml.DepolarizingChannel(settings.depolarising, wire) for wire in circuit.wires]
         noise *= settings.depolarising > 0
 
         def operations(values: Any, depth: int, undo: bool) -> Operations:
             layers = [
-                list(shiftable(circuit.layer(number, values, features)))
-                for number in range(1, settings.layers + 1)
+                list(shiftable(circuit.layer(number, values, features))) for number in range(1, settings.layers + 1)
             ]
             stages = layers[:depth] + [_inverse(layer) for layer in reversed(layers) if undo]
             body = [gate for stage in stages for gate in stage + noise]
@@ -154,17 +135,13 @@ class DeviceBackend:
             return tuple(map(qml.expval, [all_zero] if undo else observables))
 
         def run(depth: int, undo: bool) -> Any:
-            return xp.stack(
-                [xp.reshape(value, -1) for value in expectations(parameters, depth=depth, undo=undo)]
-            )
+            return xp.stack([xp.reshape(value, -1) for value in expectations(parameters, depth=depth, undo=undo)])
 
         found = []
         for depth in self._task.objective.depths:
             readings = xp.dot(factors, run(depth, undo=False)) + constants
             measured = with_fidelity and depth < settings.layers
-            found.append(
-                xp.concatenate([readings, run(depth, True) if measured else np.ones((1, readings.shape[1]))])
-            )
+            found.append(xp.concatenate([readings, run(depth, True) if measured else np.ones((1, readings.shape[1]))]))
         return xp.stack(found)
 
     @contextmanager

@@ -24,9 +24,7 @@ def fit_to_encoder(dataset: Dataset, settings: Model) -> Dataset:
         stacklevel=2,
     )
     reduced = prepare_features((train.features, held_out.features), "minmax", capacity)
-    return replace(
-        dataset, train=Samples(reduced[0], train.labels), held_out=Samples(reduced[1], held_out.labels)
-    )
+    return replace(dataset, train=Samples(reduced[0], train.labels), held_out=Samples(reduced[1], held_out.labels))
 
 
 def encoder_inputs(features: NDArray[np.float32], settings: Model) -> NDArray[np.float64]:

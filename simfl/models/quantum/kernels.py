@@ -73,12 +73,7 @@ def _matrix(rows: Complexes, row: int) -> Matrix:
 
 @inlined
 def _times(a: Matrix, b: Matrix) -> Matrix:
-    return (
-        a[0] * b[0] + a[1] * b[2],
-        a[0] * b[1] + a[1] * b[3],
-        a[2] * b[0] + a[3] * b[2],
-        a[2] * b[1] + a[3] * b[3],
-    )
+    return (a[0] * b[0] + a[1] * b[2], a[0] * b[1] + a[1] * b[3], a[2] * b[0] + a[3] * b[2], a[2] * b[1] + a[3] * b[3])
 
 
 @inlined
@@ -108,9 +103,7 @@ def _bind(table: GateTable, values: Reals, work: Workspace) -> None:
     for gate in range(len(table.wiring)):
         product = _IDENTITY
         for factor in range(table.factor_bounds[gate], table.factor_bounds[gate + 1]):
-            product = _times(
-                _blend(table.forms[factor], 1.0, cosines.flat[factor], sines.flat[factor]), product
-            )
+            product = _times(_blend(table.forms[factor], 1.0, cosines.flat[factor], sines.flat[factor]), product)
             row = work.products[factor]
             row[0], row[1], row[2], row[3] = product
 
@@ -255,9 +248,7 @@ def _backward(table: GateTable, readout: Reals, work: Workspace) -> None:
             slope = spread(0.0)
             for label in range(len(readout)):
                 slope = slope + readout[label, index] * load(slopes, label)
-            store(
-                pull, index, load(pull, index) + slope * load(state, index) + overlap * load(deepest, index)
-            )
+            store(pull, index, load(pull, index) + slope * load(state, index) + overlap * load(deepest, index))
         _undo_layer(table, layer, work, state, pull)
 
 
@@ -268,12 +259,7 @@ def _descend(table: GateTable, parameters: Reals, step: float, work: Workspace) 
         work.gradient[index] = 0.0
     for gate in range(len(table.wiring)):
         first, outer = table.factor_bounds[gate], work.outer[4 * gate :]
-        n = (
-            lane_sum(load(outer, 0)),
-            lane_sum(load(outer, 1)),
-            lane_sum(load(outer, 2)),
-            lane_sum(load(outer, 3)),
-        )
+        n = (lane_sum(load(outer, 0)), lane_sum(load(outer, 1)), lane_sum(load(outer, 2)), lane_sum(load(outer, 3)))
         for factor in range(table.factor_bounds[gate + 1] - 1, first - 1, -1):
             cosine, sine = work.turns[0].flat[factor], work.turns[1].flat[factor]
             d = _blend(table.forms[factor], 0.0, -sine, cosine)

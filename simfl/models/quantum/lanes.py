@@ -168,9 +168,7 @@ def power_of_two(typing: Any, whole: Any) -> Any:
 def _reduction(name: str, start: float) -> Callable[..., Any]:
     double = ir.DoubleType()
     return _lowering(
-        lambda builder, parts: [
-            _call(builder, f"vector.reduce.{name}", double, double(start), x) for x in parts
-        ]
+        lambda builder, parts: [_call(builder, f"vector.reduce.{name}", double, double(start), x) for x in parts]
     )
 
 

@@ -45,14 +45,10 @@ class QuantumModel:
         self._task, self._backend = task, backend
         settings, classes = task.settings, len(task.dataset.class_names)
         self.layer_sizes = tuple(layer.parameters for layer in backend.costs)
-        self.operations_per_sample = cost.operations_per_sample(
-            backend.costs, task.objective, settings.qubits, classes
-        )
+        self.operations_per_sample = cost.operations_per_sample(backend.costs, task.objective, settings.qubits, classes)
         self.circuits_per_sample = cost.circuits_per_sample(backend.costs, task.objective)
         self._shape = (sum(self.layer_sizes),)
-        thresholds = (
-            settings.entropy_thresholds or [random_state_entropy_bits(settings.qubits)] * settings.layers
-        )
+        thresholds = settings.entropy_thresholds or [random_state_entropy_bits(settings.qubits)] * settings.layers
         self._thresholds = np.array(thresholds)[task.objective.depths[0] - 1 :]
 
         # The samples whose entropy is taken come first.
@@ -65,9 +61,7 @@ class QuantumModel:
         reach = self._task.settings.initial_angle
         return rng.uniform(-reach, reach, self._shape)
 
-    def train(
-        self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator
-    ) -> Fit:
+    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator) -> Fit:
         return self._backend.train(self._checked(parameters), batches, learning_rate, rng)
 
     def evaluate(self, parameters: Parameters, rng: np.random.Generator) -> list[Score]:

@@ -52,6 +52,4 @@ class Objective:
         """The distillation term of each depth, before its weight; NaN if there is none."""
         if self.distillation == "ipkd":
             return self.divergence(log_chances)
-        return (
-            1 - fidelities.mean(axis=1) if self.distillation == "ipfd" else np.full(len(fidelities), np.nan)
-        )
+        return 1 - fidelities.mean(axis=1) if self.distillation == "ipfd" else np.full(len(fidelities), np.nan)

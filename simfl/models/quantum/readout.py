@@ -39,8 +39,6 @@ def _bits(wires: int) -> NDArray[np.int64]:
 def build_readout(settings: Model, classes: int) -> Readout:
     if settings.readout == "z":
         return Readout(classes, np.where(_bits(classes), -1.0, 1.0))
-    check_memory(
-        24 * classes * 2**settings.qubits, f"Reading {classes:,} classes from {settings.qubits} qubits"
-    )
+    check_memory(24 * classes * 2**settings.qubits, f"Reading {classes:,} classes from {settings.qubits} qubits")
     wires = (classes - 1).bit_length()
     return Readout(wires, 2 * np.eye(classes, 2**wires) - 1)

@@ -18,9 +18,7 @@ def shiftable(operations: Iterable[Any]) -> Iterator[Any]:
             # Eight shifts, where PennyLane's decomposition would take sixteen.
             theta, phi, delta = operation.data
             for gate, angle in ((qml.PhaseShift, delta), (qml.RY, theta), (qml.PhaseShift, phi)):
-                yield qml.ctrl(
-                    gate(angle, operation.base.wires), operation.control_wires, operation.control_values
-                )
+                yield qml.ctrl(gate(angle, operation.base.wires), operation.control_wires, operation.control_values)
         elif operation.has_decomposition:
             yield from shiftable(operation.decomposition())
         else:

@@ -26,19 +26,13 @@ class Simulator:
         return states
 
     def measure(
-        self,
-        parameters: NDArray[np.float64],
-        encoded: NDArray[np.complex128],
-        slots: NDArray[np.int64],
-        kept: int,
+        self, parameters: NDArray[np.float64], encoded: NDArray[np.complex128], slots: NDArray[np.int64], kept: int
     ) -> Measured:
         """Run `encoded[slots]` to every depth, and keep the states of the first `kept` of them."""
         layers, classes, blocks = len(self.work.readings), len(self.readout), -(-len(slots) // LANES)
         readings, fidelities = np.empty((layers, classes, blocks, LANES)), np.empty((layers, blocks, LANES))
         states = np.empty((min(kept, len(slots)), layers, self.amplitudes), complex)
-        kernels.measure(
-            self.table, self.readout, self.work, parameters, encoded, slots, readings, fidelities, states
-        )
+        kernels.measure(self.table, self.readout, self.work, parameters, encoded, slots, readings, fidelities, states)
         return Measured(
             readings.reshape(layers, classes, blocks * LANES)[..., : len(slots)],
             fidelities.reshape(layers, -1)[:, : len(slots)],

@@ -77,9 +77,7 @@ def as_symbol(value: Any) -> Symbol:
     value = np.asarray(value).item()
     if isinstance(value, Symbol):
         return value
-    return (
-        Symbol({}, value) if isinstance(value, int | float | complex) else Symbol({}, flaw="is not a number")
-    )
+    return Symbol({}, value) if isinstance(value, int | float | complex) else Symbol({}, flaw="is not a number")
 
 
 def weight_symbols(count: int) -> NDArray[np.object_]:

@@ -3,18 +3,7 @@
 from typing import Annotated
 
 from simfl import limits
-from simfl.scenario.keys import (
-    Count,
-    InputPath,
-    OneOf,
-    PerDevice,
-    Positive,
-    Section,
-    Spread,
-    When,
-    key,
-    when,
-)
+from simfl.scenario.keys import Count, InputPath, OneOf, PerDevice, Positive, Section, Spread, When, key, when
 from simfl.scenario.sections.model import LEARNS
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet")
@@ -23,15 +12,11 @@ HAS_COLUMNS = When(
     "data.source is a table or a .npz file",
     lambda scenario: scenario.data.source.lower().endswith((*TABLE_ENDINGS, ".npz")),
 )
-IS_TABLE = When(
-    "data.source is a table", lambda scenario: scenario.data.source.lower().endswith(TABLE_ENDINGS)
-)
+IS_TABLE = When("data.source is a table", lambda scenario: scenario.data.source.lower().endswith(TABLE_ENDINGS))
 NOT_SPLIT = When("data.test_source is unset", lambda scenario: scenario.data.test_source is None)
 DEALT = When(
     "data.device_column is unset",
-    lambda scenario: (
-        not (LEARNS.holds(scenario) and HAS_COLUMNS.holds(scenario) and scenario.data.device_column)
-    ),
+    lambda scenario: not (LEARNS.holds(scenario) and HAS_COLUMNS.holds(scenario) and scenario.data.device_column),
 )
 
 
@@ -42,10 +27,7 @@ class Data(Section):
         "mnist-4x4", "A named set, or a folder of IDX files, or a .npz, .csv or .parquet file.", LEARNS
     )
     classes: list[int | str] | None = key(
-        [0, 1, 2, 3],
-        "Labels to keep; all if unset. Changing `source` unsets a preset's.",
-        LEARNS,
-        min_length=2,
+        [0, 1, 2, 3], "Labels to keep; all if unset. Changing `source` unsets a preset's.", LEARNS, min_length=2
     )
     partition: Annotated[str, OneOf("iid", "dirichlet", "shards")] = key(
         "dirichlet", "How samples are dealt to devices.", LEARNS, DEALT
@@ -72,31 +54,19 @@ class Data(Section):
         "test", "`validation` scores on a held-out part of the training data, for tuning.", LEARNS
     )
     validation_fraction: Positive = key(
-        0.2,
-        "Share of each class's training samples held out.",
-        LEARNS,
-        when("data.evaluate_on", "validation"),
-        lt=1,
+        0.2, "Share of each class's training samples held out.", LEARNS, when("data.evaluate_on", "validation"), lt=1
     )
     test_source: Annotated[str | None, InputPath()] = key(
         None, "A file of test samples, laid out like `source`.", LEARNS, HAS_COLUMNS
     )
     test_fraction: Positive = key(
-        0.2,
-        "Share of each class kept for testing, if the file has no test part.",
-        LEARNS,
-        HAS_COLUMNS,
-        NOT_SPLIT,
-        lt=1,
+        0.2, "Share of each class kept for testing, if the file has no test part.", LEARNS, HAS_COLUMNS, NOT_SPLIT, lt=1
     )
     label_column: str | None = key(
         None, "The column or array of labels, unless named label, target, class or y.", LEARNS, HAS_COLUMNS
     )
     device_column: str | None = key(
-        None,
-        "The column or array that says whose sample it is, for a natural partition.",
-        LEARNS,
-        HAS_COLUMNS,
+        None, "The column or array that says whose sample it is, for a natural partition.", LEARNS, HAS_COLUMNS
     )
     ignore_columns: list[str] = key([], "Columns that are not features, such as an ID.", LEARNS, IS_TABLE)
     scaling: Annotated[str, OneOf("auto", "minmax", "standard", "none")] = key(
@@ -105,6 +75,4 @@ class Data(Section):
         "otherwise `minmax`.",
         LEARNS,
     )
-    components: Count | None = key(
-        None, "Keep this many principal components as the features, scaled again.", LEARNS
-    )
+    components: Count | None = key(None, "Keep this many principal components as the features, scaled again.", LEARNS)

@@ -30,9 +30,7 @@ class Devices(Section):
     table: Annotated[str | None, InputPath()] = key(
         None, "A file with one row per device and any per-device keys as columns. It sets `count`."
     )
-    cycles_per_sample: Annotated[Spread | None, PerDevice(1e-6)] = key(
-        None, "CPU cycles to train on a sample."
-    )
+    cycles_per_sample: Annotated[Spread | None, PerDevice(1e-6)] = key(None, "CPU cycles to train on a sample.")
     cycles_per_operation: Annotated[Spread | None, PerDevice(1e-6)] = key(
         {"uniform": [25.0, 115.0]}, "CPU cycles per arithmetic operation, so that a bigger model costs more."
     )
@@ -42,10 +40,7 @@ class Devices(Section):
     min_frequency_hz: Annotated[Spread, PerDevice(1)] = key(0.3e9, "Lowest CPU frequency.")
     max_frequency_hz: Annotated[Spread, PerDevice(1)] = key(2e9, "Highest CPU frequency.")
     frequency_steps: Count | None = key(
-        None,
-        "Evenly spaced frequencies from lowest to highest. A policy's choice is rounded up to one.",
-        ge=2,
-        le=1000,
+        None, "Evenly spaced frequencies from lowest to highest. A policy's choice is rounded up to one.", ge=2, le=1000
     )
     capacitance: Annotated[Spread, PerDevice(0, 1e3)] = key(1e-28, "κ in energy = κ · cycles · f².")
     battery_j: Annotated[Spread | None, PerDevice(0)] = key(None, "Energy at the start; unlimited if unset.")
@@ -93,9 +88,7 @@ class Ddpg(Section):
     hidden: list[Annotated[Count, Field(le=4096)]] = key(
         [32, 32], "Hidden widths of actor and critic.", DDPG, min_length=1, max_length=8
     )
-    batch_size: Count = key(
-        128, "Transitions per gradient step, rounded up to whole cohorts.", DDPG, le=100_000
-    )
+    batch_size: Count = key(128, "Transitions per gradient step, rounded up to whole cohorts.", DDPG, le=100_000)
     actor_learning_rate: Positive = key(1e-3, "Adam's first step for the actor; it falls linearly.", DDPG)
     critic_learning_rate: Positive = key(1e-2, "The same for the critic.", DDPG)
     discount: Fraction = key(

@@ -27,12 +27,10 @@ class Training(Section):
 class Upload(Section):
     """What a device sends of its change to the model."""
 
-    compressor: Annotated[
-        Any, OneOf("none", "sign-mask", "cmfl", "esgd", "top-k", "quantise", plugin=True)
-    ] = key("none", "Which entries are sent, and how precisely.", LEARNS)
-    fraction: Positive = key(
-        0.1, "Share of the entries sent.", when("upload.compressor", "esgd", "top-k"), le=1
+    compressor: Annotated[Any, OneOf("none", "sign-mask", "cmfl", "esgd", "top-k", "quantise", plugin=True)] = key(
+        "none", "Which entries are sent, and how precisely.", LEARNS
     )
+    fraction: Positive = key(0.1, "Share of the entries sent.", when("upload.compressor", "esgd", "top-k"), le=1)
     bits: Count | None = key(
         None,
         "Bits per value after stochastic quantisation. If unset, 8 for `quantise` and exact for `top-k`.",
@@ -62,9 +60,7 @@ class Server(Section):
     aggregation: Annotated[str, OneOf("semi-async", "sync", "async", "buffered")] = key(
         "semi-async", "When to merge and when to dispatch."
     )
-    cohort: Count = key(
-        10, "Devices in flight. An inherited value shrinks to `devices.count`.", le=limits.COHORT
-    )
+    cohort: Count = key(10, "Devices in flight. An inherited value shrinks to `devices.count`.", le=limits.COHORT)
     sampling: Annotated[Any, OneOf("uniform", "weighted", "best-channel", plugin=True)] = key(
         "uniform", "Who is picked: without replacement; with replacement by data size; or by gain."
     )
@@ -92,9 +88,7 @@ class Server(Section):
     optimizer: Annotated[str, OneOf("sgd", "momentum", "adam")] = key(
         "sgd", "How the merged change is applied.", LEARNS
     )
-    learning_rate: NonNegative | None = key(
-        None, "The server's step. If unset, 0.01 for `adam`, else 1.", LEARNS
-    )
+    learning_rate: NonNegative | None = key(None, "The server's step. If unset, 0.01 for `adam`, else 1.", LEARNS)
     momentum: NonNegative = key(0.9, "β₁.", when("server.optimizer", "momentum", "adam"), lt=1)
     deadline_s: Positive | None = key(
         None, "Time from dispatch by which an upload must have ended. Ending exactly then is in time."

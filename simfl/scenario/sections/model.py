@@ -12,9 +12,7 @@ CIRCUIT_KINDS = ("esqnn", "sqnn", "qnn")
 CLASSICAL_KINDS = ("logistic", "mlp")
 LEARNS = When("model.kind is not none", lambda scenario: scenario.model.kind != "none")
 LAYERED = When("the model is a circuit or none", lambda scenario: scenario.model.kind not in CLASSICAL_KINDS)
-CIRCUIT = When(
-    "the model is a circuit", lambda scenario: scenario.model.kind not in (*CLASSICAL_KINDS, "none")
-)
+CIRCUIT = When("the model is a circuit", lambda scenario: scenario.model.kind not in (*CLASSICAL_KINDS, "none"))
 SLIMMABLE = When("model.kind is not qnn", lambda scenario: scenario.model.kind != "qnn")
 ON_QPU = when("qpu.shot_time_s")
 
@@ -32,15 +30,11 @@ class Model(Section):
     )
     backend: str = key("compiled", "`compiled`, or the name of a PennyLane device.", CIRCUIT)
     qubits: Count = key(4, "Width of the circuit.", CIRCUIT, ge=2, le=limits.QUBITS)
-    layers: Count = key(
-        3, "Layers of the circuit, each coded and merged on its own.", LAYERED, le=limits.LAYERS
-    )
+    layers: Count = key(3, "Layers of the circuit, each coded and merged on its own.", LAYERED, le=limits.LAYERS)
     encoder: Annotated[Any, OneOf("angle", "amplitude", plugin=True)] = key(
         "amplitude", "How a sample becomes a state.", CIRCUIT
     )
-    input_scale: Positive = key(
-        2 * math.pi, "Radians per unit of input.", CIRCUIT, when("model.encoder", "angle")
-    )
+    input_scale: Positive = key(2 * math.pi, "Radians per unit of input.", CIRCUIT, when("model.encoder", "angle"))
     input_offset: float = key(
         0.2,
         "Subtracted from every feature. Vectors of positive numbers all point much the same way.",
@@ -55,17 +49,10 @@ class Model(Section):
     initial_angle: NonNegative = key(1.0, "Parameters start uniform between ± this.", CIRCUIT, le=1000)
     logit_scale: Positive = key(8.0, "The factor a in the logits a × reading.", CIRCUIT, le=1e6)
     distillation: Annotated[str, OneOf("ipfd", "ipkd", "none")] = key(
-        "ipfd",
-        "What pulls each depth towards the full one: fidelity, KL divergence or nothing.",
-        CIRCUIT,
-        SLIMMABLE,
+        "ipfd", "What pulls each depth towards the full one: fidelity, KL divergence or nothing.", CIRCUIT, SLIMMABLE
     )
     fidelity_weight: Fraction = key(
-        0.01,
-        "λ, the weight of the distillation term.",
-        CIRCUIT,
-        SLIMMABLE,
-        when("model.distillation", "ipfd", "ipkd"),
+        0.01, "λ, the weight of the distillation term.", CIRCUIT, SLIMMABLE, when("model.distillation", "ipfd", "ipkd")
     )
     depth_weights: list[NonNegative] | None = key(
         None, "Each depth's weight in the loss; 1 if unset.", CIRCUIT, SLIMMABLE
@@ -74,10 +61,7 @@ class Model(Section):
         None, "Score on this many evenly spaced held-out samples, for slow devices; on all if unset.", CIRCUIT
     )
     entropy_samples: Annotated[int, WHOLE] = key(
-        64,
-        "Of the scored samples, how many the entropy is averaged over; 0 leaves it out.",
-        CIRCUIT,
-        ge=0,
+        64, "Of the scored samples, how many the entropy is averaged over; 0 leaves it out.", CIRCUIT, ge=0
     )
     entropy_thresholds: list[NonNegative] | None = key(
         None,
@@ -88,20 +72,13 @@ class Model(Section):
     gradient: Annotated[str, OneOf("auto", "adjoint", "backprop", "parameter-shift")] = key(
         "auto", "How gradients are found; `auto` is the backend's fastest method.", CIRCUIT
     )
-    shots: Count | None = key(
-        None, "Shots per circuit; exact expectations if unset.", CIRCUIT, le=limits.SHOTS
-    )
+    shots: Count | None = key(None, "Shots per circuit; exact expectations if unset.", CIRCUIT, le=limits.SHOTS)
     depolarising: Fraction = key(
         0.0, "Chance of an X, Y or Z error on each qubit after each layer. It needs `default.mixed`.", CIRCUIT
     )
-    hidden: list[Count] = key(
-        [200, 200], "Width of each hidden layer.", when("model.kind", "mlp"), min_length=1
-    )
+    hidden: list[Count] = key([200, 200], "Width of each hidden layer.", when("model.kind", "mlp"), min_length=1)
     parameters: Count = key(
-        36,
-        "Size of the model that a timing-only run stands for.",
-        when("model.kind", "none"),
-        le=limits.PARAMETERS,
+        36, "Size of the model that a timing-only run stands for.", when("model.kind", "none"), le=limits.PARAMETERS
     )
     operations_per_sample: Positive = key(
         10_000.0, "Arithmetic of the model that a timing-only run stands for.", when("model.kind", "none")

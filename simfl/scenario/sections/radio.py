@@ -43,33 +43,19 @@ class Radio(Section):
     """The uplink: its budget, its fading, how the band is shared and how a model is coded."""
 
     bandwidth_hz: Positive = key(37.5e3, "The whole band.", le=1e15)
-    power_w: Annotated[Spread, PerDevice(1e-15, 1e6)] = key(
-        0.1, "Transmit power; under `adaptive` coding, its cap."
-    )
+    power_w: Annotated[Spread, PerDevice(1e-15, 1e6)] = key(0.1, "Transmit power; under `adaptive` coding, its cap.")
     snr_db: Annotated[Spread | None, PerDevice(-200, 200)] = key(
         {"uniform": [11.0, 20.0]}, "Mean SNR at full power on bandwidth_hz / server.cohort.", MODELLED
     )
-    path_gain: Annotated[Spread | None, PerDevice(1e-30, 1e6)] = key(
-        None, "Mean power gain, as a ratio.", MODELLED
-    )
-    distance_m: Annotated[Spread | None, PerDevice(1e-3, 1e9)] = key(
-        None, "Distance to the server.", MODELLED
-    )
+    path_gain: Annotated[Spread | None, PerDevice(1e-30, 1e6)] = key(None, "Mean power gain, as a ratio.", MODELLED)
+    distance_m: Annotated[Spread | None, PerDevice(1e-3, 1e9)] = key(None, "Distance to the server.", MODELLED)
     path_loss_db: float = key(40.0, "Path loss at 1 m.", BY_DISTANCE, ge=-100, le=300)
     path_loss_exponent: Positive = key(3.5, "The gain falls as distance to this power.", BY_DISTANCE, le=10)
-    noise_dbm_per_hz: float | None = key(
-        -174.0, "Noise as a density, so it grows with a share.", ge=-300, le=100
-    )
+    noise_dbm_per_hz: float | None = key(-174.0, "Noise as a density, so it grows with a share.", ge=-300, le=100)
     noise_w: Positive | None = key(None, "Noise as a power that is the same on any share.")
-    shadowing_db: NonNegative = key(
-        0.0, "Deviation of log-normal shadowing, drawn once per device.", MODELLED, le=50
-    )
-    fading: Annotated[str, OneOf("rayleigh", "rician", "none", "measured")] = key(
-        "rayleigh", "Small-scale fading."
-    )
-    rician_k: NonNegative = key(
-        4.0, "Direct over scattered power, as a ratio.", when("radio.fading", "rician"), le=1e6
-    )
+    shadowing_db: NonNegative = key(0.0, "Deviation of log-normal shadowing, drawn once per device.", MODELLED, le=50)
+    fading: Annotated[str, OneOf("rayleigh", "rician", "none", "measured")] = key("rayleigh", "Small-scale fading.")
+    rician_k: NonNegative = key(4.0, "Direct over scattered power, as a ratio.", when("radio.fading", "rician"), le=1e6)
     doppler_hz: Positive | None = key(
         None,
         "Makes fading a process in time. If unset, each job has one independent fade.",
@@ -83,15 +69,12 @@ class Radio(Section):
     )
     snr_column: str | None = key(None, "The logs' SNR column, if its name is unusual.", MEASURED)
     time_column: str | None = key(None, "The logs' time column, if its name is unusual.", MEASURED)
-    access: Annotated[str, OneOf("ofdma", "tdma")] = key(
-        "ofdma", "Share the band, or take turns on all of it."
-    )
+    access: Annotated[str, OneOf("ofdma", "tdma")] = key("ofdma", "Share the band, or take turns on all of it.")
     allocation: Annotated[Any, OneOf("optimal", "equal", "roulette", plugin=True)] = key(
         "optimal", "How a cohort shares the band.", when("radio.access", "ofdma"), IN_COHORTS
     )
     coding: Annotated[str, OneOf("superposition", "single", "adaptive")] = key(
-        "superposition",
-        "Layers on top of each other, the model as one layer, or a rate fitted to the known gain.",
+        "superposition", "Layers on top of each other, the model as one layer, or a rate fitted to the known gain."
     )
     threshold: Positive | None = key(
         1.0,
@@ -104,9 +87,7 @@ class Radio(Section):
     power_split: Annotated[Any, BeforeValidator(_power_split)] = key(
         "optimal", "`optimal`, or each layer's share of the power.", when("radio.coding", "superposition")
     )
-    max_airtime_s: Positive = key(
-        10.0, "Longest upload. A sender that cannot meet it stays silent.", ADAPTIVE
-    )
+    max_airtime_s: Positive = key(10.0, "Longest upload. A sender that cannot meet it stays silent.", ADAPTIVE)
     time_weight: Fraction | None = key(None, "σ in an upload's cost; `cpu.time_weight` if unset.", ADAPTIVE)
     downlink_bps: Annotated[Spread | None, PerDevice(1e-3)] = key(None, "Download rate; instant if unset.")
     download_power_w: Annotated[Spread, PerDevice(0)] = key(

@@ -28,15 +28,11 @@ class Bench:
         return self.model.train(after, batches, 1.0, np.random.default_rng(seed)), before - after
 
     def scores(self, parameters=None, seed=0):
-        return self.model.evaluate(
-            self.start if parameters is None else parameters, np.random.default_rng(seed)
-        )
+        return self.model.evaluate(self.start if parameters is None else parameters, np.random.default_rng(seed))
 
     def finite_differences(self, parameters):
         shifts = 1e-6 * np.eye(len(parameters))
-        return [
-            (self.step(parameters + h)[0].loss - self.step(parameters - h)[0].loss) / 2e-6 for h in shifts
-        ]
+        return [(self.step(parameters + h)[0].loss - self.step(parameters - h)[0].loss) / 2e-6 for h in shifts]
 
 
 @pytest.fixture(scope="session")

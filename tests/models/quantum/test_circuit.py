@@ -37,12 +37,7 @@ def arrays_and_fixed_matrices(weights, wires):
     [
         (qml.StronglyEntanglingLayers, 6),
         (qml.BasicEntanglerLayers, 2),
-        (
-            with_shape(
-                lambda n: (2, n, 3), lambda weights, wires: qml.StronglyEntanglingLayers(weights, wires)
-            ),
-            12,
-        ),
+        (with_shape(lambda n: (2, n, 3), lambda weights, wires: qml.StronglyEntanglingLayers(weights, wires)), 12),
         (with_shape(2, by_depth), 2),
         (with_shape(2, arrays_and_fixed_matrices), 2),
     ],
@@ -66,10 +61,7 @@ def reuploading(weights, wires, features):
     ("layer", "cause"),
     [
         (lambda weights, wires: qml.RX(weights[0] * weights[1], 0), r"RX on wires \[0\] .* not linear"),
-        (
-            lambda weights, wires: qml.CRY(qml.math.sin(weights[0]), wires),
-            r"CRY on wires \[0, 1\] .* not linear",
-        ),
+        (lambda weights, wires: qml.CRY(qml.math.sin(weights[0]), wires), r"CRY on wires \[0, 1\] .* not linear"),
         (lambda weights, wires: qml.RY(weights[0] % 1000, 1), "RY .* not linear"),
         (reuploading, "RY .* depends on the sample's features"),
         (rare_branch, r"test_circuit.py, line \d+: it branches"),
@@ -116,18 +108,12 @@ def counts_its_calls(weights, wires, calls=itertools.count()):  # noqa: B008
         (noisy, "BitFlip on wires .* does not decompose.*default.mixed"),
         (measures_midway, "should only apply gates"),
         (lambda weights, wires: qml.RX(math.tanh(weights[0]), 0), "plain number"),
-        (
-            lambda weights, wires: qml.RX(weights[0] + np.random.default_rng().random(), 0),
-            "draws random numbers",
-        ),
+        (lambda weights, wires: qml.RX(weights[0] + np.random.default_rng().random(), 0), "draws random numbers"),
         (lambda weights, wires: qml.RX(weights[0], int(random.random() < 1e-9)), "draws random numbers"),
         (lambda weights, wires: qml.RX(weights[0], int(np.random.rand() < 1e-9)), "draws random numbers"),
         (counts_its_calls, "changes from call to call"),
         (lambda weights, wires: qml.RX(weights[0], 2), r"RX to wires \[2\], but model.qubits = 2"),
-        (
-            lambda weights, wires: qml.RX(weights[5], 0),
-            r"IndexError at .*line \d+.*weights have shape \(1,\)",
-        ),
+        (lambda weights, wires: qml.RX(weights[5], 0), r"IndexError at .*line \d+.*weights have shape \(1,\)"),
         (lambda weights, wires: qml.RX(weights, 0), "RX is given an array where it takes one angle"),
         (lambda weights, wires: None, "applies no gate"),
         (lambda weights, wires: qml.H(0), "no gate of layer 1 depends on the weights"),

@@ -16,9 +16,7 @@ DEVICES = [
     {"backend": "lightning.qubit"},
     {"backend": "default.mixed"},
 ]
-every_backend = pytest.mark.parametrize(
-    "how", [{}, *DEVICES], ids=lambda how: "-".join(how.values()) or "compiled"
-)
+every_backend = pytest.mark.parametrize("how", [{}, *DEVICES], ids=lambda how: "-".join(how.values()) or "compiled")
 
 # Each with its numbers of angles and of wires.
 GATES = [
@@ -65,10 +63,7 @@ def layer_of(drawn):
 
 def plain_loss(run, layer, parameters):
     """The loss and the accuracy at full depth, straight from their definitions, for three classes."""
-    keys, states = (
-        run.scenario.model,
-        [run.features / np.linalg.norm(run.features.astype(float), axis=1)[:, None]],
-    )
+    keys, states = (run.scenario.model, [run.features / np.linalg.norm(run.features.astype(float), axis=1)[:, None]])
     for weights in parameters.reshape(keys.layers, 3):
         states.append(states[-1] @ qml.matrix(layer, wire_order=range(3))(weights, range(3)).T)
     z = np.array([np.diag(qml.matrix(qml.Z(wire), range(3))) for wire in range(3)])
@@ -127,9 +122,7 @@ def test_every_gate_compiles_with_the_gradient_of_the_definition(bench):
 @every_backend
 @pytest.mark.parametrize("kind", ["esqnn", "qnn"])
 def test_built_in_gradients_with_controls_in_superposition(bench, how, kind):
-    keys = {"samples": 2, "kind": kind, "qubits": 2, "layers": 2} | (
-        {"fidelity_weight": 0.5} if kind != "qnn" else {}
-    )
+    keys = {"samples": 2, "kind": kind, "qubits": 2, "layers": 2} | ({"fidelity_weight": 0.5} if kind != "qnn" else {})
     compiled, gradient = bench(**keys), bench(**keys, **how).step()[1]
     assert gradient == pytest.approx(compiled.finite_differences(compiled.start), abs=1e-7)
     assert gradient == pytest.approx(compiled.step()[1], abs=1e-9)
@@ -165,10 +158,7 @@ def test_steps_follow_each_other_and_leave_no_state(bench, how):
     rows, together, apart = np.array([9, 3, 3, 0, 11]), run.start.copy(), run.start.copy()
     fit = run.model.train(together, Batches(rows, np.array([0, 4, 5])), 0.5, rng)
     run.scores()
-    fits = [
-        run.model.train(apart, Batches(part, np.array([0, len(part)])), 0.5, rng)
-        for part in np.split(rows, [4])
-    ]
+    fits = [run.model.train(apart, Batches(part, np.array([0, len(part)])), 0.5, rng) for part in np.split(rows, [4])]
     assert together.tolist() == apart.tolist() != run.start.tolist()
     assert fit == pytest.approx(np.average(fits, axis=0, weights=[4, 1]))
     run.model.train(apart, Batches(rows, np.array([0, 5])), 0.0, rng)

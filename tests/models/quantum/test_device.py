@@ -42,12 +42,7 @@ def test_sampled_gradients_follow_the_generator_and_approach_the_exact_one(bench
 
 
 def test_depolarising_shrinks_a_reading_once_per_layer(bench):
-    keys = {
-        "features": np.zeros((2, 2), np.float32),
-        "backend": "default.mixed",
-        "depolarising": 0.15,
-        **TURN,
-    }
+    keys = {"features": np.zeros((2, 2), np.float32), "backend": "default.mixed", "depolarising": 0.15, **TURN}
     measured, shrink = measure(bench(**keys), np.array([0.3, 0.4])), 1 - 4 * 0.15 / 3
     assert measured.readings[:, 0, 0] == pytest.approx([shrink * np.cos(0.3), shrink**2 * np.cos(0.7)])
     # One layer is run and two are undone.
@@ -72,10 +67,7 @@ def test_a_whole_controlled_u3_is_shifted_like_the_built_in_one(bench):
             qml.ctrl(qml.U3(*weights[wire], 1 - wire), wire)
 
     keys = {"samples": 2, "qubits": 2, "layers": 2, "fidelity_weight": 0.5}
-    built_in, shifted = (
-        bench(**keys),
-        bench(kind=ring, backend="default.qubit", gradient="parameter-shift", **keys),
-    )
+    built_in, shifted = (bench(**keys), bench(kind=ring, backend="default.qubit", gradient="parameter-shift", **keys))
     assert shifted.model.circuits_per_sample == built_in.model.circuits_per_sample
     assert shifted.step()[1] == pytest.approx(built_in.step()[1], abs=1e-9)
 

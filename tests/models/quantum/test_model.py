@@ -53,9 +53,7 @@ def test_three_phases_of_the_last_layer_cannot_move_a_reading(bench):
 def test_kl_divergence_thresholds_and_what_is_left_out(bench):
     logs = log_softmax(2 * np.array(READINGS), axis=1)
     scores = worked_example(bench, distillation="ipkd", entropy_thresholds=[1, 1.5, 1.4]).scores(ANGLES)
-    assert [s.distillation_loss for s in scores] == pytest.approx(
-        (logs[2] - logs) @ np.exp(logs[2]), abs=1e-5
-    )
+    assert [s.distillation_loss for s in scores] == pytest.approx((logs[2] - logs) @ np.exp(logs[2]), abs=1e-5)
     assert [s.trainable for s in scores] == [1, 1, 0]
     bare = worked_example(bench, distillation="none", entropy_samples=0).scores(ANGLES)[0]
     assert np.isnan([bare.entropy_bits, bare.trainable, bare.distillation_loss]).all()
@@ -77,9 +75,7 @@ def test_sqnn_and_mesh_are_the_documented_circuits(bench):
             qml.CNOT(pair)
 
     def mesh(weights, wires):
-        for index, pair in zip(
-            (0, 2, 4, 1, 3, 5), ((0, 1), (1, 2), (2, 0), (0, 2), (1, 0), (2, 1)), strict=True
-        ):
+        for index, pair in zip((0, 2, 4, 1, 3, 5), ((0, 1), (1, 2), (2, 0), (0, 2), (1, 0), (2, 1)), strict=True):
             qml.CRY(weights[index], pair)
 
     mesh.shape = 6
@@ -105,9 +101,7 @@ def test_entropy_of_known_and_random_states():
     assert random_state_entropy_bits(4) == pytest.approx(1.3307, abs=1e-4)
     states = np.random.default_rng(0).normal(size=(4000, 64)).view(complex)
     entropies = entropy_bits(states / np.linalg.norm(states, axis=1, keepdims=True), 5)
-    assert entropies.mean() == pytest.approx(
-        random_state_entropy_bits(5), abs=4 * entropies.std() / 4000**0.5
-    )
+    assert entropies.mean() == pytest.approx(random_state_entropy_bits(5), abs=4 * entropies.std() / 4000**0.5)
 
 
 @pytest.mark.parametrize(
@@ -115,9 +109,7 @@ def test_entropy_of_known_and_random_states():
 )
 def test_any_width_agrees_with_pennylane(bench, qubits, encoder, features):
     keys = {"samples": 2, "features": features, "qubits": qubits, "layers": 2, "encoder": encoder}
-    assert bench(**keys).step()[1] == pytest.approx(
-        bench(**keys, backend="default.qubit").step()[1], abs=1e-10
-    )
+    assert bench(**keys).step()[1] == pytest.approx(bench(**keys, backend="default.qubit").step()[1], abs=1e-10)
 
 
 def test_extreme_logits_and_angles_stay_exact(bench):
@@ -151,17 +143,12 @@ def test_scores_and_entropy_can_use_evenly_spaced_samples(bench):
 
 
 def test_a_sample_of_zeros_is_the_zero_state(bench):
-    zeros, first = (
-        bench(features=np.array([row], np.float32), encoder="amplitude") for row in ([0, 0], [1, 0])
-    )
+    zeros, first = (bench(features=np.array([row], np.float32), encoder="amplitude") for row in ([0, 0], [1, 0]))
     assert zeros.step()[0] == first.step()[0]
 
 
 def test_surplus_features_are_reduced_on_training_data_alone():
-    rng, scenario = (
-        np.random.default_rng(0),
-        read_scenario("esqfl", {"model.qubits": 2, "data.classes": [0, 1]}),
-    )
+    rng, scenario = (np.random.default_rng(0), read_scenario("esqfl", {"model.qubits": 2, "data.classes": [0, 1]}))
     train, *tests = (Samples(rng.random((30, 20), np.float32), np.arange(30) % 2) for _ in range(3))
     trained = []
     for held_out in tests:

@@ -18,9 +18,7 @@ def final_accuracy(trace):
 def test_both_backends_give_the_same_tables(preset):
     short = {"rounds": 2, "devices.count": 3, "training.steps": 2, "cpu.policy": "optimal"}
     short["model.scored_samples"] = 100
-    ours, theirs = (
-        simfl.run(preset, short | {"model.backend": name}) for name in ("compiled", "default.qubit")
-    )
+    ours, theirs = (simfl.run(preset, short | {"model.backend": name}) for name in ("compiled", "default.qubit"))
     for table in ("spans", "updates", "evaluations"):
         pd.testing.assert_frame_equal(getattr(ours, table), getattr(theirs, table), rtol=1e-9, atol=1e-9)
     assert ours.parameters == pytest.approx(theirs.parameters, abs=1e-10)
