@@ -1,12 +1,12 @@
 """Users' code: an object, or a name of the form "my_file.py:name"."""
 
+import ast
 import hashlib
-import inspect
 import sys
-import sysconfig
 import traceback
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,39 @@ def is_plugin(value: object) -> bool:
     return callable(value) or split_reference(value) is not None
 
 
+def neighbours(file: Path) -> list[Path]:
+    """The modules in a plug-in's folder that it imports, directly or through one another."""
+    found = [file]
+    for source in found:
+        # A file that cannot be read is reported when it is loaded.
+        with suppress(OSError, SyntaxError, ValueError):
+            for node in ast.walk(ast.parse(source.read_bytes())):
+                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+                for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
+                    module = file.with_name(f"{name}.py")
+                    if name not in sys.stdlib_module_names and module.is_file() and module not in found:
+                        found.append(module)
+    return found[1:]
+
+
+@contextmanager
+def _importing_beside(file: Path) -> Iterator[None]:
+    """Let a plug-in import its neighbours as they are now, and leave the program's own imports as they were."""
+    names = [module.stem for module in neighbours(file)]
+    held = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+    path, bytecode = sys.path, sys.dont_write_bytecode
+    if names:
+        # Stored bytecode would hide an edit made within the same second.
+        sys.path, sys.dont_write_bytecode = [str(file.parent), *path], True
+    try:
+        yield
+    finally:
+        sys.path, sys.dont_write_bytecode = path, bytecode
+        for name in names:
+            sys.modules.pop(name, None)
+        sys.modules.update(held)
+
+
 def load_plugin(key: str, value: Any) -> Any:
     """The object that the scenario's `key` stands for."""
     reference = split_reference(value)
@@ -37,7 +70,8 @@ def load_plugin(key: str, value: Any) -> Any:
     module.__file__ = str(file)
     sys.modules[module.__name__] = module
     try:
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+        with _importing_beside(file):
+            exec(compile(file.read_bytes(), file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise plugin_failure(key, value, error) from error
     if not callable(getattr(module, name, None)):
@@ -76,34 +110,3 @@ def plugin_failure(key: str, value: Any, error: BaseException) -> InputError:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(package)]
     place = f" at {frames[0].filename}, line {frames[0].lineno}" if frames else ""
     return InputError(f"{key} = {plugin_name(value)} raised {type(error).__name__}{place}: {error}")
-
-
-def pickled(key: str, plugin: Any) -> bytes:
-    """A plug-in object as it is now. Code from the user's own module goes by value, as no other process may have it."""
-    import cloudpickle
-
-    module = inspect.getmodule(getattr(plugin, "func", plugin))
-    installed = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parent))
-    own = module is not None and not (getattr(module, "__file__", None) or installed[0]).startswith(installed)
-    if own:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return cloudpickle.dumps(plugin)
-    except Exception as error:
-        raise InputError(
-            f'{key} = {plugin_name(plugin)} cannot be copied ({error}). Put it in a file, as "my_file.py:name"'
-        ) from None
-    finally:
-        if own:
-            cloudpickle.unregister_pickle_by_value(module)
-
-
-def object_digest(key: str, plugin: Any) -> str:
-    """The same in every process for the same code and state."""
-    import cloudpickle
-
-    content = pickled(key, plugin)
-    # cloudpickle tags each class with a random number. Should it move its list, sweeps merely rerun more.
-    for tag in list(getattr(cloudpickle.cloudpickle, "_DYNAMIC_CLASS_TRACKER_BY_ID", ())):
-        content = content.replace(tag.encode(), b"")
-    return hashlib.sha256(content).hexdigest()

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from simfl.errors import InputError, suggest
-from simfl.plugins import object_digest, split_reference
+from simfl.plugins import neighbours, split_reference
 from simfl.scenario.keys import InputPath, OneOf
+from simfl.scenario.plugin_objects import object_digest
 from simfl.scenario.schema import KEYS, Scenario, markers
 from simfl.storage import home_expanded
 
@@ -48,7 +49,11 @@ def input_paths(scenario: Scenario) -> Iterator[tuple[str, Path]]:
     for name in FILE_KEYS:
         found: list[Path] = []
         with_paths(name, scenario.get(name), found.append)
-        yield from ((name, path) for path in found)
+        yield from ((name, path) for named in found for path in _with_imports(named))
+
+
+def _with_imports(path: Path) -> list[Path]:
+    return [path, *neighbours(path)] if path.suffix == ".py" else [path]
 
 
 def check_files_exist(scenario: Scenario) -> None:
@@ -62,7 +67,7 @@ def check_files_exist(scenario: Scenario) -> None:
 def portable_values(scenario: Scenario) -> dict[str, Any]:
     """Every value, with each file and plug-in object replaced by a digest of its content."""
     return {
-        name: object_digest(name, value) if callable(value) else with_paths(name, value, path_digest)
+        name: object_digest(name, value) if callable(value) else with_paths(name, value, _content_digest)
         for name, value in scenario.flat().items()
     }
 
@@ -75,6 +80,10 @@ def fingerprint(scenario: Scenario) -> str:
 def digest(content: Any) -> str:
     """A digest of plain values."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _content_digest(path: Path) -> str:
+    return "".join(map(path_digest, _with_imports(path)))
 
 
 def path_digest(path: Path) -> str:

@@ -4,8 +4,8 @@ import pickle
 from collections.abc import Callable
 from pathlib import Path
 
-from simfl.plugins import pickled
 from simfl.scenario.files import with_paths
+from simfl.scenario.plugin_objects import pickled
 from simfl.scenario.reading import validated
 from simfl.scenario.schema import Scenario
 

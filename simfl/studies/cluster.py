@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from simfl.errors import InputError
+from simfl.scenario.files import digest
 from simfl.storage import replacing
 from simfl.studies.task import Task, perform
 from simfl.trace.manifest import RUN_FILE
@@ -51,7 +52,8 @@ def run_on_cluster(tasks: list[Task], scheduler: str) -> Iterator[tuple[Task, st
 
 def _perform_remotely(task: Task, inputs: dict[str, Files]) -> tuple[str, Files]:
     with _one_run_at_a_time, tempfile.TemporaryDirectory(prefix="simfl-") as scratch:
-        copies = {path: Path(scratch, str(number), Path(path).name) for number, path in enumerate(inputs)}
+        # Files of one folder stay together, as a plug-in may import its neighbours.
+        copies = {path: Path(scratch, digest(str(Path(path).parent))[:16], Path(path).name) for path in inputs}
         for path, files in inputs.items():
             for name, content in files.items():
                 (copies[path] / name).parent.mkdir(parents=True, exist_ok=True)

@@ -30,7 +30,8 @@ server.aggregation = "buffered"
 
 
 def write_study(folder):
-    (folder / "mine.py").write_text("def policy(cohort):\n    return 1e9\n")
+    (folder / "mine.py").write_text("from settings import HERTZ\ndef policy(cohort):\n    return HERTZ\n")
+    (folder / "settings.py").write_text("HERTZ = 1e9\n")
     rows = [f"{row % 7},{row % 2 * 3 + row % 3},{'ab'[row % 2]}" for row in range(200)]
     (folder / "table.csv").write_text("\n".join(["x,y,label", *rows]))
     (folder / "study.toml").write_text(STUDY)
@@ -61,9 +62,11 @@ def test_two_workers_give_the_same_tables_and_a_rerun_does_only_what_changed(ref
     assert_same_tables(sweep(), reference)
     sweep()
     assert totals[-1] == 0
-    (tmp_path / "mine.py").write_text("def policy(cohort):\n    return 2e9\n")
+    (tmp_path / "settings.py").write_text("HERTZ = 2e9\n")
     assert set(sweep().updates.frequency_hz) == {2e9} and totals[-1] == 4
     assert_same_tables(simfl.load(tmp_path / "out" / "sweep-1.json"), reference)
+    (tmp_path / "mine.py").write_text("def policy(cohort):\n    return 1.5e9\n")
+    assert sweep().updates.frequency_hz.min() == 1.5e9 and totals[-1] == 4
     (tmp_path / "table.csv").write_text((tmp_path / "table.csv").read_text() + "\n1,1,a")
     sweep()
     assert totals[-1] == 8
@@ -191,7 +194,7 @@ def test_variants_that_an_override_makes_alike_get_a_notice():
 
 
 def test_a_class_has_one_digest_in_every_process():
-    script = "from simfl.plugins import object_digest\nclass Policy: pass\nprint(object_digest('key', Policy))"
+    script = "from simfl.scenario.plugin_objects import object_digest\nclass Policy: pass\nprint(object_digest('key', Policy))"
     assert subprocess.check_output([sys.executable, "-c", script]) == subprocess.check_output(
         [sys.executable, "-c", script]
     )
