@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from simfl.analysis.runs import counted, located, point_keys, present, setting, states
 from simfl.analysis.statistics import average, columns_of, group_numbers
@@ -54,9 +55,14 @@ def to_target(trace: Trace, accuracy: float, depth: Depth = "full", per_run: boo
     table = present(trace, rows, True, ["depth"], valid=counted(trace, ["complete", "diverged"]))
     if per_run:
         return table
-    means = average(table)
-    means["reached"] = (means["reached"].fillna(0) * means["runs"]).round().astype(int)
+    means = average(table).assign(reached=count_reached(table))
     return means.drop(columns=means.filter(regex="^(reached|.*_at_least)_(low|high)$").columns)
+
+
+def count_reached(per_run: pd.DataFrame) -> pd.Series:
+    """For each row of the average of `to_target`'s runs, how many reached the target."""
+    means = average(per_run, "reached")
+    return (means["reached"].fillna(0) * means["runs"]).round().astype(int)
 
 
 def curves(
@@ -64,7 +70,7 @@ def curves(
     x: str = "time_s",
     y: str = "accuracy",
     depth: Depth = "full",
-    at: Sequence[float] | None = None,
+    at: ArrayLike | None = None,
     hold: bool = False,
     per_run: bool = False,
 ) -> pd.DataFrame:
@@ -86,7 +92,7 @@ def curves(
     return present(trace, rows[["position", "depth", x, y]], per_run, ["depth", x])
 
 
-def _on_common_axis(rows: pd.DataFrame, x: str, y: str, at: Sequence[float] | None, hold: bool) -> pd.DataFrame:
+def _on_common_axis(rows: pd.DataFrame, x: str, y: str, at: ArrayLike | None, hold: bool) -> pd.DataFrame:
     xs, ys, runs = rows[x].to_numpy(), rows[y].to_numpy(float), rows.groupby("position").indices
     ends = [xs[own[-1]] for own in runs.values()]
     if at is None:
@@ -94,7 +100,7 @@ def _on_common_axis(rows: pd.DataFrame, x: str, y: str, at: Sequence[float] | No
         if len(runs) > 1 and len(grid) > CURVE_POINTS:
             grid = grid[np.linspace(0, len(grid) - 1, CURVE_POINTS).astype(int)]
     else:
-        grid = np.asarray(at)
+        grid = np.atleast_1d(at)
     values = []
     for own in runs.values():
         latest = np.searchsorted(xs[own], grid, side="right") - 1

@@ -5,6 +5,7 @@ from itertools import count, takewhile
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from simfl.analysis.runs import chose, ended_because, located, present, setting, states
 from simfl.analysis.statistics import average, group_numbers, identity, wilson_interval
@@ -29,14 +30,14 @@ def outcomes(trace: Trace, per_run: bool = False) -> pd.DataFrame:
 
 
 def latency(
-    trace: Trace, percentiles: Sequence[float] = (50, 95, 99), outcomes: Sequence[str] = ENDED, per_run: bool = False
+    trace: Trace, percentiles: ArrayLike = (50, 95, 99), outcomes: Sequence[str] = ENDED, per_run: bool = False
 ) -> pd.DataFrame:
     """`mean_s`, percentiles such as `p95_s`, and `max_s` of the time from dispatch to end."""
     rows = _spread(jobs_ending(trace, outcomes, ["latency_s"]), "latency_s", percentiles)
     return present(trace, rows.add_suffix("_s").reset_index(), per_run)
 
 
-def staleness(trace: Trace, percentiles: Sequence[float] = (50, 95), per_run: bool = False) -> pd.DataFrame:
+def staleness(trace: Trace, percentiles: ArrayLike = (50, 95), per_run: bool = False) -> pd.DataFrame:
     """`mean`, percentiles such as `p95`, and `max` of the staleness of the updates that were merged."""
     rows = _spread(jobs_ending(trace, MERGED, ["staleness"]), "staleness", percentiles)
     return present(trace, rows.reset_index(), per_run)
@@ -117,9 +118,10 @@ def jobs_ending(trace: Trace, outcomes: Sequence[str], columns: Sequence[str]) -
     return located(trace, trace.updates, columns)[trace.updates["outcome"].isin(outcomes)]
 
 
-def _spread(jobs: pd.DataFrame, value: str, percentiles: Sequence[float]) -> pd.DataFrame:
+def _spread(jobs: pd.DataFrame, value: str, wanted: ArrayLike) -> pd.DataFrame:
+    percentiles = np.atleast_1d(wanted).tolist()
     if not all(0 <= percentile <= 100 for percentile in percentiles):
-        raise InputError(f"percentiles lie between 0 and 100; got {list(percentiles)}")
+        raise InputError(f"percentiles lie between 0 and 100; got {percentiles}")
     runs = jobs.groupby("position")[value]
     quantiles = {f"p{percentile:g}": runs.quantile(percentile / 100) for percentile in percentiles}
     return pd.DataFrame({"mean": runs.mean()} | quantiles | {"max": runs.max()})

@@ -12,7 +12,7 @@ _PREFIXES = {-4: "p", -3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G",
 def value_text(value: Any) -> str:
     """One value of a swept key."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
-        return "unset"
+        return "none"
     if pd.api.types.is_bool(value):
         return str(value).lower()
     return f"{value:.10g}" if isinstance(value, float) else str(value)

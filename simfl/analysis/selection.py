@@ -19,7 +19,7 @@ def select(trace: Trace, where: Mapping[str, Any]) -> Trace:
     """The runs whose columns in `trace.runs` have these values. A list allows any of its entries."""
     keep = np.ones(len(trace.runs), bool)
     for key in columns_of(trace.runs, list(where)):
-        allowed = where[key] if isinstance(where[key], list | tuple | range) else [where[key]]
+        allowed = where[key] if pd.api.types.is_list_like(where[key]) else [where[key]]
         keep &= np.any([matches(trace.runs[key], value) for value in allowed], axis=0)
     if not keep.any():
         raise InputError(f"no run has all of {dict(where)}")

@@ -48,7 +48,8 @@ def paired(table: pd.DataFrame, value: str, key: str, baseline: Any, confidence:
     """Compare each setting of `key` with `baseline`, seed by seed, in a measure's `per_run=True` table.
 
     `difference` is the mean of value − baseline. `ratio` is the geometric mean of value / baseline, and NaN
-    unless every pair has a positive one. `runs` counts pairs.
+    unless every pair has a positive one. `runs` counts pairs, and `infinite` those with an infinite side, as from a
+    missed target. One such pair makes both NaN.
     """
     columns_of(table, [value, key])
     if "state" not in table:
@@ -65,12 +66,18 @@ def paired(table: pd.DataFrame, value: str, key: str, baseline: Any, confidence:
     ours = pairs[value].to_numpy(float)
     with np.errstate(all="ignore"):
         difference, log_ratio = ours - theirs, np.log(ours / theirs)
-    pairs = pairs.assign(difference=difference, ratio=log_ratio, undefined=np.isnan(log_ratio) & ~np.isnan(difference))
+    whole = ~np.isnan(ours) & ~np.isnan(theirs)
+    infinite = whole & (np.isinf(ours) | np.isinf(theirs))
+    # The zero keeps an infinite pair among the `runs`. Its point's mean is then withheld.
+    pairs = pairs.assign(difference=np.where(infinite, 0, difference), ratio=log_ratio)
     by = _apart_from(identity(table), "run", "seed")
-    result = average(pairs, ["difference", "ratio", "undefined"], by, confidence)
-    ratios = ["ratio", "ratio_low", "ratio_high"]
-    result[ratios] = np.exp(result[ratios]).mask(result["undefined"] > 0, axis=0)
-    return result.drop(columns=["undefined", "undefined_low", "undefined_high"])
+    result, point = average(pairs, ["difference", "ratio"], by, confidence), group_numbers(pairs, by)
+    result.insert(len(by) + 2, "infinite", np.bincount(point, infinite).astype(int))
+    differences, ratios = ([name, f"{name}_low", f"{name}_high"] for name in ("difference", "ratio"))
+    result[ratios] = np.exp(result[ratios])
+    result.loc[result["infinite"] > 0, differences] = np.nan
+    result.loc[np.bincount(point, whole & ~np.isfinite(log_ratio)) > 0, ratios] = np.nan
+    return result
 
 
 def wilson_interval(successes: pd.Series, trials: pd.Series) -> tuple[pd.Series, pd.Series]:

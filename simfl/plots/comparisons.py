@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
 
 from simfl import analysis
-from simfl.analysis.accuracy import Depth
+from simfl.analysis.accuracy import Depth, count_reached
 from simfl.analysis.labels import point_labels, value_text
 from simfl.analysis.runs import WITHIN_A_RUN, is_sweep, point_keys, states
 from simfl.analysis.statistics import columns_of, distinguishing, group_numbers, identity
@@ -71,13 +72,16 @@ def against(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes
         marker = style.MARKERS[drawn % len(style.MARKERS)]
         means, errors = _finite(rows, y)
         ax.errorbar(places, means, errors, label=style.literal(name), marker=marker, ms=4.5, capsize=2.5, **look)
-        _explain_gaps(ax, places, rows, y, look["color"])
+        shift = 1.15 * style.SMALL_FONT * (number - (len(lines) - 1) / 2) if numeric else 0
+        _explain_gaps(ax, places, rows, y, look["color"], shift)
     style.label(ax.xaxis, x)
     style.label(ax.yaxis, y)
     if not numeric:
         _name_ticks(ax, [value_text(value) for value in table[x].unique()])
-    elif table[x].nunique() <= 8 and np.diff(np.unique(place)).min(initial=np.inf) > np.ptp(place) / 12:
-        ax.set_xticks(np.unique(place))
+    else:
+        _number_ticks(ax, np.unique(place))
+        if not np.isfinite(table[y]).all():
+            ax.margins(x=min(0.05 + 0.02 * len(lines), 0.3))
     style.legend(ax)
     return ax
 
@@ -139,7 +143,10 @@ def left_out(rows: pd.DataFrame, along: str | None = None) -> str:
 
 def _averaged(table: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
     columns_of(table, [x, y])
-    return table if "runs" in table else analysis.average(table, y)
+    if "runs" in table:
+        return table
+    means = analysis.average(table, y)
+    return means.assign(reached=count_reached(table)) if "reached" in table and y != "reached" else means
 
 
 def _finite(rows: pd.DataFrame, y: str) -> tuple[pd.Series, np.ndarray]:
@@ -148,11 +155,9 @@ def _finite(rows: pd.DataFrame, y: str) -> tuple[pd.Series, np.ndarray]:
     return means, np.abs(ends - means.to_numpy())
 
 
-def _explain_gaps(ax: Axes, places: pd.Series, rows: pd.DataFrame, y: str, colour: str) -> None:
-    """A mean that does not exist is said to be missing, lest it pass for an oversight or a zero."""
+def _explain_gaps(ax: Axes, places: pd.Series, rows: pd.DataFrame, y: str, colour: str, shift: float = 0) -> None:
+    """Say why a mean is missing, lest it pass for an oversight or a zero. The text moves right by `shift` points."""
     for index in rows.index[~np.isfinite(rows[y])]:
-        row = rows.loc[index]
-        text = f"{row['reached']} of {row['runs']} reached it" if "reached" in row and row["runs"] else "no result"
         look: dict[str, Any] = {
             "rotation": 90,
             "ha": "center",
@@ -160,9 +165,31 @@ def _explain_gaps(ax: Axes, places: pd.Series, rows: pd.DataFrame, y: str, colou
             "color": colour,
             "fontsize": style.SMALL_FONT,
         }
-        ax.text(places[index], 0.02, text, transform=ax.get_xaxis_transform(), **look)
+        where = ax.get_xaxis_transform() + ScaledTranslation(shift / 72, 0, ax.figure.dpi_scale_trans)
+        ax.text(places[index], 0.02, _why_missing(rows.loc[index]), transform=where, **look)
         ax.update_datalim([(places[index], 0)], updatey=False)
     ax.autoscale_view()
+
+
+def _why_missing(row: pd.Series) -> str:
+    if row.get("infinite"):
+        return f"{row['infinite']:.0f} of {row['runs']:.0f} pairs infinite"
+    return f"{row['reached']:.0f} of {row['runs']:.0f} reached it" if "reached" in row and row["runs"] else "no result"
+
+
+def _number_ticks(ax: Axes, values: np.ndarray) -> None:
+    """A tick at each value where there is room, on a log axis if the values grow by factors."""
+    places = values
+    if len(values) > 2 and 0 < 16 * values[0] <= values[-1] and _least_gap(np.log(values)) > _least_gap(values):
+        ax.set_xscale("log")
+        places = np.log(values)
+    if len(values) <= 8 and _least_gap(places) > 1 / 12:
+        ax.set_xticks(values, None if places is values else [f"{value:g}" for value in values])
+        ax.set_xticks([], minor=True)
+
+
+def _least_gap(places: np.ndarray) -> float:
+    return float(np.diff(places).min() / np.ptp(places)) if len(places) > 1 else 1.0
 
 
 def _name_ticks(ax: Axes, names: Sequence[str]) -> None:

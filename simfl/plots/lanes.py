@@ -47,7 +47,11 @@ class _Lanes:
 
 
 def timeline(
-    trace: Trace, window: Window = None, devices: Iterable[int] | None = None, run: Any = None, ax: Axes | None = None
+    trace: Trace,
+    window: Window = None,
+    devices: int | Iterable[int] | None = None,
+    run: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """What each device and decoder did, with CPU frequencies, each attempt at a layer, merges and drops.
 
@@ -103,9 +107,10 @@ def drawn_spans(run: Trace) -> pd.DataFrame:
     return rows.assign(kind=pd.Categorical.from_codes(rows["kind"], kinds))
 
 
-def _device_order(run: Trace, spans: pd.DataFrame, devices: Iterable[int] | None) -> pd.Index:
+def _device_order(run: Trace, spans: pd.DataFrame, devices: int | Iterable[int] | None) -> pd.Index:
     if devices is not None:
-        chosen, count = pd.Index(list(devices)).unique(), setting(run, "devices.count")[0]
+        listed = list(devices) if isinstance(devices, Iterable) else [devices]
+        chosen, count = pd.Index(listed).unique(), setting(run, "devices.count")[0]
         if chosen.empty or chosen.min() < 0 or chosen.max() >= count:
             raise InputError(f"devices must be among 0 to {count - 1:.0f}")
         return chosen

@@ -50,10 +50,12 @@ def test_a_seed_that_one_side_lacks_is_counted_as_left_out():
     assert row[["runs", "left_out", "difference"]].tolist() == [1, 1, 10]
 
 
-def test_a_missed_target_makes_the_difference_infinite():
-    runs = analysis.to_target(two_variants(), 0.8, per_run=True)
-    row = analysis.paired(runs, "time_s", "variant", "fast").iloc[0]
-    assert row[["runs", "difference", "ratio"]].tolist() == [3, np.inf, np.inf]
+@pytest.mark.parametrize("times", [[1, 1, np.inf, 2, 2, 2], [1, 1, 1, 2, 2, np.inf], [1, 1, np.inf, 2, 2, np.inf]])
+def test_a_missed_target_on_either_side_is_counted_and_leaves_no_mean(times):
+    runs = analysis.to_target(two_variants(), 0.8, per_run=True).assign(time_s=times)
+    row = analysis.paired(runs, "time_s", "variant", "slow").iloc[0]
+    assert row[["runs", "left_out", "infinite"]].tolist() == [3, 0, 1]
+    assert row.filter(regex="difference|ratio").isna().tolist() == [True] * 6
 
 
 def test_there_is_no_ratio_between_values_of_opposite_sign():
@@ -83,9 +85,16 @@ def test_select_and_one_run():
 
 @pytest.mark.parametrize(
     ("values", "wanted"),
-    [([2.0, None], None), ([2.0, None], "unset"), ([False, True], "true"), (["x", 1e6], "1e6"), ([1, 2], 2.0)],
+    [([2.0, "none"], None), ([2.0, None], "none"), ([False, True], "true"), (["x", 1e6], "1e6"), ([1, 2], 2.0)],
 )
 def test_a_value_is_selected_as_python_or_a_study_writes_it(values, wanted):
     run = hand_run()
     sweep = hand_sweep(["key"], *((value, run) for value in values))
     assert analysis.select(sweep, {"key": wanted}).runs["run"].tolist() == [1]
+
+
+def test_one_value_or_an_array_serves_for_a_list():
+    sweep = two_variants()
+    assert analysis.select(sweep, {"seed": np.arange(2)}).runs["seed"].tolist() == [0, 1, 0, 1]
+    assert analysis.curves(sweep, at=2.0).equals(analysis.curves(sweep, at=[2.0]))
+    assert analysis.latency(sweep, 95).equals(analysis.latency(sweep, [95]))

@@ -164,3 +164,29 @@ def test_long_names_widen_the_figure_and_do_not_squeeze_the_axes(draw):
     ax = draw(two_variants("a long name " * 10))
     ax.figure.draw_without_rendering()
     assert ax.bbox.width / ax.figure.dpi > 3.5
+
+
+@pytest.mark.parametrize(("values", "scale"), [([0.001, 0.01, 0.1], "log"), ([1, 10, 20], "linear")])
+def test_values_that_grow_by_factors_get_a_log_axis(values, scale):
+    sweep = hand_sweep(["step"], *((value, hand_run()) for value in values))
+    ax = plots.against(analysis.totals(sweep), "step", "time_s")
+    assert (ax.get_xscale(), ax.get_xticks().tolist()) == (scale, values)
+
+
+def test_reasons_at_one_number_stand_side_by_side():
+    sweep = hand_sweep(["variant", "snr"], *((name, snr, hand_run()) for name in "ab" for snr in (1, 2)))
+    ax = plots.against(analysis.to_target(sweep, 0.99), "snr", "time_s")
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 4
+
+
+def test_bars_of_single_runs_say_how_many_reached_the_target():
+    runs = analysis.to_target(two_variants(), 0.8, per_run=True)
+    assert [text.get_text() for text in plots.bars(runs, "variant", "time_s").texts] == ["2 of 3 reached it"]
+    pairs = analysis.paired(runs, "time_s", "variant", "slow")
+    assert [text.get_text() for text in plots.bars(pairs, "variant", "ratio").texts] == ["1 of 3 pairs infinite"]
+
+
+def test_one_device_needs_no_list():
+    one, listed = (plots.timeline(hand_run(), devices=devices).get_yticklabels() for devices in (1, [1]))
+    assert [label.get_text() for label in one] == [label.get_text() for label in listed]
