@@ -1,6 +1,7 @@
 """SNR measured over time."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +9,24 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from simfl.errors import InputError
-from simfl.table_reader import Table, read_table
+from simfl.table_reader import Table, column_key, read_table
 
 Floats = NDArray[np.float64]
 
 _SNR_COLUMNS = ("snr_db", "snr", "sinr_db", "sinr")
-_PER_SECOND = {"ms": 1e3, "us": 1e6, "μs": 1e6, "ns": 1e9, "min": 1 / 60, "h": 1 / 3600}
+_UNITS = {
+    1.0: "s sec secs second seconds",
+    1e3: "ms msec msecs milli millis millisec millisecond milliseconds",
+    1e6: "us μs usec μsec usecs micro micros microsec microsecond microseconds",
+    1e9: "ns nsec nsecs nano nanos nanosec nanosecond nanoseconds",
+    1 / 60: "min mins minute minutes",
+    1 / 3600: "h hr hrs hour hours",
+    1 / 86400: "day days",
+}
+_PER_SECOND = {word: count for count, words in _UNITS.items() for word in words.split()}
 _TIME_COLUMNS = (
     *("time_s", "timestamp", "time", "datetime", "date_time", "seconds", "t"),
-    *(f"{name}_{unit}" for name in ("time", "timestamp") for unit in ("s", *_PER_SECOND)),
+    *(f"{name}{unit}" for name in ("time_", "timestamp_", "time", "timestamp") for unit in _PER_SECOND),
 )
 _DATE_FORMATS = (
     "ISO8601",
@@ -56,14 +66,33 @@ def read_snr_log(
     return times_s[last] - times_s[0], snr_db[last]
 
 
+def _per_second(name: str) -> float | None:
+    """How many of the unit in a name such as "Time (msec)" or elapsedMs make a second."""
+    words = column_key(re.sub("(?<=[a-z]{2})(?=[A-Z])", "_", name)).split("_")
+    units = (re.sub("^time(stamp)?", "", word) for word in reversed(words))
+    return next((_PER_SECOND[unit] for unit in units if unit in _PER_SECOND), None)
+
+
+def _is_clock(times: Floats) -> bool:
+    """Whether all are valid as hhmmss, and skip the 40 numbers at a minute's end without a real pause."""
+    if not ((times >= 0) & (times < 240_000) & (times % 100 < 60) & (times % 10_000 < 6000)).all():
+        return False
+    steps = np.abs(np.diff(times // 10_000 * 3600 + times // 100 % 100 * 60 + times % 100))
+    turns = np.diff(times // 100) != 0
+    return bool(turns.any() and not turns.all() and steps[turns].min() <= 2 * steps[~turns].max() < 100)
+
+
 def _seconds(table: Table, column: int) -> Floats:
     if table.holds_numbers(column):
         times = table.numbers(column)
-        times_s = times / _PER_SECOND.get(table.keys[column].rpartition("_")[2], 1)
+        per_second = _per_second(table.names[column])
+        times_s = times / (per_second or 1)
         table.refuse(column, times_s > 1e11, "too large for seconds; end the column's name in _ms, _us or _ns")
         # Spreadsheets store a date as days since 1900, which puts 1982 to 2064 in this range.
-        if "_" not in table.keys[column] and 30_000 < times[0] < 60_000 and np.ptp(times) < 2:
+        if not per_second and 30_000 < times[0] < 60_000 and np.ptp(times) < 2:
             table.refuse(column, True, "this looks like a date in days; if it is seconds, name the column time_s")
+        if not per_second and _is_clock(times):
+            table.refuse(column, True, "this looks like hhmmss; write hh:mm:ss or, if seconds, name the column time_s")
         return times_s
     text = pd.Series(table.text(column))
     parsed = [

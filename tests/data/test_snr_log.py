@@ -22,6 +22,10 @@ def read(tmp_path):
     [
         ("Time (s)", [10, 11, 71]),
         ("time_ms", [0, 1000, 61_000]),
+        ("Time (msec)", [0, 1000, 61_000]),
+        ("time_millis", [0, 1000, 61_000]),
+        ("timeMs", [0, 1000, 61_000]),
+        ("Time [µs]", [0, 10**6, 61 * 10**6]),
         ("timestamp", [1574696074, 1574696075, 1574696135]),
         ("Timestamp", ["2019.11.25_23.59.34", "2019.11.25_23.59.35", "2019.11.26_00.00.35"]),
         ("time", ["2019-11-25T15:34:34Z", "2019-11-25T16:34:35+01:00", "2019-11-25T15:35:35Z"]),
@@ -35,6 +39,16 @@ def test_forms_of_time(read, name, times):
 
 def test_gaps_are_skipped_and_the_last_reading_of_a_time_counts(read):
     assert read("t,snr", [0, 1, 1, 1, 2, 4], ["-", 3, 4, "", "n/a", 0]) == [[0, 3], [4, 0]]
+
+
+@pytest.mark.parametrize(("name", "unit_s"), [("Time (minutes)", 60), ("time_hours", 3600), ("elapsedMs", 1e-3)])
+def test_the_unit_in_a_name(read, name, unit_s):
+    assert read(f"{name},snr", [0, 1, 3], time_column=name)[0] == pytest.approx([0, unit_s, 3 * unit_s])
+
+
+@pytest.mark.parametrize(("name", "times"), [("t", [0, 50, 100]), ("t", [0, 1, 200]), ("time_s", [58, 59, 100])])
+def test_seconds_are_not_taken_for_a_clock(read, name, times):
+    assert read(f"{name},snr", times)[0] == [time - times[0] for time in times]
 
 
 def test_newest_first(read):
@@ -54,6 +68,7 @@ def test_named_columns(read):
         ([0, 1], [1, "good"], "row 3, column 'snr' holds 'good'"),
         ([0, 1], [1, 2147483647], "row 3.*between"),
         ([1574696074000, 1574696075000], [1, 1], "_ms"),
+        ([153458, 153459, 153500], [1, 1, 1], "hhmmss"),
         ([43794.649, 43794.6491], [1, 1], "date in days"),
         (["01/02/2020 23:59:59", "02/02/2020 00:00:01"], [1, 1], "either way round"),
         (["2020-01-02 10:00:00", "noon"], [1, 1], "row 3.*'noon'"),
