@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+NO_VALUE = ("", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
+"""What people and programs write, in any letter case, for a value that is missing."""
+
 
 def category_name(value: object) -> str:
     """One spelling for a label or device, so that 1, 1.0 and "01" are the same."""

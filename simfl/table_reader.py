@@ -15,13 +15,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from simfl import limits
+from simfl.categories import NO_VALUE
 from simfl.errors import InputError
+
+FLAGS = ("false", "true")
 
 _SEPARATORS = (",", ";", "\t")
 _LINES_SEARCHED = 100
 _NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
 _MAYBE_THOUSANDS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
-_NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+
+_Header = tuple[int, str, list[str]]
+"""The header's row number, separator and names."""
 
 
 def column_key(name: str) -> str:
@@ -58,9 +63,11 @@ class Table:
         return column
 
     def text(self, column: int) -> NDArray[np.str_]:
-        """A column in which no cell may be empty."""
+        """A column in which no cell may be empty. A number's decimal comma becomes a point."""
         cells = _trimmed(self.cells.iloc[:, column])
         self.refuse(column, cells == "", "a value is needed")
+        if self.separator != "," and (decimal := cells.str.fullmatch("-?[0-9]+,[0-9]+")).any():
+            cells = cells.mask(decimal, cells.str.replace(",", "."))
         return cells.to_numpy(dtype=str)
 
     def holds_numbers(self, column: int) -> bool:
@@ -90,7 +97,7 @@ class Table:
     def _parsed(self, column: int, hint: str) -> NDArray[np.float64]:
         codes, distinct = pd.factorize(self.cells.iloc[:, column], use_na_sentinel=False)
         text = _trimmed(pd.Series(distinct)).str.replace("−", "-")
-        present = ~text.str.lower().isin(_NO_VALUE)
+        present = ~text.str.lower().isin(NO_VALUE)
         for faulty, cause in (
             (
                 present & ~text.str.fullmatch(_NUMBER),
@@ -118,15 +125,14 @@ class Table:
         text = _trimmed(pd.concat([cells.drop_duplicates() for _, cells in self.cells.items()]))
         clear = text[text.str.fullmatch(_NUMBER) & ~text.str.fullmatch(_MAYBE_THOUSANDS)]
         marks = [mark for mark in ".," if clear.str.contains(mark, regex=False).any()]
-        if not marks and self.separator == ";":
-            return ","
         return marks[0] if len(marks) == 1 else ""
 
 
-def read_table(file: Path, expected: Collection[str], *, as_text: Collection[str] = ()) -> Table:
+def read_table(file: Path, expected: Collection[str], *, as_text: Collection[str] = (), hint: str = "") -> Table:
     """Read a table, whose header is the row with one of the `expected` names. Rows above it are titles.
 
-    Columns named in `as_text` are not read as numbers, which would round long IDs.
+    Columns named in `as_text` are not read as numbers, which would round long IDs. `hint` ends the error
+    for a missing header.
     """
     try:
         if file.stat().st_size > limits.DATA_BYTES:
@@ -135,7 +141,7 @@ def read_table(file: Path, expected: Collection[str], *, as_text: Collection[str
             table = _read_parquet(file)
         else:
             with file.open(encoding="utf-8-sig") as stream:
-                table = _read_text(file, stream, expected, as_text)
+                table = _read_text(file, stream, _header(file, stream, expected, hint), as_text)
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror or error}") from None
     except UnicodeDecodeError:
@@ -163,11 +169,9 @@ def _read_parquet(file: Path) -> Table:
     return Table(file, names, cells.set_axis(range(1, len(cells) + 1)))
 
 
-def _read_text(file: Path, stream: TextIO, expected: Collection[str], as_text: Collection[str]) -> Table:
-    header_row, separator, names = _header(file, stream, expected)
-    stream.seek(0)
-    for _ in range(header_row):
-        stream.readline()
+def _read_text(file: Path, stream: TextIO, header: _Header, as_text: Collection[str]) -> Table:
+    header_row, separator, names = header
+    _go_below(stream, header_row)
     text_keys = set(map(column_key, as_text))
     # One more column than the header has, for a separator at the end of each row.
     names.append("")
@@ -197,17 +201,43 @@ def _read_text(file: Path, stream: TextIO, expected: Collection[str], as_text: C
         row = header_row + (int(line[1]) if line else 1)
         raise InputError(f"{file}, row {row} has more cells than the header. Is there a decimal comma?") from None
     cells.index += header_row + 1
-    return _without_blanks(Table(file, names, cells, separator))
+    table = Table(file, names, cells, separator)
+    _refuse_short_rows(table, stream, header_row)
+    return _without_blanks(table)
 
 
-def _header(file: Path, stream: TextIO, expected: Collection[str]) -> tuple[int, str, list[str]]:
-    """The row number, separator and names of the first of the fullest rows that hold an expected name."""
+def _go_below(stream: TextIO, row: int) -> None:
+    stream.seek(0)
+    for _ in range(row):
+        stream.readline()
+
+
+def _refuse_short_rows(table: Table, stream: TextIO, header_row: int) -> None:
+    """A row may stop short of a remark, but not of a column of numbers: its values may have moved to the left."""
+    named = [column for column, name in enumerate(table.names) if name]
+    if table.cells.iloc[:, named[-1]].notna().all():
+        return
+    # pandas does not tell a missing cell from an empty one.
+    _go_below(stream, header_row)
+    try:
+        rows = csv.reader(stream, delimiter=table.separator, skipinitialspace=True)
+        widths = np.array([len(row) if any(map(str.strip, row[1:])) else len(table.names) for row in rows])
+    except csv.Error as error:
+        raise InputError(f"cannot read {table.file}: {error}") from None
+    for column in named:
+        if (short := widths <= column).any() and _trimmed(table.cells.iloc[:, column]).str.fullmatch(_NUMBER).any():
+            table.refuse(column, short, "the row has fewer cells than the header, so any of them could be missing")
+
+
+def _header(file: Path, stream: TextIO, expected: Collection[str], hint: str) -> _Header:
+    """The last row with an expected name before the values start, or else a fuller one below."""
     keys = set(map(column_key, expected))
-    best: tuple[int, str, list[str]] | None = None
-    most = 0
+    best: _Header | None = None
+    most, values_seen = 0, False
     fullest_row: list[str] = []
     for row in range(1, _LINES_SEARCHED + 1):
         line = stream.readline(2**24)
+        values_seen |= any(_is_value(cell.strip(' "\n')) for cell in re.split("[,;\t]", line))
         for separator in _SEPARATORS:
             try:
                 names = [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
@@ -215,14 +245,20 @@ def _header(file: Path, stream: TextIO, expected: Collection[str]) -> tuple[int,
                 continue
             filled = [name for name in names if name]
             # A label such as "y" among the data must not pass for the name of a column.
-            is_data = len(filled) <= len(fullest_row) and any(re.fullmatch(_NUMBER, name) for name in filled)
-            if not is_data and len(filled) > most and keys.intersection(map(column_key, filled)):
-                best, most = (row, separator, names), len(filled)
+            is_data = len(filled) <= len(fullest_row) and any(map(_is_value, filled))
+            # A title may hold an expected name too, and more cells than the header.
+            below_title = best is not None and best[0] < row and not values_seen
+            if not is_data and (len(filled) > most or below_title) and keys.intersection(map(column_key, filled)):
+                best, most, values_seen = (row, separator, names), len(filled), False
             fullest_row = max(fullest_row, filled, key=len)
     if best is None:
         found = f"; its fullest row has {_listed(fullest_row, 'and')}" if fullest_row else "; it is empty"
-        raise InputError(f"{file} has no header with a column {_listed(expected)}{found}")
+        raise InputError(f"{file} has no header with a column {_listed(expected)}{found}{hint}")
     return best
+
+
+def _is_value(cell: str) -> bool:
+    return cell.lower() in FLAGS or bool(re.fullmatch(_NUMBER, cell))
 
 
 def _without_blanks(table: Table) -> Table:

@@ -1,10 +1,12 @@
 """From a scenario to the samples that each device holds."""
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
+from simfl.categories import category_name
 from simfl.data.dataset import FederatedData
 from simfl.data.idx import find_idx_files, read_idx_files
 from simfl.data.named_sets import PUBLISHED, SHIPPED_NAME, read_published, read_shipped
@@ -25,11 +27,13 @@ _DEALING_KEYS = {"partition", "alpha", "shards_per_device", "samples_per_device"
 def load_federated_data(scenario: Scenario) -> FederatedData:
     """The scenario's data set, dealt to its devices. The samples are shared between runs, and read-only."""
     contents = tuple(path_digest(path) for name, path in input_paths(scenario) if name.startswith("data."))
-    dataset, owners = _prepared(scenario.data.model_dump_json(exclude=_DEALING_KEYS), contents)
+    dataset, owners, names = _prepared(scenario.data.model_dump_json(exclude=_DEALING_KEYS), contents)
     if owners is None:
         sizes = _sizes(scenario, len(dataset.train.labels))
         rows = _deal(scenario, dataset.train.labels, sizes)
     else:
+        if scenario.devices.names is not None:
+            owners = _device_numbers(scenario.devices.names, names, scenario.data)[owners]
         sizes, rows = np.bincount(owners), np.argsort(owners, kind="stable")
         if len(sizes) != scenario.devices.count:
             raise InputError(
@@ -56,6 +60,21 @@ def _read(settings: Data) -> Parts:
     return read_idx_files(find_idx_files(Path(settings.source)))
 
 
+def _device_numbers(listed: list[int | str], owners: tuple[str, ...], settings: Data) -> Integers:
+    """The place of each of the data's devices in `devices.names`."""
+    number = {category_name(name): place for place, name in enumerate(listed)}
+    if len(number) < len(listed):
+        raise InputError("devices.names has a name twice")
+    faults = [f"lacks {name!r}" for name in owners if name not in number][:1]
+    faults += [f"has {name!r}, which has no samples" for name in sorted(number.keys() - set(owners))[:1]]
+    if faults:
+        raise InputError(
+            f"the fleet (devices.table or devices.names) does not match {settings.device_column!r} in "
+            f"{settings.source}: it {' and '.join(faults)}"
+        )
+    return np.array([number[name] for name in owners])
+
+
 def _sizes(scenario: Scenario, available: int) -> Integers:
     count = scenario.devices.count
     if count > available:
@@ -75,9 +94,9 @@ def _deal(scenario: Scenario, labels: Integers, sizes: Integers) -> Integers:
     settings = scenario.data
     # Shards past a device's size would be empty.
     shards = min(settings.shards_per_device, int(sizes.max()))
-    deal = {
-        "iid": partial(deal_iid),
+    deals: dict[str, Callable[..., Integers]] = {
+        "iid": deal_iid,
         "dirichlet": partial(deal_dirichlet, alpha=settings.alpha),
         "shards": partial(deal_shards, shards=shards),
-    }[settings.partition]
-    return deal(labels, sizes, generator(scenario.seed, "data.partition"))
+    }
+    return deals[settings.partition](labels, sizes, generator(scenario.seed, "data.partition"))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.categories import categories, category_name
+from simfl.categories import NO_VALUE, categories, category_name
 from simfl.data.dataset import Dataset, Samples
 from simfl.data.features import prepare_features
 from simfl.data.partitions import Integers
@@ -18,10 +18,11 @@ from simfl.scenario.sections.data import Data
 
 
 class Prepared(NamedTuple):
-    """A data set and, if its file names them, the device that owns each training sample."""
+    """A data set and, if its file names them, the device that owns each training sample, and the names."""
 
     dataset: Dataset
     owners: Integers | None
+    owner_names: tuple[str, ...] = ()
 
 
 def prepare(parts: Parts, settings: Data) -> Prepared:
@@ -34,7 +35,7 @@ def prepare(parts: Parts, settings: Data) -> Prepared:
         )
     class_names, labels = _classes(np.concatenate([part.labels for part in parts if part]), settings)
     labels, test_labels = np.split(labels, [len(train.labels)])
-    owners = None if train.owners is None else categories(train.owners)[1]
+    owner_names, owners = ([], None) if train.owners is None else categories(train.owners)
 
     rows = np.flatnonzero(labels >= 0)
     if test is None:
@@ -53,13 +54,21 @@ def prepare(parts: Parts, settings: Data) -> Prepared:
     kept = train.features if len(rows) == len(labels) else train.features[rows]
     features = prepare_features((kept, held_features), settings.scaling, settings.components)
     dataset = Dataset(_frozen(features[0], labels[rows]), _frozen(features[1], held_labels), tuple(class_names))
-    return Prepared(dataset, None if owners is None else np.unique(owners[rows], return_inverse=True)[1])
+    if owners is None:
+        return Prepared(dataset, None)
+    present, owners = np.unique(owners[rows], return_inverse=True)
+    return Prepared(dataset, owners, tuple(owner_names[owner] for owner in present))
 
 
 def _classes(given: NDArray[np.generic], settings: Data) -> tuple[list[str], Integers]:
     """The names of the chosen classes, and each sample's place among them, or −1 if it is left out."""
     names, labels = categories(given)
     if settings.classes is None:
+        if missing := [name for name in names if name.lower() in NO_VALUE]:
+            raise InputError(
+                f"{settings.source}: the label {missing[0]!r} looks like a missing value. List the classes in "
+                "data.classes: without it to leave those samples out, or with it if it is a class"
+            )
         if not 2 <= len(names) <= max(2, len(labels) // 2):
             raise InputError(
                 f"{settings.source} has {len(names)} different labels in {len(labels)} samples. A classifier "

@@ -1,10 +1,11 @@
 """A user's own samples, in a table or a .npz file."""
 
+import re
 import warnings
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +15,28 @@ from simfl.data.records import Parts, Records
 from simfl.errors import InputError, Notice
 from simfl.scenario.sections.data import TABLE_ENDINGS, Data
 
+if TYPE_CHECKING:
+    from simfl.table_reader import Table
+
 _LABEL_NAMES = ("label", "labels", "target", "class", "y")
 _FEATURE_NAMES = ("x", "features", "data", "images")
-_FLAGS = ("false", "true")
+_NAME_THE_LABELS = ". Name the labels in data.label_column"
+_ID_NAMES = ("id", "index", "idx")
+_SAVED_INDEX = r"Unnamed: [0-9.]+"
+"""What pandas calls a nameless index that it has read back."""
 _LARGEST = float(np.finfo(np.float32).max)
 
 
 def read_user_files(settings: Data) -> Parts:
     """The samples in `data.source` and, if set, `data.test_source`."""
     files = [Path(name) for name in (settings.source, settings.test_source) if name]
+    train, test = parts = _read_files(files, settings)
+    if test and np.array_equal(train.features, test.features):
+        warnings.warn(f"{files[-1]}: the test samples are the training samples", Notice, stacklevel=2)
+    return parts
+
+
+def _read_files(files: list[Path], settings: Data) -> Parts:
     if all(file.suffix.lower() in TABLE_ENDINGS for file in files):
         return _read_tables(files, settings)
     if all(file.suffix.lower() == ".npz" for file in files):
@@ -37,42 +51,63 @@ def _label_names(settings: Data) -> tuple[str, ...]:
     return (settings.label_column,) if settings.label_column else _LABEL_NAMES
 
 
+def _label_column(table: "Table", settings: Data, left_out: set[int | None]) -> int:
+    if settings.label_column:
+        return _column(table, settings.label_column)
+    # Beside x or z, y is a coordinate.
+    names = set(_LABEL_NAMES) - ({"y"} if {"x", "z"} & set(table.keys) else set())
+    found = [column for column, key in enumerate(table.keys) if key in names and column not in left_out]
+    if len(found) != 1:
+        listed = " or ".join(repr(table.names[column]) for column in found)
+        doubt = f"the labels could be {listed}" if found else "no column is clearly the labels"
+        raise InputError(f"{table.file}: {doubt}{_NAME_THE_LABELS}")
+    return found[0]
+
+
+def _column(table: "Table", name: str) -> int:
+    """The exact name comes first, as only punctuation tells x+ from x-."""
+    return table.names.index(name) if table.names.count(name) == 1 else table.require(name)
+
+
+def _warn_of_an_id(table: "Table", column: int, values: NDArray[np.float64]) -> None:
+    """In a file that is or was sorted by label, a row number gives the answer away."""
+    distinct = len(values) > 20 and len(np.unique(values)) == len(values) and (values % 1 == 0).all()
+    if distinct or table.keys[column] in _ID_NAMES:
+        place = f"{table.file}: column {table.names[column]!r}"
+        warnings.warn(f"{place} looks like an ID; if so, list it in data.ignore_columns", Notice, stacklevel=2)
+
+
 def _read_tables(files: list[Path], settings: Data) -> Parts:
-    from simfl.table_reader import Table, read_table  # Only tables pay for importing pandas.
+    from simfl.table_reader import FLAGS, read_table  # Only tables pay for importing pandas.
 
     label_names, device = _label_names(settings), settings.device_column
-    try:
-        train, *test = (read_table(file, label_names, as_text=[*label_names, device or ""]) for file in files)
-        label = train.require(*label_names)
-    except InputError as error:
-        hint = ". Name the labels' column in data.label_column" if "column 'label'," in str(error) else ""
-        raise InputError(f"{error}{hint}") from None
-    owner = train.require(device) if device else None
-    left_out = {label, owner, *map(train.require, settings.ignore_columns)}
+    hint = "" if settings.label_column else _NAME_THE_LABELS
+    train, *test = (read_table(file, label_names, as_text=[*label_names, device or ""], hint=hint) for file in files)
+    owner = _column(train, device) if device else None
+    left_out = {owner, *(_column(train, name) for name in settings.ignore_columns)}
+    label = _label_column(train, settings, left_out)
+    left_out |= {label, *(column for column, name in enumerate(train.names) if re.fullmatch(_SAVED_INDEX, name))}
     columns = [column for column in range(len(train.names)) if column not in left_out]
     if not columns:
         raise InputError(f"{train.file} has no column of features")
 
-    def feature(table: Table, column: int) -> NDArray[Any]:
-        if str(table.cells.iat[0, column]).strip().lower() in _FLAGS:
+    def feature(table: "Table", column: int) -> NDArray[Any]:
+        if str(table.cells.iat[0, column]).strip().lower() in FLAGS:
             flags = np.char.lower(table.text(column))
-            table.refuse(column, ~np.isin(flags, _FLAGS), "true or false is needed, as in the first row")
+            table.refuse(column, ~np.isin(flags, FLAGS), "true or false is needed, as in the first row")
             return flags == "true"
         values = table.numbers(column, hint=". If this is not a feature, list it in data.ignore_columns")
         table.refuse(column, np.abs(values) > _LARGEST, "it is too large for single precision")
-        # In a file sorted by label, a row number gives the answer away.
-        if len(values) > 20 and (np.diff(values) == 1).all():
-            place = f"{table.file}: column {table.names[column]!r}"
-            warnings.warn(f"{place} counts the rows; list it in data.ignore_columns", Notice, stacklevel=2)
+        if table is train:
+            _warn_of_an_id(table, column, values)
         return values
 
-    def records(table: Table) -> Records:
+    def records(table: "Table") -> Records:
         def place(column: int) -> int:
-            return column if table.keys == train.keys else table.require(train.names[column])
+            return column if table.names == train.names else _column(table, train.names[column])
 
         features = np.array([feature(table, place(column)) for column in columns], dtype=float).T
         labels = table.text(place(label))
-        table.refuse(place(label), np.isin(labels, ("NaN", "nan", "#N/A")), "a label is needed")
         return Records(features, labels, None if owner is None or table is not train else table.text(owner))
 
     return Parts(records(train), records(test[0]) if test else None)
@@ -84,10 +119,18 @@ def _read_archives(files: list[Path], settings: Data) -> Parts:
     label_names = _label_names(settings)
     part = "train" if first.find(_FEATURE_NAMES, "train") else ""
     train = first.records(part, label_names, settings.device_column)
-    if second:
-        test_part = "test" if second[0].find(_FEATURE_NAMES, "test") else ""
-        return Parts(train, second[0].records(test_part, label_names))
-    return Parts(train, first.records("test", label_names) if first.find(_FEATURE_NAMES, "test") else None)
+    last = second[0] if second else first
+    test_part = "test" if last.find(_FEATURE_NAMES, "test") else ""
+    if not (second or test_part):
+        return Parts(train, None)
+    test = last.records(test_part, label_names)
+    types = train.features.dtype, test.features.dtype
+    if np.uint8 in types and any(kind.kind == "f" for kind in types):
+        raise InputError(
+            f"{last.file}: training features are {types[0]} but test features are {types[1]}, so they may be on "
+            "different scales. Save both alike"
+        )
+    return Parts(train, test)
 
 
 class _Archive:
@@ -114,6 +157,8 @@ class _Archive:
             faulty = ~(np.abs(features) <= np.float32(_LARGEST)).all(axis=1)
             if faulty.any():
                 raise InputError(f"{self.file}: sample {faulty.argmax()} has a feature that is not finite")
+        if len(found := [name for label in label_names if (name := self.find((label,), part))]) > 1:
+            raise InputError(f"{self.file}: the labels could be {' or '.join(map(repr, found))}{_NAME_THE_LABELS}")
         owners = self._per_sample((device,), part, len(features)) if device else None
         return Records(features, self._per_sample(label_names, part, len(features)), owners)
 

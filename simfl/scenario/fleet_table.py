@@ -19,20 +19,29 @@ _KEY_OF_COLUMN = {
     column_key(spelling): name for name in PER_DEVICE_KEYS for spelling in (name.rpartition(".")[2], name)
 }
 _DEVICE_COLUMNS = ("device", "device_id")
-_DESCRIPTIONS = (*_DEVICE_COLUMNS, "id", "name", "note", "notes", "comment")
+_NAME_COLUMNS = (*_DEVICE_COLUMNS, "name", "id")
+_DESCRIPTIONS = (*_NAME_COLUMNS, "note", "notes", "comment")
 
 
-def expand_fleet_table(layer: dict[str, Any]) -> dict[str, Any]:
-    """The layer with the table's columns and length in place of its name, for later layers to override."""
+def expand_fleet_table(layer: dict[str, Any], device_column: str | None) -> dict[str, Any]:
+    """The layer with the table's columns and length in place of its name, for later layers to override.
+
+    Given the data's `device_column`, the rows' names become `devices.names`, by which samples find their device.
+    """
     file = Path(layer["devices.table"])
-    table = read_table(file, [*_KEY_OF_COLUMN, *_DEVICE_COLUMNS], as_text=_DEVICE_COLUMNS)
+    naming = (device_column, *_NAME_COLUMNS) if device_column else _DEVICE_COLUMNS
+    table = read_table(file, [*_KEY_OF_COLUMN, *_DEVICE_COLUMNS], as_text=naming)
     count = len(table.cells)
     if count > limits.DEVICES:
         raise InputError(f"{file} has {count:,} rows; the limit is {limits.DEVICES:,} devices")
     if layer.get("devices.count", count) != count:
         raise InputError(f"devices.count is {layer['devices.count']}, but {file} has {count} rows")
-    order, expanded = _device_order(table), {}
-    for column, name in _key_columns(table):
+    named_by = table.find(*naming)
+    names, order = (None, slice(None)) if named_by is None else _sorted_devices(table, named_by)
+    expanded = {"devices.names": names} if device_column and names else {}
+    if expanded and "devices.names" in layer:
+        raise InputError(f"devices.names is set twice, once by {file}")
+    for column, name in _key_columns(table, named_by):
         if name in layer or name in expanded:
             raise InputError(f"{name} is set twice, once as the column {table.names[column]!r} of {file}")
         values, [bounds] = table.numbers(column), markers(name, PerDevice)
@@ -43,12 +52,12 @@ def expand_fleet_table(layer: dict[str, Any]) -> dict[str, Any]:
     return layer | expanded | {"devices.count": count, "devices.table": None}
 
 
-def _key_columns(table: Table) -> list[tuple[int, str]]:
+def _key_columns(table: Table, named_by: int | None) -> list[tuple[int, str]]:
     found, ignored = [], []
     for column, (given, spelling) in enumerate(zip(table.names, table.keys, strict=True)):
         if spelling in _KEY_OF_COLUMN:
             found.append((column, _KEY_OF_COLUMN[spelling]))
-        elif spelling in _DESCRIPTIONS:
+        elif spelling in _DESCRIPTIONS or column == named_by:
             continue
         elif near := difflib.get_close_matches(spelling, _KEY_OF_COLUMN, n=1, cutoff=0.75):
             raise InputError(
@@ -63,13 +72,10 @@ def _key_columns(table: Table) -> list[tuple[int, str]]:
     return found
 
 
-def _device_order(table: Table) -> Any:
-    """Rows sorted by their device column, as a natural partition numbers its devices; else as they stand."""
-    column = table.find(*_DEVICE_COLUMNS)
-    if column is None:
-        return slice(None)
-    _, devices = categories(table.text(column))
+def _sorted_devices(table: Table, column: int) -> tuple[list[str], Any]:
+    """The names and their rows, sorted as a natural partition numbers its devices."""
+    names, devices = categories(table.text(column))
     repeated = np.ones(len(devices), dtype=bool)
     repeated[np.unique(devices, return_index=True)[1]] = False
     table.refuse(column, repeated, "that device has a row already")
-    return np.argsort(devices)
+    return names, np.argsort(devices)

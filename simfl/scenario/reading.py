@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,6 +45,8 @@ def resolve(source: Source, *overrides: Mapping[str, Any], folder: Path | None =
     folder = folder or Path.cwd()
     inherited, own = _layers(source, folder, ())
     own += [_flatten(layer, folder) for layer in overrides]
+    device_column = ChainMap(*reversed(inherited + own)).get("data.device_column")
+    inherited, own = ([_with_fleet_table(layer, device_column) for layer in part] for part in (inherited, own))
     values = {name: field.default for name, field in KEYS.items()}
     own_classes = False
     for place, layer in enumerate((*inherited, *own)):
@@ -174,13 +177,16 @@ def dotted_entries(content: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _flatten(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    layer = {name: anchored(name, plain(name, value), folder) for name, value in dotted_entries(content)}
-    if isinstance(layer.get("devices.table"), str):
-        # Only fleet tables pay for importing pandas.
-        from simfl.scenario.fleet_table import expand_fleet_table
+    return {name: anchored(name, plain(name, value), folder) for name, value in dotted_entries(content)}
 
-        return expand_fleet_table(layer)
-    return layer
+
+def _with_fleet_table(layer: dict[str, Any], device_column: Any) -> dict[str, Any]:
+    if not isinstance(layer.get("devices.table"), str):
+        return layer
+    # Only fleet tables pay for importing pandas.
+    from simfl.scenario.fleet_table import expand_fleet_table
+
+    return expand_fleet_table(layer, device_column if isinstance(device_column, str) else None)
 
 
 def _nearest_key(name: str) -> str:
@@ -196,7 +202,8 @@ def plain(name: str, value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, list | tuple | range):
-        return [entry if type(entry) is float else plain(name, entry) for entry in value]
+        # Within a list, "none" is a name like any other.
+        return [entry if type(entry) in (float, str) else plain(name, entry) for entry in value]
     if isinstance(value, Mapping):
         return {str(form).lower(): plain(name, entry) for form, entry in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -87,7 +87,11 @@ def test_labels_that_differ_by_case_can_be_listed(load_all, tmp_path):
 
 @pytest.mark.parametrize(
     ("frame", "message"),
-    [(FRAME.assign(Id=ROWS), "'Id' counts the rows"), (FRAME.assign(label=["cta", *LABELS[1:]]), "'cta'")],
+    [
+        (FRAME.assign(Id=ROWS // 2), "'Id' looks like an ID"),
+        (FRAME.assign(serial=ROWS * 7 % 40), "'serial' looks like an ID"),
+        (FRAME.assign(label=["cta", *LABELS[1:]]), "'cta'"),
+    ],
 )
 def test_likely_slips_get_a_notice(load_all, tmp_path, frame, message):
     frame.to_csv(file := tmp_path / "d.csv")
@@ -106,6 +110,9 @@ def test_likely_slips_get_a_notice(load_all, tmp_path, frame, message):
         (FRAME, {"device_column": "user"}, "names 3 devices"),
         (FRAME, {"device_column": "owner"}, "no column 'owner'"),
         (FRAME, {"test_fraction": 0.001}, "too few samples"),
+        (FRAME.assign(target=1), {}, "'label' or 'target'.*label_column"),
+        (FRAME.set_axis(["x", "z", "y", "activity"], axis=1), {}, "label_column"),
+        *((FRAME.replace("dog", word), {}, "missing value") for word in ("NA", "N/A", "?", "-", "null")),
         (FRAME[["label"]], {}, "no column of features"),
     ],
 )
@@ -121,6 +128,8 @@ def test_faulty_tables(load_all, tmp_path, frame, keys, message):
         ({"x": FEATURES, "y": LABELS.astype(object)}, "not as objects"),
         ({"x": FEATURES, "y": np.eye(2)[ROWS % 2]}, "one-hot"),
         ({"x": np.where(FEATURES == 3, np.nan, FEATURES), "y": LABELS}, "sample 2"),
+        ({"x": FEATURES, "y": LABELS, "target": LABELS}, "label_column"),
+        ({"x_train": FEATURES.astype("u1"), "y_train": LABELS, "x_test": FEATURES / 255, "y_test": LABELS}, "scales"),
         ({"a": FEATURES, "y": LABELS}, "no array x"),
         ({"x_train": FEATURES, "y_train": LABELS, "x_test": FEATURES[:2], "y_test": ["ox"] * 2}, "'ox' has no"),
         ({"x_train": FEATURES, "y_train": LABELS, "x_test": ROWS, "y_test": LABELS}, "test samples have 1"),
@@ -137,3 +146,41 @@ def test_a_file_of_another_kind(load_all, tmp_path, name):
     (tmp_path / name).write_text("hello")
     with pytest.raises(InputError, match=f"cannot read .*{name}"):
         load_all(source=tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        FRAME.assign(**{"Unnamed: 0": ROWS * 7 % 40}),
+        FRAME.set_axis(["x", "y", "z", "label"], axis=1),
+        FRAME.assign(label=ROWS % 2 * 1.0),
+    ],
+)
+def test_features_and_labels_are_told_apart(load_all, tmp_path, frame):
+    frame.to_csv(file := tmp_path / "d.csv", sep=";", decimal=",", index=False)
+    dataset = load_all(source=file).dataset
+    assert dataset.train.features.shape[1] == 3
+    assert dataset.class_names in (("cat", "dog"), ("0", "1"))
+
+
+def test_a_label_y_beside_flags_is_not_a_header(load_all, tmp_path):
+    FRAME[["flag", "label"]].replace("cat", "y").to_csv(file := tmp_path / "d.csv", index=False)
+    assert load_all(source=file).dataset.class_names == ("dog", "y")
+
+
+def test_a_word_for_no_value_is_a_class_if_listed(load_all, tmp_path):
+    FRAME.replace("dog", "none").to_csv(file := tmp_path / "d.csv")
+    assert load_all(source=file, classes=["none", "cat"]).dataset.class_names == ("none", "cat")
+
+
+def test_test_columns_that_differ_only_in_punctuation(load_all, tmp_path):
+    frame = pd.DataFrame({"x+": ROWS / 2, "x-": -ROWS / 2, "label": LABELS})
+    frame.to_csv(train := tmp_path / "train.csv")
+    frame.loc[2:2, ["x-", "x+", "label"]].to_csv(test := tmp_path / "test.csv")
+    assert load_all(source=train, test_source=test, scaling="none").dataset.held_out.features.tolist() == [[1, -1]]
+
+
+def test_testing_on_the_training_samples_gets_a_notice(load_all, tmp_path):
+    FRAME.to_csv(file := tmp_path / "d.csv")
+    with pytest.warns(Notice, match="are the training samples"):
+        load_all(source=file, test_source=file)

@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from simfl.data import load_federated_data
 from simfl.errors import InputError, Notice
 from simfl.scenario import read_scenario
 
@@ -58,3 +60,29 @@ def test_faults(read, table, extra, message):
 def test_a_missing_table(tmp_path):
     with pytest.raises(InputError, match=r"cannot read .*gone\.csv"):
         read_scenario("default", {"devices.table": tmp_path / "gone.csv"})
+
+
+@pytest.fixture
+def natural(tmp_path):
+    """Keys for a data set in which ann, bo and cy have 2, 4 and 6 samples."""
+    rows = [f"{user},{row / 2},{row % 2}" for row, user in enumerate(["cy"] * 6 + ["ann"] * 2 + ["bo"] * 4)]
+    (tmp_path / "d.csv").write_text("\n".join(["user,size,label", *rows]))
+    (tmp_path / "test.csv").write_text("size,label\n1,0")
+    return {"data.source": tmp_path / "d.csv", "data.test_source": tmp_path / "test.csv", "data.device_column": "user"}
+
+
+@pytest.mark.parametrize("column", ["device", "name", "id", "User"])
+def test_rows_join_a_natural_partition_by_name(read, natural, column):
+    scenario = read(f"{column},battery_j\ncy,6\nann,2\nbo,4\n", overrides=natural)
+    assert np.diff(load_federated_data(scenario).offsets).tolist() == scenario.devices.battery_j == [2, 4, 6]
+
+
+def test_names_that_the_data_lacks_are_refused_also_when_read_again(read, natural):
+    scenario = read("device,battery_j\ncy,6\nxann,2\nbo,4\n", overrides=natural)
+    with pytest.raises(InputError, match="lacks 'ann' and has 'xann'"):
+        load_federated_data(read_scenario(scenario))
+
+
+def test_listed_names_number_the_devices(natural):
+    scenario = read_scenario("default", natural | {"devices.count": 3, "devices.names": ["cy", "ann", "bo"]})
+    assert np.diff(load_federated_data(scenario).offsets).tolist() == [6, 2, 4]

@@ -30,6 +30,11 @@ class Devices(Section):
     table: Annotated[str | None, InputPath()] = key(
         None, "A file with one row per device and any per-device keys as columns. It sets `count`."
     )
+    names: list[int | str] | None = key(
+        None,
+        "Each device's name in `data.device_column`, in order; sorted if unset. A table's names set it.",
+        when("data.device_column"),
+    )
     cycles_per_sample: Annotated[Spread | None, PerDevice(1e-6)] = key(None, "CPU cycles to train on a sample.")
     cycles_per_operation: Annotated[Spread | None, PerDevice(1e-6)] = key(
         {"uniform": [25.0, 115.0]}, "CPU cycles per arithmetic operation, so that a bigger model costs more."
