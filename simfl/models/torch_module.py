@@ -1,9 +1,11 @@
 """A user's `torch.nn.Module` as a model. torch is imported only by runs that use one."""
 
 import copy
+import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import pairwise
 from typing import Any
 
@@ -24,6 +26,19 @@ def is_torch_module(candidate: object) -> bool:
     return torch is not None and issubclass(kind, torch.nn.Module)
 
 
+def is_torch_factory(candidate: Any) -> bool:
+    """Whether this can be called with no arguments, and not as a circuit's layer is."""
+
+    def takes(*arguments: object, **named: object) -> bool:
+        try:
+            inspect.signature(candidate).bind(*arguments, **named)
+        except (TypeError, ValueError):
+            return False
+        return True
+
+    return takes() and not takes(None, wires=None) and find_spec("torch") is not None
+
+
 class TorchModel:
     """A module from features of shape (batch, features) to logits of shape (batch, classes), in float32.
 
@@ -38,7 +53,7 @@ class TorchModel:
         self._build(np.random.default_rng(0))
 
     def initial_parameters(self, rng: np.random.Generator) -> Parameters:
-        """A class is built afresh, seeded from `rng`. An instance starts from the weights that it has."""
+        """A class or a factory is called afresh, seeded from `rng`. An instance starts from the weights that it has."""
         fresh = copy.copy(self)
         fresh._build(rng)
         return fresh._vector
@@ -49,7 +64,7 @@ class TorchModel:
         samples, total_loss, correct = self._dataset.train, 0.0, 0
         self._load(parameters, training=True)
         with self._running(rng):
-            for start, end in pairwise(batches.bounds.tolist()):
+            for start, end in pairwise(self._bounds(batches)):
                 rows = batches.rows[start:end]
                 labels = torch.from_numpy(samples.labels[rows])
                 logits = self._logits(samples.features[rows])
@@ -79,7 +94,7 @@ class TorchModel:
         import torch
 
         with self._running(rng):
-            module = self._given() if isinstance(self._given, type) else copy.deepcopy(self._given)
+            module = self._new_module()
             self._module = module.to("cpu", torch.float32).eval()
             # Lazy layers take their shapes from the first batch.
             self._logits(self._two_samples())
@@ -89,6 +104,7 @@ class TorchModel:
             built = {name: buffer.clone() for name, buffer in module.named_buffers()}
             # torch counts products and convolutions only, and every parameter is at least updated.
             self.operations_per_sample = max(self._trial_step(), 2.0 * count)
+            self._needs_two = not self._trains_on_one()
 
         moving = [
             name
@@ -105,6 +121,40 @@ class TorchModel:
         self._buffer_sources = built | self._buffer_views
         self._vector: Parameters = flat.numpy()
         self.layer_sizes: tuple[int, ...] = (len(self._vector),)
+
+    def _new_module(self) -> Any:
+        if isinstance(self._given, type):
+            module = self._given()
+        else:
+            # A factory may return the same instance each time.
+            module = copy.deepcopy(self._given if is_torch_module(self._given) else self._given())
+        if not is_torch_module(module):
+            raise self._fault(
+                f"returned {type(module).__name__}; it must return a torch.nn.Module or, as a circuit's layer, "
+                "take the arguments (weights, wires)"
+            )
+        return module
+
+    def _trains_on_one(self) -> bool:
+        """BatchNorm cannot, unless each channel has several values."""
+        try:
+            self._logits(self._two_samples()[:1])
+        except Exception:
+            return False
+        return True
+
+    def _bounds(self, batches: Batches) -> list[int]:
+        """Where the module needs two samples, a last batch of one joins the batch before it."""
+        bounds: list[int] = batches.bounds.tolist()
+        if not self._needs_two:
+            return bounds
+        sizes = np.diff(bounds)
+        if sizes[0] == 1:
+            raise self._fault(
+                "cannot train on a batch of one sample, as with BatchNorm. Give each device two samples or more, "
+                "and choose a training.batch_size that leaves no batch of one, or use LayerNorm"
+            )
+        return [start for start, size in zip(bounds, sizes, strict=False) if size > 1] + bounds[-1:]
 
     def _trial_step(self) -> float:
         """Run one training pass, without its update, and count its operations per sample."""

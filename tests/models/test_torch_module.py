@@ -7,8 +7,10 @@ import pytest
 
 from simfl.data.dataset import Dataset, Samples
 from simfl.errors import InputError
+from simfl.models.choice import build_model
 from simfl.models.interface import Batches
 from simfl.models.torch_module import TorchModel, is_torch_module
+from simfl.scenario import read_scenario
 
 torch = pytest.importorskip("torch")
 nn, rng = torch.nn, np.random.default_rng
@@ -99,3 +101,37 @@ def test_modules_are_recognised_without_importing_torch():
     assert [is_torch_module(it) for it in (Noisy, Noisy(), len, "mlp")] == [True, True, False, False]
     code = "from simfl.models.torch_module import *; print(is_torch_module(len), 'torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "False"]
+
+
+def build(kind, preset="default", keys=None):
+    return build_model(read_scenario(preset, {"model.kind": kind, **(keys or {})}), DATASET)
+
+
+def test_a_factory_is_seeded_like_a_class():
+    made, built = (build(kind).initial_parameters(rng(3)).tolist() for kind in (lambda: Noisy(), Noisy))
+    assert made == built
+    with pytest.raises(InputError, match="returned int; it must return a torch"):
+        build(lambda: 3)
+
+
+def test_a_last_batch_of_one_joins_the_one_before_only_where_it_must():
+    def trained(module, bounds):
+        model = TorchModel(DATASET, module)
+        parameters = model.initial_parameters(rng(0))
+        model.train(parameters, Batches(np.arange(bounds[-1]), np.array(bounds)), 0.1, rng(0))
+        return parameters.tolist()
+
+    plain = nn.Linear(5, 3)
+    assert trained(Noisy, [0, 16, 17, 33, 34]) == trained(Noisy, [0, 17, 34])
+    assert trained(plain, [0, 16, 17]) != trained(plain, [0, 17])
+    with pytest.raises(InputError, match=r"training\.batch_size"):
+        trained(Noisy, [0, 1, 2])
+
+
+@pytest.mark.parametrize("preset", ["default", "esqfl", "esqfl-tuned", "semi-async"])
+@pytest.mark.parametrize(
+    "keys", [{}, {"model.qubits": 8, "model.layers": 5}, {"qpu.shot_time_s": 1e-3, "qpu.shots": 9, "qpu.power_w": 5}]
+)
+def test_circuit_keys_are_noticed_unless_a_preset_set_them(preset, keys, recwarn):
+    build(Noisy, preset, keys)
+    assert {str(warning.message).split()[0] for warning in recwarn if "no effect" in str(warning.message)} == set(keys)
