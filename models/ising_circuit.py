@@ -28,3 +28,7 @@ ising_layer.shape = lambda qubits: (qubits, 3)  # type: ignore[attr-defined]
 def root_encoder(features: Any, wires: Sequence[int]) -> None:
     """Amplitudes from the square roots of the pixels, which brings out faint strokes."""
     qml.AmplitudeEmbedding(np.sqrt(features) - 0.25, wires, pad_with=0, normalize=True)
+
+
+# It treats each row of a batch on its own, so it may be given many samples at once, which is much faster.
+root_encoder.batched = True  # type: ignore[attr-defined]

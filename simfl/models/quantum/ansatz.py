@@ -50,6 +50,9 @@ def amplitude_encoder(features: Any, wires: Sequence[int]) -> None:
     qml.StatePrep(features, wires[: features.shape[-1].bit_length() - 1])
 
 
+angle_encoder.batched = amplitude_encoder.batched = True  # type: ignore[attr-defined]
+
+
 def built_in_layer(kind: str, layout: str) -> Callable[..., None]:
     if kind != "esqnn":
         return rotations_and_cnots

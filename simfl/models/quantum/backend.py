@@ -6,12 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfl.data.dataset import Dataset
+from simfl.errors import InputError
 from simfl.models.interface import Batches, Fit
 from simfl.models.quantum.cost import LayerCost
 from simfl.models.quantum.inputs import encoder_inputs
 from simfl.models.quantum.objective import Objective
 from simfl.models.quantum.readout import Readout
 from simfl.scenario.sections.model import Model
+
+
+class NotCompilable(InputError):
+    """Why the compiled backend cannot take a layer, which a PennyLane device may still run."""
 
 
 class Task(NamedTuple):
@@ -25,6 +30,9 @@ class Task(NamedTuple):
 
     def inputs(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
         return encoder_inputs(features, self.settings)
+
+    def with_settings(self, **changes: object) -> "Task":
+        return self._replace(settings=self.settings.model_copy(update=changes))
 
     def examples(self) -> NDArray[np.float64]:
         """A few inputs to try a circuit on."""

@@ -14,6 +14,7 @@ from simfl.models.quantum.backend import Measured, Task
 from simfl.models.quantum.cost import LayerCost, check_memory
 from simfl.models.quantum.encoded import STORE_BYTES, EncodedSamples
 from simfl.models.quantum.gate_table import GateTable
+from simfl.models.quantum.inputs import choose_encoder
 from simfl.models.quantum.lanes import LANES
 from simfl.models.quantum.simulator import Simulator
 from simfl.models.quantum.table_cache import Arrays, cached_arrays
@@ -31,7 +32,7 @@ class CompiledBackend:
         batch = min(task.batch_size, len(dataset.train.labels))
         states = 2 * (settings.layers + 3) * LANES + 3 * batch + len(dataset.class_names)
         check_memory(16 * amplitudes * states, f"The compiled backend at {settings.qubits} qubits")
-        if layer is None and settings.encoder_capacity:
+        if layer is None and choose_encoder(settings).capacity:
             keys = settings.model_dump(include={"kind", "layout", "qubits", "layers", "encoder"})
             arrays = cached_arrays([keys, dataset.train.features.shape[1]], lambda: _compile(circuit()))
         else:
@@ -91,7 +92,7 @@ def _compile(circuit: "Circuit") -> Arrays:
     from simfl.models.quantum.compiler import compile_encoder, compile_layers
 
     tables = {"layers": compile_layers(circuit)}
-    if circuit.settings.encoder == "angle":
+    if choose_encoder(circuit.settings).compiles:
         tables["encoder"] = compile_encoder(circuit)
     arrays: Arrays = {"costs": np.array(circuit.costs())}
     for name, table in tables.items():
@@ -107,9 +108,10 @@ def _encode(
     task: Task, arrays: Arrays, circuit: Callable[[], "Circuit"], features: NDArray[np.float32]
 ) -> NDArray[np.complex128]:
     inputs, settings = task.inputs(features), task.settings
-    if settings.encoder == "angle":
+    encoder = choose_encoder(settings)
+    if encoder.compiles:
         return Simulator(_table(arrays, "encoder"), settings.qubits, inputs.shape[1]).prepare(inputs)
-    if settings.encoder == "amplitude":
+    if encoder.gives_amplitudes:
         states = np.zeros((len(inputs), 2**settings.qubits), complex)
         states[:, :: states.shape[1] // inputs.shape[1]] = inputs
         return states

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from simfl import limits
 from simfl.errors import InputError, Notice
+from simfl.models.quantum.backend import NotCompilable
 from simfl.models.quantum.circuit import Circuit, Operations
 from simfl.models.quantum.gate_table import GateTable
 from simfl.models.quantum.simulator import Simulator
@@ -87,10 +88,8 @@ def compile_encoder(circuit: Circuit) -> GateTable:
     return table
 
 
-def _refusal(circuit: Circuit, cause: str, backend: str = "default.qubit") -> InputError:
-    return InputError(
-        f'{circuit.name} cannot be compiled: {cause}. Set model.backend = "{backend}" to run it as it is.'
-    )
+def _refusal(circuit: Circuit, cause: str) -> NotCompilable:
+    return NotCompilable(f"{circuit.name} cannot be compiled: {cause}")
 
 
 def _check(circuit: Circuit, found: NDArray[np.complex128], expected: NDArray[np.complex128]) -> None:
@@ -114,8 +113,7 @@ def _gates_of(circuit: Circuit, operations: Operations) -> list[_Gate]:
             if isinstance(error, NeedsValue):
                 cause += " by angles that are linear in the weights"
             cause = f"{operation.name} on wires {operation.wires.tolist()} {cause}"
-            backend = "default.mixed" if isinstance(operation, qml.operation.Channel) else "default.qubit"
-            raise _refusal(circuit, cause, backend) from error
+            raise _refusal(circuit, cause) from error
     return gates
 
 

@@ -17,7 +17,7 @@ from pennylane import numpy as autograd_numpy
 from simfl.errors import InputError
 from simfl.models.interface import Batches, Fit
 from simfl.models.quantum.backend import Measured, Task
-from simfl.models.quantum.circuit import Circuit, Operations
+from simfl.models.quantum.circuit import GRADIENT_ADVICE, Circuit, Operations
 from simfl.models.quantum.cost import check_memory
 from simfl.models.quantum.shift_rules import shiftable
 
@@ -28,7 +28,7 @@ class DeviceBackend:
     """Measures only what hardware can, except on `default.qubit` with backpropagation, which reads states."""
 
     def __init__(self, task: Task, layer: Any) -> None:
-        self._task, self._settings = task, task.settings
+        self._task, self._layer, self._settings = task, layer, task.settings
         settings = task.settings
         self._circuit = Circuit(settings, layer, task.examples())
         self.costs = self._circuit.costs()
@@ -36,8 +36,8 @@ class DeviceBackend:
         backpropagates &= settings.backend in ("default.qubit", "default.mixed")
         self._reads_states = backpropagates and settings.backend == "default.qubit"
 
-        mixed = settings.depolarising > 0 or "mixed" in settings.backend
-        state_bytes = 16 * 2 ** (settings.qubits * (1 + mixed))
+        self._mixed = settings.depolarising > 0 or "mixed" in settings.backend
+        state_bytes = 16 * 2 ** (settings.qubits * (1 + self._mixed))
         # Backpropagation keeps the state after every gate of every circuit.
         gates = sum(cost.gates for cost in self.costs) * (1 if self._reads_states else 2 * settings.layers)
         batch = min(task.batch_size, len(task.dataset.train.labels))
@@ -83,6 +83,41 @@ class DeviceBackend:
             readings, fidelities = self._observe(self._device(rng), parameters, inputs, with_fidelity=True)
             exact = circuit.over_samples(states, inputs[:kept]) if kept else np.empty((0, 0, 0), complex)
         return Measured(np.asarray(readings), np.asarray(fidelities), np.moveaxis(exact, -1, 0))
+
+    def check_gradient(self) -> None:
+        """Refuse a layer that PennyLane differentiates wrongly, as it does the exponential of a sum.
+
+        A random mix of all that the loss reads must keep its value while it is differentiated, and have the slope
+        of a finite difference. Shots and other makers' devices are not exact, so a simulator stands in for them.
+        """
+        settings, circuit, rng = self._settings, self._circuit, np.random.default_rng(0)
+        if settings.shots or not settings.backend.startswith(("default.qubit", "default.mixed", "lightning.")):
+            simulator = "default.mixed" if self._mixed else "default.qubit"
+            exact = self._task.with_settings(backend=simulator, shots=None, gradient="parameter-shift")
+            DeviceBackend(exact, self._layer).check_gradient()
+            return
+        objective, device, seen = self._task.objective, self._device(rng), []
+        mix = rng.normal(size=(len(objective.depths), len(self._task.dataset.class_names) + 1, 1))
+        # Within ±1, where functions such as arcsin are defined.
+        point = circuit.example_parameters / 3.1
+        step = 1e-6 * rng.normal(size=len(point))
+
+        def mixed(values: Any) -> Any:
+            readings, fidelities = self._observe(device, values, circuit.examples[:1], objective.needs_fidelity)
+            total = autograd_numpy.sum(mix[:, 1:] * readings) + autograd_numpy.sum(mix[:, 0] * fidelities)
+            seen.append(float(qml.math.toarray(total)))
+            return total
+
+        with self._explained():
+            plain = [mixed(point), (mixed(point + step) - mixed(point - step)) / 2e-6]
+        with self._explained(f". {GRADIENT_ADVICE}"):
+            slope = np.asarray(qml.grad(mixed)(autograd_numpy.array(point))) @ step / 1e-6
+        if np.isfinite(plain).all() and not np.allclose([seen[-1], slope], plain, rtol=1e-4, atol=1e-6):
+            raise InputError(
+                f"{circuit.name} would be trained wrongly: differentiated on {settings.backend}, a test reading is "
+                f"{seen[-1]:.6g} with slope {slope:.6g}, but it should be {plain[0]:.6g} with slope {plain[1]:.6g}. "
+                f"{GRADIENT_ADVICE}"
+            )
 
     def _device(self, rng: np.random.Generator) -> Any:
         options = {"seed": int(rng.integers(2**31))} if self._seeded and self._settings.shots else {}
@@ -145,7 +180,7 @@ class DeviceBackend:
         return xp.stack(found)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, advice: str = "") -> Iterator[None]:
         """What a device cannot do is a matter of the scenario, not a fault that needs a traceback."""
         try:
             # Autograd warns whenever it takes the gradient by a real angle out of complex amplitudes.
@@ -157,7 +192,7 @@ class DeviceBackend:
             settings = self._settings
             raise InputError(
                 f"model.backend = {settings.backend} cannot run {self._circuit.name} with model.gradient = "
-                f"{settings.gradient}: {type(error).__name__}: {error}"
+                f"{settings.gradient}: {type(error).__name__}: {error}{advice}"
             ) from error
 
 

@@ -10,9 +10,9 @@ from simfl.data.dataset import Dataset
 from simfl.errors import InputError
 from simfl.models.interface import Batches, Fit, Model, Parameters, Score
 from simfl.models.quantum import cost
-from simfl.models.quantum.backend import Backend, Task
+from simfl.models.quantum.backend import Backend, NotCompilable, Task
 from simfl.models.quantum.entanglement import entropy_bits, random_state_entropy_bits
-from simfl.models.quantum.inputs import fit_to_encoder
+from simfl.models.quantum.inputs import fit_to_encoder, notice_lost_level
 from simfl.models.quantum.objective import Objective
 from simfl.models.quantum.readout import build_readout
 from simfl.plugins import load_plugin
@@ -27,15 +27,33 @@ def build_quantum_model(scenario: Scenario, dataset: Dataset, layer: Any = None)
         raise InputError(fault)
     if layer is None and settings.kind not in CIRCUIT_KINDS:
         layer = load_plugin("model.kind", settings.kind)
+    notice_lost_level(scenario.data.source, settings)
     dataset, readout = fit_to_encoder(dataset, settings), build_readout(settings, classes)
     task = Task(settings, dataset, readout, Objective(settings), scenario.training.batch_size)
-    if settings.backend == "compiled":
-        from simfl.models.quantum.compiled import CompiledBackend
+    return QuantumModel(task, (_compiled if settings.backend == "compiled" else _on_device)(task, layer))
 
-        return QuantumModel(task, CompiledBackend(task, layer))
+
+def _compiled(task: Task, layer: Any) -> Backend:
+    """A refusal points to a device only if that can train the layer."""
+    from simfl.models.quantum.compiled import CompiledBackend
+
+    try:
+        return CompiledBackend(task, layer)
+    except NotCompilable as refusal:
+        try:
+            _on_device(task.with_settings(backend="default.qubit"), layer)
+        except InputError as error:
+            raise InputError(f"{refusal}. Nor can a PennyLane device train it: {error}") from error
+        raise InputError(f'{refusal}. Set model.backend = "default.qubit" to run it as it is.') from refusal
+
+
+def _on_device(task: Task, layer: Any) -> Backend:
     from simfl.models.quantum.device import DeviceBackend
 
-    return QuantumModel(task, DeviceBackend(task, layer))
+    backend = DeviceBackend(task, layer)
+    if layer is not None:
+        backend.check_gradient()
+    return backend
 
 
 class QuantumModel:

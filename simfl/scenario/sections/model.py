@@ -84,13 +84,6 @@ class Model(Section):
         10_000.0, "Arithmetic of the model that a timing-only run stands for.", when("model.kind", "none")
     )
 
-    @property
-    def encoder_capacity(self) -> int | None:
-        """The most features that a built-in encoder holds; None for a plug-in."""
-        if self.encoder == "angle":
-            return 4 * self.qubits
-        return 2**self.qubits if self.encoder == "amplitude" else None
-
 
 class Qpu(Section):
     """A quantum processor on each device, which runs the parameter-shift circuits after the CPU's part."""

@@ -1,5 +1,6 @@
 """Users' own layers and encoders."""
 
+import functools
 import itertools
 import math
 import random
@@ -37,6 +38,8 @@ def arrays_and_fixed_matrices(weights, wires):
     [
         (qml.StronglyEntanglingLayers, 6),
         (qml.BasicEntanglerLayers, 2),
+        (qml.RandomLayers, 2),
+        (functools.partial(qml.StronglyEntanglingLayers, imprimitive=qml.CZ), 6),
         (with_shape(lambda n: (2, n, 3), lambda weights, wires: qml.StronglyEntanglingLayers(weights, wires)), 12),
         (with_shape(2, by_depth), 2),
         (with_shape(2, arrays_and_fixed_matrices), 2),
@@ -105,7 +108,7 @@ def counts_its_calls(weights, wires, calls=itertools.count()):  # noqa: B008
     [
         (lambda weights, wires: Mislabelled(weights[0], 0), "away from PennyLane's"),
         (tells_symbols_apart, "away from PennyLane's"),
-        (noisy, "BitFlip on wires .* does not decompose.*default.mixed"),
+        (noisy, "noise channel BitFlip.*model.depolarising"),
         (measures_midway, "should only apply gates"),
         (lambda weights, wires: qml.RX(math.tanh(weights[0]), 0), "plain number"),
         (lambda weights, wires: qml.RX(weights[0] + np.random.default_rng().random(), 0), "draws random numbers"),
@@ -115,6 +118,7 @@ def counts_its_calls(weights, wires, calls=itertools.count()):  # noqa: B008
         (lambda weights, wires: qml.RX(weights[0], 2), r"RX to wires \[2\], but model.qubits = 2"),
         (lambda weights, wires: qml.RX(weights[5], 0), r"IndexError at .*line \d+.*weights have shape \(1,\)"),
         (lambda weights, wires: qml.RX(weights, 0), "RX is given an array where it takes one angle"),
+        (lambda weights, wires, features: qml.RX(weights * features, 0), "RX is given an array"),
         (lambda weights, wires: None, "applies no gate"),
         (lambda weights, wires: qml.H(0), "no gate of layer 1 depends on the weights"),
         (lambda weights, wires: qml.expval(qml.Z(0)), "should only apply gates"),
@@ -142,6 +146,9 @@ def in_batches(features, wires):
     qml.RY(features[..., 2], wires[1])
 
 
+in_batches.batched = True
+
+
 def one_at_a_time(features, wires):
     """Given a batch of three, this runs without complaint on the wrong numbers."""
     qml.RY(features[0] * features[1], wires[0])
@@ -158,8 +165,34 @@ def test_encoders_need_not_be_linear_or_take_batches(bench, encoder, backend):
     assert np.array(run.scores()) == pytest.approx(np.array(built_in.scores()), abs=1e-10)
 
 
+@pytest.mark.parametrize("backend", ["compiled", "default.qubit"])
+def test_an_encoder_sees_one_sample_unless_it_is_marked(bench, backend):
+    # The samples that a circuit is tried on all have the same peak.
+    x = np.array([[4, 1], [1, 2], [2, 4], [1, 1], [4, 3]], np.float32)
+    run = bench(features=x, encoder=lambda x, wires: qml.AngleEmbedding(x / x.max(), wires, "Y"), backend=backend)
+    built_in = bench(features=np.pad(x / x.max(axis=1, keepdims=True), [(0, 0), (0, 2)]), input_scale=1)
+    assert run.step()[1] == pytest.approx(built_in.step()[1], abs=1e-10)
+
+
+def test_the_mark_brings_batches_and_is_checked(bench):
+    shapes = []
+
+    def honest(features, wires):
+        shapes.append(features.shape)
+        in_batches(features, wires)
+
+    def mistaken(features, wires):
+        one_at_a_time(features, wires)
+
+    honest.batched = mistaken.batched = True
+    expected = bench(7, 3, encoder=honest).step()[1]
+    assert (7, 3) in shapes
+    with pytest.warns(Notice, match="marked `batched`"):
+        assert bench(7, 3, encoder=mistaken).step()[1] == pytest.approx(expected, abs=1e-10)
+
+
 def test_a_sample_is_encoded_alike_in_any_company(bench):
-    fresh, used = (bench(9, encoder=lambda x, wires: qml.IQPEmbedding(x, wires, 2)) for _ in range(2))
+    fresh, used = (bench(9, encoder=functools.partial(qml.IQPEmbedding, n_repeats=2)) for _ in range(2))
     for row in range(9):
         used.model._backend._train.slots(np.array([row]))
     assert used.step()[1].tolist() == fresh.step()[1].tolist()
