@@ -21,6 +21,7 @@ _KEY_OF_COLUMN = {
 _DEVICE_COLUMNS = ("device", "device_id")
 _NAME_COLUMNS = (*_DEVICE_COLUMNS, "name", "id")
 _DESCRIPTIONS = (*_NAME_COLUMNS, "note", "notes", "comment")
+_TOTALS = ("total", "totals", "grand_total", "sum")
 
 
 def expand_fleet_table(layer: dict[str, Any], device_column: str | None) -> dict[str, Any]:
@@ -36,6 +37,7 @@ def expand_fleet_table(layer: dict[str, Any], device_column: str | None) -> dict
         raise InputError(f"{file} has {count:,} rows; the limit is {limits.DEVICES:,} devices")
     if layer.get("devices.count", count) != count:
         raise InputError(f"devices.count is {layer['devices.count']}, but {file} has {count} rows")
+    _refuse_totals(table)
     named_by = table.find(*naming)
     names, order = (None, slice(None)) if named_by is None else _sorted_devices(table, named_by)
     expanded = {"devices.names": names} if device_column and names else {}
@@ -50,6 +52,12 @@ def expand_fleet_table(layer: dict[str, Any], device_column: str | None) -> dict
         table.refuse(column, bounds.whole & (values % 1 != 0), "it must be a whole number")
         expanded[name] = values[order].tolist()
     return layer | expanded | {"devices.count": count, "devices.table": None}
+
+
+def _refuse_totals(table: Table) -> None:
+    for column, (_, cells) in enumerate(table.cells.items()):
+        if table.keys[column] not in _KEY_OF_COLUMN and column_key(str(cells.iloc[-1])) in _TOTALS:
+            table.refuse(column, cells.index == cells.index[-1], "this row is not a device; remove it")
 
 
 def _key_columns(table: Table, named_by: int | None) -> list[tuple[int, str]]:

@@ -47,6 +47,7 @@ def test_an_unknown_column_gets_a_notice(read):
         ("battery_j\n1\n-1\n", "", "row 3.*between"),
         ("samples_per_device\n1.5\n", "", "row 2.*whole"),
         ("device,battery_j\n1,1\n01,2\n", "", "row 3.*has a row already"),
+        ("name,battery_j\na,1\nb,2\nTotal,3\n", "", "row 4.*not a device"),
         ("device,colour\n1,red\n", "", "no per-device key"),
         ("battery_j\n1\n", "count = 2", "devices.count is 2"),
         ("battery_j\n1\n", "battery_j = 2", "set twice"),
