@@ -194,7 +194,6 @@ def test_variants_that_an_override_makes_alike_get_a_notice():
 
 
 def test_a_class_has_one_digest_in_every_process():
-    script = "from simfl.scenario.plugin_objects import object_digest\nclass Policy: pass\nprint(object_digest('key', Policy))"
-    assert subprocess.check_output([sys.executable, "-c", script]) == subprocess.check_output(
-        [sys.executable, "-c", script]
-    )
+    script = "import simfl.scenario.plugin_objects as o\nclass Policy: pass\nprint(o.object_digest('key', Policy))"
+    first, second = (subprocess.check_output([sys.executable, "-c", script]) for _ in range(2))
+    assert first == second
