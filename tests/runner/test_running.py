@@ -80,4 +80,4 @@ def test_a_notice_about_the_data_is_kept_with_the_run(tmp_path):
     overrides = {"data": {"source": tmp_path / "wide.npz", "samples_per_device": 8}, "cpu.policy": "max", "rounds": 1}
     with pytest.warns(simfl.Notice) as caught:
         trace = simfl.run("default", overrides, out=tmp_path / "run")
-    assert trace.info["notices"] == [str(caught[0].message)]
+    assert trace.info["notices"] == [str(warning.message) for warning in caught]
