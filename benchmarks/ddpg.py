@@ -1,6 +1,7 @@
 """DDPG against Stable-Baselines3's, on one thread with equal networks, batches, dispatches and gradient steps.
 
-Both learn on a new fleet at every dispatch, and are scored on fleets that neither has seen.
+Both learn on a new fleet at every dispatch, and are scored on fleets that neither has seen. The baseline's step
+and noise are the best of seven settings.
 """
 
 import time
@@ -32,12 +33,12 @@ def train_baseline(scenario: dict[str, Any]) -> Any:
     model = DDPG(
         "MlpPolicy",
         env,
-        learning_rate=3e-3,
+        learning_rate=1e-3,
         learning_starts=STEPS // 10,
         batch_size=BATCH,
         gradient_steps=UPDATES,
         gamma=0,
-        action_noise=NormalActionNoise(np.zeros(10), np.full(10, 0.2)),
+        action_noise=NormalActionNoise(np.zeros(10), np.full(10, 0.1)),
         policy_kwargs={"net_arch": HIDDEN},
         seed=0,
     ).learn(STEPS)

@@ -8,7 +8,7 @@ from simfl.physics import Floats
 _NUDGE = 1e-4
 _NUDGES = np.exp([[-_NUDGE], [0.0], [_NUDGE]])
 
-POPULATION, GENERATIONS, MUTATION_RATE = 24, 40, 0.8
+POPULATION, MUTATION_RATE = 24, 0.8
 
 
 def _spread(floors: Floats, weights: Floats) -> Floats:
@@ -62,7 +62,8 @@ def roulette_search(problem: BandProblem, rng: np.random.Generator) -> Floats:
     floors, devices = problem.floors, len(problem.floors)
     genes = rng.normal(0, 0.5, (POPULATION, devices))
     genes[0] = 0
-    for generation in range(GENERATIONS):
+    generations = min(max(40, 2 * devices), 200)
+    for generation in range(generations):
         shares = _spread(floors, np.exp(genes))
         log_costs = np.minimum(np.logaddexp.reduce(problem.log_cost(shares), axis=1), 1e300)
         best = log_costs.argmin()
@@ -72,6 +73,6 @@ def roulette_search(problem: BandProblem, rng: np.random.Generator) -> Floats:
         parents[0] = best
         mutated = rng.random(genes.shape) < min(MUTATION_RATE, 3 / devices)
         mutated[0] = False
-        size = 0.6 * 0.1 ** (generation / GENERATIONS)
+        size = 0.6 * 0.1 ** (generation / generations)
         genes = genes[parents] + mutated * rng.normal(0, size, genes.shape)
     return shares[best]

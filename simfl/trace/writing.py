@@ -76,7 +76,7 @@ def _write_table(file: Path, pieces: Iterable[pa.Table]) -> None:
     pieces = iter(pieces)
     first = next(pieces)
     categorical = [field.name for field in first.schema if pa.types.is_dictionary(field.type)]
-    options = {"use_dictionary": categorical, "write_page_checksum": True}
+    options = {"use_dictionary": categorical, "write_page_checksum": True, "write_statistics": False}
     # An open file, because pyarrow takes a name with a colon for a URI.
     with (
         replacing(file) as draft,

@@ -120,3 +120,10 @@ def test_a_hopeless_device_leaves_the_band_to_the_others():
 def test_a_hopeless_link_does_not_silence_the_cell(allocation):
     updates = run(TIMING, {"radio.snr_db": [-10] + [17] * 9, "radio.allocation": allocation}).updates
     assert (updates.outcome == "delivered").mean() > 0.6
+
+
+def test_the_roulette_comes_close_for_fifty_devices():
+    radio = {"time_weight": 0, "power_w": 1e3, "max_airtime_s": 1, "noise_w": 1e-8}
+    radio["path_gain"] = 1e-4 * np.random.default_rng(0).exponential(size=50)
+    case = {"devices.count": 50, "server.cohort": 50, "radio.bandwidth_hz": 2e6, "radio": radio}
+    assert cost_of(case, "roulette") <= 1.02 * cost_of(case, "optimal")
