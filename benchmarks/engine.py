@@ -82,7 +82,7 @@ def main() -> None:
         "100 rounds of 100": cohorts | {"server.cohort": 100},
         "100 rounds of 1,000": cohorts | {"server.cohort": 1000},
     }.items():
-        seconds, megabytes = to_disk(overrides)
+        seconds, megabytes = min(to_disk(overrides) for _ in range(3))
         updates = overrides["rounds"] * overrides["server.cohort"]
         print(f"| {name} | {updates:,} | {seconds:.2f} | {1e6 * seconds / updates:.0f} | {megabytes:.0f} |", flush=True)
 
