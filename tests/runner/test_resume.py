@@ -122,7 +122,7 @@ def parts_in(folder):
 
 @pytest.mark.parametrize("rule", RULES)
 def test_processes_killed_at_random_moments(rule, tmp_path):
-    overrides = STATEFUL | {"rounds": 250, "server.aggregation": rule, "upload.compressor": "top-k"}
+    overrides = STATEFUL | {"rounds": 500, "server.aggregation": rule, "upload.compressor": "top-k"}
     arguments, moments = ["run", *assignments(overrides), "--out", tmp_path], random.Random(rule)
     for stop in (signal.SIGKILL, signal.SIGINT):
         seen = max(parts_in(tmp_path), 0)
@@ -130,8 +130,12 @@ def test_processes_killed_at_random_moments(rule, tmp_path):
             while parts_in(tmp_path) <= seen:
                 assert process.poll() is None
                 time.sleep(0.005)
-            with pytest.raises(simfl.InputError, match="in use by another simfl process"):
-                simfl.resume(tmp_path)
+            process.send_signal(signal.SIGSTOP)
+            try:
+                with pytest.raises(simfl.InputError, match="in use by another simfl process"):
+                    simfl.resume(tmp_path)
+            finally:
+                process.send_signal(signal.SIGCONT)
             time.sleep(moments.uniform(0, 0.1))
             process.send_signal(stop)
             message = process.communicate()[1].decode()
