@@ -3,8 +3,7 @@
 import numpy as np
 
 from simfl.engine import Job, Simulation
-
-_RECEIVED = ("delivered", "partial", "skipped")
+from simfl.trace.columns import RECEIVED
 
 
 def prices(simulation: Simulation) -> tuple[float, float, float]:
@@ -27,4 +26,4 @@ def cost_of_jobs_never_run(simulation: Simulation, draws: int) -> float:
 
 def measures(job: Job) -> tuple[float, float, float]:
     """An ended job's compute energy, updates lost and compute time."""
-    return job.compute_energy_j, 0 if job.outcome in _RECEIVED else job.draws, job.compute_s
+    return job.compute_energy_j, 0 if job.outcome in RECEIVED else job.draws, job.compute_s

@@ -65,7 +65,8 @@ def play(simulation: Simulation, act: Callable[[Floats], Floats]) -> Episode | N
         missing = cost_of_jobs_never_run(simulation, sum(job.draws for job in jobs))
         penalties[rows] = missing * blame / blame.sum()
     sizes = np.array([len(dispatch) for dispatch in dispatches])
-    dispatch_costs = [dispatch_cost(simulation, dispatch) + penalties.sum() / len(sizes) for dispatch in dispatches]
+    penalty_each = penalties.sum() / len(sizes)
+    dispatch_costs = [dispatch_cost(simulation, dispatch) + penalty_each for dispatch in dispatches]
     measured = np.array([measures(job) for job in jobs])
     return Episode(
         np.concatenate(seen),

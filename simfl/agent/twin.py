@@ -16,7 +16,7 @@ from simfl.scenario.draws import per_device
 from simfl.scenario.files import portable_values
 from simfl.scenario.parcel import Parcel
 from simfl.scenario.reading import validated
-from simfl.scenario.schema import KEYS
+from simfl.scenario.schema import default_values
 from simfl.workload import Workload
 
 _ALWAYS = (
@@ -42,7 +42,7 @@ class Twin:
         # Unless jobs can be stopped or their loss costs something, what follows the computing is of no account.
         radio_matters = bool(scenario.can_stop_jobs or scenario.cpu.drop_cost or is_plugin(server.sampling))
         kept = _ALWAYS + _WITH_RADIO * radio_matters + ("rounds",) * self.has_batteries
-        values = {name: field.default for name, field in KEYS.items()}
+        values = default_values()
         values |= {
             name: value
             for name, value in scenario.flat().items()

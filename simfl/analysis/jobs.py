@@ -10,12 +10,10 @@ from numpy.typing import ArrayLike
 from simfl.analysis.runs import chose, ended_because, located, present, setting, states
 from simfl.analysis.statistics import average, group_numbers, identity, wilson_interval
 from simfl.errors import InputError, suggest
-from simfl.trace.columns import DECODE_PROBABILITY, OUTCOMES
+from simfl.trace.columns import DECODE_PROBABILITY, MERGED, OUTCOMES, RECEIVED
 from simfl.trace.tables import Trace
 
 ENDED = tuple(outcome for outcome in OUTCOMES if outcome != "unfinished")
-MERGED = ("delivered", "partial")
-RECEIVED = (*MERGED, "skipped")
 ATTEMPTED = (*MERGED, "undecoded")
 DROPPED = tuple(outcome for outcome in ENDED if outcome not in RECEIVED)
 

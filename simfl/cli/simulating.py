@@ -14,6 +14,7 @@ import typer
 
 import simfl
 from simfl.cli.progress import progress_bar
+from simfl.cli.results import Force
 from simfl.errors import InputError, announce
 from simfl.outputs import check_free
 from simfl.storage import check_unused, home_expanded
@@ -27,7 +28,6 @@ ScenarioName = Annotated[
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as radio.snr_db=11.")
 ]
-Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
 
 def run(

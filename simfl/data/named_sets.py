@@ -13,7 +13,7 @@ import numpy as np
 from simfl.data.idx import find_idx_files, read_idx_files
 from simfl.data.records import Parts, Records
 from simfl.errors import InputError
-from simfl.storage import cache_folder
+from simfl.storage import cache_folder, home_expanded
 
 SHIPPED_NAME = "mnist-4x4"
 SHIPPED_FILE = Path(__file__).with_name("mnist_4x4.npz")
@@ -61,7 +61,7 @@ def read_shipped() -> Parts:
 def read_published(name: str) -> Parts:
     """A published set, from `$SIMFL_DATA/<name>/`, or else from the cache, into which it is downloaded."""
     root = os.environ.get("SIMFL_DATA")
-    if not root or not (folder := Path(root).expanduser() / name).is_dir():
+    if not root or not (folder := home_expanded(root) / name).is_dir():
         return read_idx_files(_download(name))
     return read_idx_files(find_idx_files(folder), PUBLISHED[name].checksums)
 

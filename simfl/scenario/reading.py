@@ -14,7 +14,7 @@ from simfl.errors import InputError, announce, suggest
 from simfl.plugins import plugin_name
 from simfl.scenario.combinations import check_combination, ignored_keys
 from simfl.scenario.files import FILE_KEYS, anchored, check_files_exist
-from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, can_be_unset, nest
+from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, can_be_unset, default_values, nest
 from simfl.storage import home_expanded
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
@@ -47,7 +47,7 @@ def resolve(source: Source, *overrides: Mapping[str, Any], folder: Path | None =
     own += [_flatten(layer, folder) for layer in overrides]
     device_column = ChainMap(*reversed(inherited + own)).get("data.device_column")
     inherited, own = ([_with_fleet_table(layer, device_column) for layer in part] for part in (inherited, own))
-    values = {name: field.default for name, field in KEYS.items()}
+    values = default_values()
     own_classes = False
     for place, layer in enumerate((*inherited, *own)):
         # A preset's classes belong to its data set; the user's are kept.
@@ -80,7 +80,7 @@ def validated(values: dict[str, Any]) -> Scenario:
 
 def restored(stored: dict[str, Any], plugins: Mapping[str, Any]) -> Scenario:
     """The scenario that `Scenario.stored` wrote, given again the plug-in objects that it could only name."""
-    values = {name: field.default for name, field in KEYS.items()}
+    values = default_values()
     for name in KEYS:
         table, _, leaf = name.rpartition(".")
         value = values[name] = (stored.get(table, {}) if table else stored).get(leaf, values[name])

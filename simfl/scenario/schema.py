@@ -73,6 +73,11 @@ ALTERNATIVES = (
 """Exactly one key of each group has a value."""
 
 
+def default_values() -> dict[str, Any]:
+    """The `default` preset, by dotted key."""
+    return {name: field.default for name, field in KEYS.items()}
+
+
 def markers(name: str, kind: type[Marker]) -> list[Marker]:
     """The annotations of one kind, such as `When` or `PerDevice`, on a key."""
     return [marker for marker in KEYS[name].metadata if isinstance(marker, kind)]

@@ -18,6 +18,10 @@ OUTCOMES = {
     "unfinished": "still in flight when the run ended",
 }
 
+MERGED = ("delivered", "partial")
+RECEIVED = (*MERGED, "skipped")
+"""The outcomes that do not count as a lost update."""
+
 
 class Column(NamedTuple):
     """`kind` is int, float, or the values of a categorical column."""
