@@ -3,10 +3,11 @@
 import itertools
 import json
 import shlex
+import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -54,8 +55,13 @@ def run(
     from simfl.runner.assembly import new_manifest
     from simfl.runner.running import run_into
 
-    with _resumable(folder), progress_bar() as progress:
-        run_into(folder, resolved, new_manifest(name, resolved, notices), progress)
+    try:
+        with _resumable(folder), progress_bar() as progress:
+            run_into(folder, resolved, new_manifest(name, resolved, notices), progress)
+    except InputError:
+        if not out and not (folder / "run.json").exists():
+            shutil.rmtree(folder)
+        raise
     _print_summary(simfl.load(folder), folder)
 
 
@@ -148,10 +154,6 @@ def _resumable(folder: Path) -> Iterator[None]:
     except (OSError, MemoryError) as error:
         if (folder / "run.json").exists():
             error.add_note(advice)
-        raise
-    except InputError:
-        with suppress(OSError):
-            folder.rmdir()
         raise
 
 

@@ -44,7 +44,7 @@ def resolve(source: Source, *overrides: Mapping[str, Any], folder: Path | None =
     """
     folder = folder or Path.cwd()
     inherited, own = _layers(source, folder, ())
-    own += [_flatten(layer, folder) for layer in overrides]
+    own += [flatten(layer, folder) for layer in overrides]
     device_column = ChainMap(*reversed(inherited + own)).get("data.device_column")
     inherited, own = ([_with_fleet_table(layer, device_column) for layer in part] for part in (inherited, own))
     values = default_values()
@@ -141,7 +141,7 @@ def _layers(source: Source, folder: Path, reading: tuple[Path, ...]) -> tuple[La
         if not isinstance(base, str | os.PathLike | None):
             raise InputError(f"base = {base!r}: it takes the name of a preset or a scenario file")
         inherited, own = ([], []) if base is None else _layers(base, folder, reading)
-        return inherited, [*own, _flatten(content, folder)]
+        return inherited, [*own, flatten(content, folder)]
     name = os.fspath(source)
     preset = PRESETS.get(name.lower())
     file = preset or (folder / home_expanded(name)).resolve()
@@ -176,7 +176,8 @@ def dotted_entries(content: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield dotted, entry
 
 
-def _flatten(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+def flatten(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Plain values by dotted key, with paths made absolute from `folder`."""
     return {name: anchored(name, plain(name, value), folder) for name, value in dotted_entries(content)}
 
 

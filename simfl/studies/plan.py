@@ -13,7 +13,7 @@ from simfl.errors import InputError
 from simfl.plugins import load_plugin, plugin_name, split_reference
 from simfl.scenario import Scenario
 from simfl.scenario.files import FILE_KEYS, fingerprint
-from simfl.scenario.reading import dotted_entries, plain, read_toml, resolve
+from simfl.scenario.reading import dotted_entries, flatten, plain, read_toml, resolve
 from simfl.scenario.schema import ALTERNATIVES
 from simfl.storage import home_expanded
 
@@ -50,6 +50,8 @@ def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
         raise InputError(f"the study has {size:,} points, past the limit of {limits.SWEEP_POINTS:,}")
     axes = {key: _labelled(key, values) for key, values in axes.items()}
     _refuse_clash("--set", overrides, axes)
+    # Paths in the study are relative to its file; those in overrides, to the working directory.
+    overrides = flatten(overrides, Path.cwd())
 
     points: list[Point] = []
     everywhere: list[set[str]] = []

@@ -67,3 +67,8 @@ def test_the_json_schema_accepts_presets_and_rejects_a_typo():
     for wrong in ({"radio": {"snr": 1}}, {"server": {"aggregation": "asink"}}, {"rounds": 0}):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(wrong, schema)
+
+
+def test_a_run_that_is_refused_once_its_data_is_read_leaves_no_folder(tmp_path):
+    assert cli("run", "--set", "data.samples_per_device=9000", cwd=tmp_path).returncode == 2
+    assert not list(tmp_path.glob("traces/*"))

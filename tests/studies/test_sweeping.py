@@ -197,3 +197,13 @@ def test_a_class_has_one_digest_in_every_process():
     script = "import simfl.scenario.plugin_objects as o\nclass Policy: pass\nprint(o.object_digest('key', Policy))"
     first, second = (subprocess.check_output([sys.executable, "-c", script]) for _ in range(2))
     assert first == second
+
+
+def test_a_path_in_an_override_is_relative_to_the_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "studies").mkdir()
+    (tmp_path / "studies" / "study.toml").write_text("[sweep]\nseed = [0]\n")
+    for folder in (tmp_path, tmp_path / "studies"):
+        (folder / "mine.py").write_text("def policy(cohort):\n    return 1e9\n")
+    monkeypatch.chdir(tmp_path)
+    [point] = plan_study("studies/study.toml", {"cpu.policy": "mine.py:policy"}).points
+    assert point.scenario.cpu.policy == f"{tmp_path / 'mine.py'}:policy"
