@@ -54,7 +54,7 @@ def test_downloads_at_once_leave_a_sound_cache(requests, tmp_path, idx_set):
     assert {file.name: file.read_bytes() for file in (tmp_path / "cache/mnist").iterdir()} == idx_set
 
 
-@pytest.mark.parametrize(("content", "cause"), [(gzip.compress(b"other"), "checksum"), (b"<html>", "Gzip")])
+@pytest.mark.parametrize(("content", "cause"), [(gzip.compress(b"other", mtime=0), "checksum"), (b"<html>", "Gzip")])
 def test_a_wrong_download_is_not_kept(requests, idx_folder, tmp_path, content, cause):
     (idx_folder / "train-images-idx3-ubyte.gz").write_bytes(content)
     with pytest.raises(InputError, match=cause):

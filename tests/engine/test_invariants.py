@@ -1,5 +1,6 @@
 """What must hold in every run, over random valid scenarios."""
 
+import gc
 import tracemalloc
 
 import numpy as np
@@ -104,6 +105,9 @@ def test_a_very_slow_device_makes_nothing_pile_up():
 
     def measure():
         simulation.recorder.drop()
+        # Garbage and free lists come and go with whatever ran before, so the two readings compared leave them out.
+        if simulation.rounds in (41, scenario.rounds - 1):
+            gc.collect()
         held.append(tracemalloc.get_traced_memory()[0])
 
     simulation.on_round = measure
