@@ -122,8 +122,9 @@ def test_a_hopeless_link_does_not_silence_the_cell(allocation):
     assert (updates.outcome == "delivered").mean() > 0.6
 
 
-def test_the_roulette_comes_close_for_fifty_devices():
+@pytest.mark.parametrize("count", [50, 100])
+def test_the_roulette_comes_close_for_large_cohorts(count):
     radio = {"time_weight": 0, "power_w": 1e3, "max_airtime_s": 1, "noise_w": 1e-8}
-    radio["path_gain"] = 1e-4 * np.random.default_rng(0).exponential(size=50)
-    case = {"devices.count": 50, "server.cohort": 50, "radio.bandwidth_hz": 2e6, "radio": radio}
+    radio["path_gain"] = 1e-4 * np.random.default_rng(0).exponential(size=count)
+    case = {"devices.count": count, "server.cohort": count, "radio.bandwidth_hz": 4e4 * count, "radio": radio}
     assert cost_of(case, "roulette") <= 1.02 * cost_of(case, "optimal")
