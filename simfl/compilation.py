@@ -9,7 +9,7 @@ import numba
 from filelock import FileLock
 from numba.core.caching import FunctionCache
 
-from simfl.storage import cache_folder
+from simfl.io.storage import cache_folder
 
 
 class _ForgivingCache(FunctionCache):

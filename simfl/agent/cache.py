@@ -9,8 +9,8 @@ from simfl.agent.ddpg import train
 from simfl.agent.policy import Agent, load_policy
 from simfl.agent.twin import Twin
 from simfl.errors import InputError
+from simfl.io.storage import cache_folder
 from simfl.scenario.files import code_digest, digest
-from simfl.storage import cache_folder
 
 
 def cached_agent(twin: Twin, progress: Callable[[str, int, int], None]) -> Agent:

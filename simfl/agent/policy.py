@@ -12,10 +12,10 @@ import pandas as pd
 from simfl.agent.features import FEATURES, HIGHEST, LOWEST, observe
 from simfl.agent.networks import Array, Network
 from simfl.agent.twin import COHORT_REACH, Twin
-from simfl.archives import read_arrays, write_arrays
 from simfl.control.views import Cohort
 from simfl.errors import InputError
-from simfl.outputs import writing
+from simfl.io.archives import read_arrays, write_arrays
+from simfl.io.outputs import writing
 from simfl.physics import Floats
 
 

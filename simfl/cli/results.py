@@ -71,7 +71,7 @@ def plot(
     options = {name: value for name, value in given.items() if value is not None}
     trace = _load(folder, where)
 
-    from simfl.outputs import check_free
+    from simfl.io.outputs import check_free
     from simfl.plots import save
     from simfl.plots.gallery import PICTURES
 
@@ -128,7 +128,7 @@ def export(
     trace, out = _load(folder, where), out or folder / "export"
 
     from simfl.export import write_csv, write_perfetto
-    from simfl.outputs import check_free
+    from simfl.io.outputs import check_free
 
     timelines = [] if format is ExportFormat.CSV else [out / "perfetto.json"]
     which = _which_run(trace, run)

@@ -17,8 +17,8 @@ import simfl
 from simfl.cli.progress import progress_bar
 from simfl.cli.results import Force
 from simfl.errors import InputError, announce
-from simfl.outputs import check_free
-from simfl.storage import check_unused, home_expanded
+from simfl.io.outputs import check_free
+from simfl.io.storage import check_unused, home_expanded
 
 SUMMARISED_UPDATES = 100_000
 """A longer run is not read back unasked, so that memory stays flat to its end."""

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from simfl.categories import category_name
 from simfl.data.dataset import FederatedData
 from simfl.data.idx import find_idx_files, read_idx_files
 from simfl.data.named_sets import PUBLISHED, SHIPPED_NAME, read_published, read_shipped
@@ -15,6 +14,7 @@ from simfl.data.preparation import Prepared, prepare
 from simfl.data.records import Parts
 from simfl.data.user_files import read_user_files
 from simfl.errors import InputError
+from simfl.io.categories import category_name
 from simfl.randomness import generator
 from simfl.scenario.draws import per_device
 from simfl.scenario.files import input_paths, path_digest

@@ -13,7 +13,7 @@ import numpy as np
 from simfl.data.idx import find_idx_files, read_idx_files
 from simfl.data.records import Parts, Records
 from simfl.errors import InputError
-from simfl.storage import cache_folder, home_expanded
+from simfl.io.storage import cache_folder, home_expanded
 
 SHIPPED_NAME = "mnist-4x4"
 SHIPPED_FILE = Path(__file__).with_name("mnist_4x4.npz")

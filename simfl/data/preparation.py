@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.categories import NO_VALUE, categories, category_name
 from simfl.data.dataset import Dataset, Samples
 from simfl.data.features import prepare_features
 from simfl.data.partitions import Integers
 from simfl.data.records import Parts
 from simfl.errors import InputError, Notice, suggest
+from simfl.io.categories import NO_VALUE, categories, category_name
 from simfl.randomness import generator
 from simfl.scenario.sections.data import Data
 

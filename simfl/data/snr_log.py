@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from simfl.errors import InputError
-from simfl.table_reader import Table, column_key, read_table
+from simfl.io.table_reader import Table, column_key, read_table
 
 Floats = NDArray[np.float64]
 

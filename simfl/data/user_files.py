@@ -16,7 +16,7 @@ from simfl.errors import InputError, Notice
 from simfl.scenario.sections.data import TABLE_ENDINGS, Data
 
 if TYPE_CHECKING:
-    from simfl.table_reader import Table
+    from simfl.io.table_reader import Table
 
 _LABEL_NAMES = ("label", "labels", "target", "class", "y")
 _FEATURE_NAMES = ("x", "features", "data", "images")
@@ -78,7 +78,7 @@ def _warn_of_an_id(table: "Table", column: int, values: NDArray[np.float64]) -> 
 
 
 def _read_tables(files: list[Path], settings: Data) -> Parts:
-    from simfl.table_reader import FLAGS, read_table  # Only tables pay for importing pandas.
+    from simfl.io.table_reader import FLAGS, read_table  # Only tables pay for importing pandas.
 
     label_names, device = _label_names(settings), settings.device_column
     hint = "" if settings.label_column else _NAME_THE_LABELS

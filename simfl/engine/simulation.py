@@ -167,7 +167,7 @@ class Simulation:
             return
         totals = self.totals()
         for score in scores:
-            self.recorder.evaluations.add(self.rounds, self._env.now, *score, totals["energy_j"], totals["bits"])
+            self.recorder.evaluations.add(self.rounds, self._env.now, *score[:7], totals["energy_j"], totals["bits"])
         if (target := self.scenario.stop_accuracy) is not None and scores[-1].accuracy >= target:
             self.reason = f"reached stop_accuracy = {target:g}"
 

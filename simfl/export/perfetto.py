@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from simfl.analysis import one_run
-from simfl.outputs import writing
+from simfl.io.outputs import writing
 from simfl.trace.tables import Trace
 
 DEVICES, DECODERS, SERVER, ABSENCES = 1, 2, 3, 4

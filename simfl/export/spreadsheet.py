@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from simfl.outputs import check_free, writing
+from simfl.io.outputs import check_free, writing
 from simfl.trace.columns import TABLES
 from simfl.trace.tables import Trace
 

@@ -14,7 +14,7 @@ from simfl.learning.merging import choose_rule
 from simfl.learning.optimisers import choose_optimiser
 from simfl.learning.uploading import Uploader
 from simfl.models.choice import build_model
-from simfl.models.interface import Parameters, Score
+from simfl.models.interface import Client, Parameters, Score
 from simfl.randomness import generator
 from simfl.scenario import Scenario
 from simfl.workload import BITS_PER_VALUE, Workload
@@ -45,8 +45,8 @@ class Federation(Learner):
             Workload(
                 layer_bits=self._uploader.expected_bits(),
                 model_bits=BITS_PER_VALUE * len(parameters),
-                operations_per_sample=self._model.operations_per_sample,
-                circuits_per_sample=self._model.circuits_per_sample,
+                operations_per_sample=self._model.operations_by_depth[-1],
+                circuits_per_sample=getattr(self._model, "circuits_per_sample", 0),
                 samples=np.diff(self._data.offsets).astype(float),
                 class_counts=_class_counts(self._data),
             )
@@ -63,11 +63,11 @@ class Federation(Learner):
         rows = self._data.rows[self._data.offsets[device] : self._data.offsets[device + 1]]
         batches = draw_batches(rows, scenario.training, rng)
         step = scenario.training.learning_rate / (1 + scenario.training.decay * (round_ - 1))
-        change = held["model"].copy()
+        change, client = held["model"].copy(), Client(device, len(self._layers), rng)
         if uploader.blend < 1 and "last_change" in held:
-            fit = train_blended(self._model, change, batches, step, rng, uploader.blend, held["last_change"])
+            fit = train_blended(self._model, change, batches, step, client, uploader.blend, held["last_change"])
         else:
-            fit = self._model.train(change, batches, step, rng)
+            fit = self._model.train(change, batches, step, client)
         change -= held["model"]
         if not math.isfinite(fit.loss + change @ change):
             return Trained((0.0,) * len(self._layers), diverged=True)
@@ -106,7 +106,8 @@ class Federation(Learner):
             server["ideal"] = server.pop("unmasked")
 
     def evaluate(self, round_: int) -> list[Score]:
-        return self._model.evaluate(self._server["model"], generator(self._scenario.seed, "evaluation", round_))
+        rng, model = generator(self._scenario.seed, "evaluation", round_), self._model
+        return model.evaluate(self._server["model"], rng, lambda call, tasks: [call(model, *task) for task in tasks])
 
     def state(self) -> dict[str, np.ndarray]:
         state = self._server | {"sums": self._merger.sums, "weights": self._merger.weights}

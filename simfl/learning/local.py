@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.models.interface import Batches, Fit, Model, Parameters
+from simfl.models.interface import Batches, Client, Fit, Model, Parameters
 from simfl.scenario.sections.learning import Training
 
 
@@ -27,7 +27,7 @@ def train_blended(
     parameters: Parameters,
     batches: Batches,
     learning_rate: float,
-    rng: np.random.Generator,
+    client: Client,
     blend: float,
     reference: Parameters,
 ) -> Fit:
@@ -38,7 +38,7 @@ def train_blended(
     for start, size in zip(batches.bounds.tolist(), sizes.tolist(), strict=False):
         before = parameters.copy()
         batch = Batches(batches.rows[start : start + size], np.array([0, size]))
-        fits.append(model.train(parameters, batch, learning_rate, rng))
+        fits.append(model.train(parameters, batch, learning_rate, client))
         if len(fits) > 1 and fits[-1].loss < fits[-2].loss:
             parameters -= before
             parameters *= blend

@@ -11,20 +11,18 @@ from simfl import limits
 from simfl.data.dataset import Dataset
 from simfl.errors import InputError
 from simfl.models.classification import Array, cross_entropy, means, score
-from simfl.models.interface import Batches, Fit, Parameters, Score
+from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Starmap
 
 Layers = list[tuple[Array, Array]]
 
 _SMALL_PRODUCT = 100**3
 
 
-class DenseNetwork:
+class DenseNetwork(Model):
     """Fully connected layers with ReLU between them. Without hidden layers it is logistic regression.
 
     The vector holds each layer's weights, as an (inputs, outputs) matrix by rows, and then its biases.
     """
-
-    circuits_per_sample = 0
 
     def __init__(self, dataset: Dataset, hidden: Sequence[int]) -> None:
         self._dataset = dataset
@@ -37,7 +35,7 @@ class DenseNetwork:
             )
         self.layer_sizes: tuple[int, ...] = (size,)
         # A multiply and an add per weight: forwards, for its gradient and, past the first layer, backwards.
-        self.operations_per_sample = 6.0 * sum(weights) - 2.0 * weights[0]
+        self.operations_by_depth = (6.0 * sum(weights) - 2.0 * weights[0],)
 
     def initial_parameters(self, rng: np.random.Generator) -> Parameters:
         """Zero biases, and uniform weights: within √(6/inputs) before a ReLU (He), else √(1/inputs)."""
@@ -47,7 +45,7 @@ class DenseNetwork:
             weights[:] = rng.uniform(-bound, bound, weights.shape)
         return parameters
 
-    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator) -> Fit:
+    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, client: Client) -> Fit:
         if not (parameters.flags.c_contiguous and parameters.flags.writeable):
             raise ValueError("BLAS can only update a contiguous, writable vector in place")
         layers, gemm, samples = self._layers(parameters), _gemm(parameters), self._dataset.train
@@ -63,7 +61,7 @@ class DenseNetwork:
                 total_correct += correct
         return Fit(*means(total_loss, total_correct, int(batches.bounds[-1] - batches.bounds[0])))
 
-    def evaluate(self, parameters: Parameters, rng: np.random.Generator) -> list[Score]:
+    def evaluate(self, parameters: Parameters, rng: np.random.Generator, starmap: Starmap) -> list[Score]:
         layers, gemm = self._layers(parameters), _gemm(parameters)
         return score(lambda features: _forward(gemm, layers, features)[-1], self._dataset.held_out)
 

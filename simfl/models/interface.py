@@ -1,7 +1,8 @@
 """What the learning side asks of a model: a flat vector cut into layers, trained and scored."""
 
 import math
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +17,30 @@ class Batches(NamedTuple):
     bounds: NDArray[np.int64]
 
 
+class Client(NamedTuple):
+    """Whose training this is. The device trains, and sends, only the first `depth` layers."""
+
+    device: int
+    depth: int
+    rng: np.random.Generator
+
+
 class Fit(NamedTuple):
     """Means over the samples of a training call, each taken just before its step."""
 
     loss: float
     accuracy: float
+    qpu_s: float = 0.0
+    """The time that the device's quantum processor needed for the whole call."""
+
+
+class Slope(NamedTuple):
+    """The gradient of a batch's mean loss. It is 0 at running statistics, and past the client's depth."""
+
+    fit: Fit
+    gradient: Parameters
+    statistics: Parameters | None = None
+    """The model's running statistics once it has seen this batch, if it has any."""
 
 
 class Score(NamedTuple):
@@ -33,25 +53,69 @@ class Score(NamedTuple):
     entropy_bits: float = math.nan
     distillation_loss: float = math.nan
     trainable: float = math.nan
+    gradient_variance: float = math.nan
+    predictions: NDArray[np.int64] | None = None
+    """The class given to each held-out sample, or −1 for one that was not scored."""
 
 
-class Model(Protocol):
+Starmap = Callable[[Callable[..., Any], list[tuple[Any, ...]]], list[Any]]
+"""It gives `function(model, *arguments)` for each tuple of arguments, in order, and may use other cores to do so."""
+
+
+class Model:
     """A model bound to a `Dataset`. It keeps no state between calls, so a checkpoint needs only the vector."""
 
     layer_sizes: tuple[int, ...]
-    """Parameters in each part that is coded and merged on its own. A classical model has one part."""
+    """Parameters in each part that is coded and merged on its own."""
 
-    operations_per_sample: float
-    """Real arithmetic operations to train on one sample once."""
+    operations_by_depth: tuple[float, ...]
+    """Real arithmetic operations to train on one sample once, for a client of depth 1, 2 and so on."""
 
-    circuits_per_sample: int
-    """Circuits that hardware would run for one sample's parameter-shift gradient; 0 for a classical model."""
+    statistics: NDArray[np.bool_] | None = None
+    """Which entries of the vector are running statistics, such as BatchNorm's, and not trained weights."""
+
+    forks = True
+    """Whether a forked process can use the model. One on a GPU cannot."""
 
     def initial_parameters(self, rng: np.random.Generator) -> Parameters:
-        """A new flat vector."""
+        """Draw a new flat vector."""
+        raise NotImplementedError
 
-    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator) -> Fit:
-        """Take one SGD step on each batch's mean loss, in place. Divergence shows as NaN, not as an error."""
+    def gradient(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> Slope:
+        """Find the gradient of the mean loss on these training rows."""
+        raise NotImplementedError
 
-    def evaluate(self, parameters: Parameters, rng: np.random.Generator) -> list[Score]:
-        """A score for each usable depth, shallowest first."""
+    def loss(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> Fit:
+        """Find the mean loss on these training rows, without its gradient."""
+        raise NotImplementedError
+
+    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, client: Client) -> Fit:
+        """Take one SGD step on each batch, in place: a fast path for repeated calls of `gradient`.
+
+        Divergence shows as NaN, not as an error.
+        """
+        raise NotImplementedError
+
+    def metric(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> tuple[Parameters, float]:
+        """Find a circuit's mean Fubini–Study metric on these rows, and the time that its quantum processor needs."""
+        raise NotImplementedError
+
+    def qpu_s_per_sample(self, optimizer: str, depths: NDArray[np.int64]) -> NDArray[np.float64] | float:
+        """Estimate each device's time on its quantum processor for one sample of one step."""
+        return 0.0
+
+    def evaluate(self, parameters: Parameters, rng: np.random.Generator, starmap: Starmap) -> list[Score]:
+        """Score each usable depth on the held-out samples, shallowest first."""
+        raise NotImplementedError
+
+    def logits(self, parameters: Parameters, features: NDArray[Any], depth: int) -> NDArray[np.floating]:
+        """Give one row of logits for each sample, whose features are prepared as the data set's are."""
+        raise NotImplementedError
+
+    def export(self, parameters: Parameters, depth: int) -> Any:
+        """Give the model as its own library knows it: a QNode with its weights, or a torch module."""
+        raise NotImplementedError
+
+    def fitted(self) -> dict[str, np.ndarray]:
+        """Give whatever the model fitted to the training data before training, to be stored with the run."""
+        return {}

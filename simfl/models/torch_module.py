@@ -15,7 +15,7 @@ from simfl import limits
 from simfl.data.dataset import Dataset
 from simfl.errors import InputError
 from simfl.models.classification import Array, means, score
-from simfl.models.interface import Batches, Fit, Parameters, Score
+from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Starmap
 from simfl.plugins import plugin_failure, plugin_name
 
 
@@ -39,14 +39,12 @@ def is_torch_factory(candidate: Any) -> bool:
     return takes() and not takes(None, wires=None) and find_spec("torch") is not None
 
 
-class TorchModel:
+class TorchModel(Model):
     """A module from features of shape (batch, features) to logits of shape (batch, classes), in float32.
 
     The vector holds the trainable parameters and then the buffers that training changes, such as BatchNorm's
     statistics, so those are sent and merged too. All else in the module stays as it was built.
     """
-
-    circuits_per_sample = 0
 
     def __init__(self, dataset: Dataset, module: Any) -> None:
         self._dataset, self._given = dataset, module
@@ -58,12 +56,12 @@ class TorchModel:
         fresh._build(rng)
         return fresh._vector
 
-    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator) -> Fit:
+    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, client: Client) -> Fit:
         import torch
 
         samples, total_loss, correct = self._dataset.train, 0.0, 0
         self._load(parameters, training=True)
-        with self._running(rng):
+        with self._running(client.rng):
             for start, end in pairwise(self._bounds(batches)):
                 rows = batches.rows[start:end]
                 labels = torch.from_numpy(samples.labels[rows])
@@ -82,7 +80,7 @@ class TorchModel:
         parameters[:] = self._vector
         return Fit(*means(total_loss, correct, int(batches.bounds[-1] - batches.bounds[0])))
 
-    def evaluate(self, parameters: Parameters, rng: np.random.Generator) -> list[Score]:
+    def evaluate(self, parameters: Parameters, rng: np.random.Generator, starmap: Starmap) -> list[Score]:
         import torch
 
         self._load(parameters, training=False)
@@ -103,7 +101,7 @@ class TorchModel:
                 raise self._fault(f"has {count:,} trainable parameters; it needs 1 to {limits.PARAMETERS:,}")
             built = {name: buffer.clone() for name, buffer in module.named_buffers()}
             # torch counts products and convolutions only, and every parameter is at least updated.
-            self.operations_per_sample = max(self._trial_step(), 2.0 * count)
+            self.operations_by_depth = (max(self._trial_step(), 2.0 * count),)
             self._needs_two = not self._trains_on_one()
 
         moving = [

@@ -14,7 +14,7 @@ from simfl import __version__
 from simfl.analysis import text
 from simfl.analysis.runs import is_sweep, point_keys
 from simfl.analysis.statistics import group_numbers
-from simfl.outputs import check_free, writing
+from simfl.io.outputs import check_free, writing
 from simfl.plots import style
 from simfl.plots.gallery import PICTURES
 from simfl.report.tables import measure_tables, scenario_table

@@ -43,8 +43,8 @@ class Journal(Learner):
         return Trained(tuple(layer_bits), loss, accuracy, bool(diverged))
 
     def evaluate(self, round_: int) -> list[Score]:
-        numbers = self._answer(lambda: [number for score in self._learner.evaluate(round_) for number in score])
-        rows = np.reshape(numbers, (-1, len(Score._fields))).tolist()
+        numbers = self._answer(lambda: [number for score in self._learner.evaluate(round_) for number in score[:7]])
+        rows = np.reshape(numbers, (-1, 7)).tolist()
         return [Score(int(depth), *rest) for depth, *rest in rows]
 
     def download(self, update: int) -> None:

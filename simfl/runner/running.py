@@ -7,6 +7,7 @@ from typing import Any
 
 from simfl.engine import Simulation
 from simfl.errors import InputError, announce
+from simfl.io.storage import check_unused, home_expanded, remove_drafts, sole_use
 from simfl.runner.assembly import (
     POLICY_FILE,
     Progress,
@@ -21,7 +22,6 @@ from simfl.runner.stored_run import StoredRun
 from simfl.scenario import Scenario, Source
 from simfl.scenario.files import path_digest
 from simfl.scenario.reading import resolve, restored, source_name
-from simfl.storage import check_unused, home_expanded, remove_drafts, sole_use
 from simfl.trace.devices import device_table
 from simfl.trace.loading import load, run_trace
 from simfl.trace.manifest import RUN_FILE, RunManifest, Totals, read_manifest, write_manifest

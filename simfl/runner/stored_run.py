@@ -2,9 +2,9 @@
 
 import time
 
-from simfl.archives import read_arrays
 from simfl.engine import Simulation
 from simfl.errors import InputError
+from simfl.io.archives import read_arrays
 from simfl.learning.interface import Learner
 from simfl.runner.assembly import Progress, final_model, frequency_policy, make_learner_noting
 from simfl.runner.journal import Journal, ReplayDiffersError

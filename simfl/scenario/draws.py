@@ -1,20 +1,35 @@
 """Per-device values as arrays."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from simfl.randomness import generator
-from simfl.scenario.keys import PerDevice
+from simfl.scenario.keys import PerDevice, Section, Spread
 from simfl.scenario.schema import Scenario, markers
 
 
+class Draws(NamedTuple):
+    """The run's seed and its number of devices, from which a part draws the per-device keys of its own table."""
+
+    seed: int
+    devices: int
+
+    def of(self, settings: Section, key: str, unset: float = np.nan) -> NDArray[np.float64]:
+        """Give a read-only value of the key for each device. Adding devices leaves the others' draws alone."""
+        return _drawn(f"{type(settings).__name__.lower()}.{key}", getattr(settings, key), *self, unset)
+
+
 def per_device(scenario: Scenario, name: str, unset: float = np.nan) -> NDArray[np.float64]:
-    """A read-only value of the key `name` for each device. Adding devices leaves the others' draws alone."""
-    spread, count = scenario.get(name), scenario.devices.count
+    return _drawn(name, scenario.get(name), scenario.seed, scenario.devices.count, unset)
+
+
+def _drawn(name: str, spread: Spread | None, seed: int, count: int, unset: float) -> NDArray[np.float64]:
     if not isinstance(spread, dict):
         return np.broadcast_to(np.asarray(unset if spread is None else spread, dtype=float), count)
     [(distribution, numbers)] = spread.items()
-    rng = generator(scenario.seed, name)
+    rng = generator(seed, name)
     match distribution:
         case "uniform":
             values = rng.uniform(numbers[0], numbers[1], count)

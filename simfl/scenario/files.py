@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from simfl.errors import InputError, suggest
+from simfl.io.storage import home_expanded
 from simfl.plugins import neighbours, split_reference
 from simfl.scenario.keys import InputPath, OneOf
 from simfl.scenario.plugin_objects import object_digest
 from simfl.scenario.schema import KEYS, Scenario, markers
-from simfl.storage import home_expanded
 
 _READERS = ("analysis/", "plots/", "report/", "export/", "cli/")
 

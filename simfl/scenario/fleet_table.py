@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from simfl import limits
-from simfl.categories import categories
 from simfl.errors import InputError, Notice
+from simfl.io.categories import categories
+from simfl.io.table_reader import Table, column_key, read_table
 from simfl.scenario.combinations import PER_DEVICE_KEYS
 from simfl.scenario.keys import PerDevice
 from simfl.scenario.schema import markers
-from simfl.table_reader import Table, column_key, read_table
 
 _KEY_OF_COLUMN = {
     column_key(spelling): name for name in PER_DEVICE_KEYS for spelling in (name.rpartition(".")[2], name)

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from simfl import limits
 from simfl.errors import InputError, announce, suggest
+from simfl.io.storage import home_expanded
 from simfl.plugins import plugin_name
 from simfl.scenario.combinations import check_combination, ignored_keys
 from simfl.scenario.files import FILE_KEYS, anchored, check_files_exist
 from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, can_be_unset, default_values, nest
-from simfl.storage import home_expanded
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from simfl.errors import InputError
+from simfl.io.storage import replacing
 from simfl.scenario.files import digest
-from simfl.storage import replacing
 from simfl.studies.task import Task, perform
 from simfl.trace.manifest import RUN_FILE
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from simfl import limits
 from simfl.errors import InputError
+from simfl.io.storage import home_expanded
 from simfl.plugins import load_plugin, plugin_name, split_reference
 from simfl.scenario import Scenario
 from simfl.scenario.files import FILE_KEYS, fingerprint
 from simfl.scenario.reading import dotted_entries, flatten, plain, read_toml, resolve
 from simfl.scenario.schema import ALTERNATIVES
-from simfl.storage import home_expanded
 
 Study = str | os.PathLike[str] | Mapping[str, Any]
 """A TOML file, or the content of one."""

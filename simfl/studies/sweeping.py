@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from simfl.errors import InputError, Notice, announce
+from simfl.io.storage import check_unused, home_expanded, sole_use
 from simfl.runner.assembly import Progress, new_manifest, silent
 from simfl.scenario.parcel import Parcel
-from simfl.storage import check_unused, home_expanded, sole_use
 from simfl.studies.local import run_locally
 from simfl.studies.plan import Plan, Study, describe, plan_study
 from simfl.studies.task import Task

@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simfl.archives import read_arrays
 from simfl.errors import InputError
-from simfl.storage import home_expanded
+from simfl.io.archives import read_arrays
+from simfl.io.storage import home_expanded
 from simfl.trace.columns import TABLES
 from simfl.trace.manifest import (
     MODEL_FILE,

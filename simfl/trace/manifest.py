@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from simfl.errors import InputError
-from simfl.storage import check_format_version, replacing
+from simfl.io.storage import check_format_version, replacing
 from simfl.trace.columns import FORMAT_VERSION
 
 RUN_FILE, SWEEP_FILE, MODEL_FILE, PARTS = "run.json", "sweep.json", "model.npz", "parts"

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simfl.archives import write_arrays
-from simfl.storage import replacing
+from simfl.io.archives import write_arrays
+from simfl.io.storage import replacing
 from simfl.trace.loading import read_parquet
 from simfl.trace.manifest import (
     MODEL_FILE,

@@ -3,7 +3,7 @@ import pytest
 
 import simfl
 from simfl.agent.networks import Network
-from simfl.archives import read_arrays, write_arrays
+from simfl.io.archives import read_arrays, write_arrays
 from tests.runs import TIMING, assert_same_tables, run
 
 QUICK = {"model.kind": "none", "ddpg.steps": 60, "rounds": 3}

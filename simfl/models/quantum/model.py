@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from simfl.data.dataset import Dataset
 from simfl.errors import InputError
-from simfl.models.interface import Batches, Fit, Model, Parameters, Score
+from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Starmap
 from simfl.models.quantum import cost
 from simfl.models.quantum.backend import Backend, NotCompilable, Task
 from simfl.models.quantum.entanglement import entropy_bits, random_state_entropy_bits
@@ -56,14 +56,15 @@ def _on_device(task: Task, layer: Any) -> Backend:
     return backend
 
 
-class QuantumModel:
+class QuantumModel(Model):
     """See `Model`."""
 
     def __init__(self, task: Task, backend: Backend) -> None:
         self._task, self._backend = task, backend
         settings, classes = task.settings, len(task.dataset.class_names)
         self.layer_sizes = tuple(layer.parameters for layer in backend.costs)
-        self.operations_per_sample = cost.operations_per_sample(backend.costs, task.objective, settings.qubits, classes)
+        operations = cost.operations_per_sample(backend.costs, task.objective, settings.qubits, classes)
+        self.operations_by_depth = (operations,) * len(self.layer_sizes)
         self.circuits_per_sample = cost.circuits_per_sample(backend.costs, task.objective)
         self._shape = (sum(self.layer_sizes),)
         thresholds = settings.entropy_thresholds or [random_state_entropy_bits(settings.qubits)] * settings.layers
@@ -79,10 +80,10 @@ class QuantumModel:
         reach = self._task.settings.initial_angle
         return rng.uniform(-reach, reach, self._shape)
 
-    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, rng: np.random.Generator) -> Fit:
-        return self._backend.train(self._checked(parameters), batches, learning_rate, rng)
+    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, client: Client) -> Fit:
+        return self._backend.train(self._checked(parameters), batches, learning_rate, client.rng)
 
-    def evaluate(self, parameters: Parameters, rng: np.random.Generator) -> list[Score]:
+    def evaluate(self, parameters: Parameters, rng: np.random.Generator, starmap: Starmap) -> list[Score]:
         objective, qubits = self._task.objective, self._task.settings.qubits
         if not np.isfinite(self._checked(parameters)).all():
             return [Score(depth, math.nan, math.nan) for depth in objective.depths]

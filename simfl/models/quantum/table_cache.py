@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from simfl.io.storage import cache_folder, replacing
 from simfl.scenario.files import digest, path_digest
-from simfl.storage import cache_folder, replacing
 
 Arrays = dict[str, NDArray[np.generic]]
 

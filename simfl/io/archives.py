@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from simfl.errors import InputError
-from simfl.storage import check_format_version, replacing
+from simfl.io.storage import check_format_version, replacing
 
 FORMAT_VERSION = 1
 

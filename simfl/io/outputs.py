@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from simfl.errors import InputError
-from simfl.storage import replacing
+from simfl.io.storage import replacing
 
 
 def check_free(paths: Iterable[Path], force: bool) -> None:

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from simfl import limits
 from simfl.errors import InputError
-from simfl.table_reader import read_table
+from simfl.io.table_reader import read_table
 
 CLEAN = "name,gain_db\na,1.5\nb,-20\n"
 

@@ -15,8 +15,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from simfl import limits
-from simfl.categories import NO_VALUE
 from simfl.errors import InputError
+from simfl.io.categories import NO_VALUE
 
 FLAGS = ("false", "true")
 
