@@ -39,4 +39,4 @@ def score(predict: Callable[[Array], Array], samples: Samples) -> list[Score]:
     with np.errstate(all="ignore"):
         logits = np.concatenate([predict(samples.features[at : at + _SCORED_AT_ONCE]) for at in starts])
         loss, accuracy = means(*cross_entropy(logits, samples.labels)[:2], len(logits))
-    return [Score(1, accuracy, loss)]
+    return [Score(1, accuracy, loss, predictions=logits.argmax(axis=1) if math.isfinite(loss) else None)]

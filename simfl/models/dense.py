@@ -11,7 +11,7 @@ from simfl import limits
 from simfl.data.dataset import Dataset
 from simfl.errors import InputError
 from simfl.models.classification import Array, cross_entropy, means, score
-from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Starmap
+from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Slope, Starmap
 
 Layers = list[tuple[Array, Array]]
 
@@ -45,6 +45,24 @@ class DenseNetwork(Model):
             weights[:] = rng.uniform(-bound, bound, weights.shape)
         return parameters
 
+    def gradient(self, parameters: Parameters, rows: Array, client: Client) -> Slope:
+        layers, gemm, samples = self._layers(parameters), _gemm(parameters), self._dataset.train
+        total = np.zeros_like(parameters)
+        with np.errstate(all="ignore"):
+            *inputs, logits = _forward(gemm, layers, samples.features.take(rows, axis=0))
+            loss, correct, gradient = cross_entropy(logits, samples.labels.take(rows))
+            _descend(gemm, layers, inputs, gradient / len(rows), self._layers(total))
+        return Slope(Fit(*means(loss, correct, len(rows))), total)
+
+    def loss(self, parameters: Parameters, rows: Array, client: Client) -> Fit:
+        samples = self._dataset.train
+        with np.errstate(all="ignore"):
+            loss, correct, _ = cross_entropy(self.logits(parameters, samples.features[rows], 1), samples.labels[rows])
+        return Fit(*means(loss, correct, len(rows)))
+
+    def logits(self, parameters: Parameters, features: Array, depth: int) -> Array:
+        return _forward(_gemm(parameters), self._layers(parameters), features)[-1]
+
     def train(self, parameters: Parameters, batches: Batches, learning_rate: float, client: Client) -> Fit:
         if not (parameters.flags.c_contiguous and parameters.flags.writeable):
             raise ValueError("BLAS can only update a contiguous, writable vector in place")
@@ -56,7 +74,7 @@ class DenseNetwork(Model):
                 *inputs, logits = _forward(gemm, layers, samples.features.take(rows, axis=0))
                 loss, correct, gradient = cross_entropy(logits, samples.labels.take(rows))
                 gradient *= -learning_rate / len(rows)
-                _descend(gemm, layers, inputs, gradient)
+                _descend(gemm, layers, inputs, gradient, layers)
                 total_loss += loss
                 total_correct += correct
         return Fit(*means(total_loss, total_correct, int(batches.bounds[-1] - batches.bounds[0])))
@@ -107,11 +125,11 @@ def _product(gemm: Any, given: Array, weights: Array) -> Array:
     return total.T
 
 
-def _descend(gemm: Any, layers: Layers, inputs: list[Array], change: Array) -> None:
+def _descend(gemm: Any, layers: Layers, inputs: list[Array], change: Array, into: Layers) -> None:
     """Propagate `change`, −step × the logits' gradient, and add it up straight into the weights."""
     for depth in reversed(range(len(layers))):
-        (weights, biases), given, output_change = layers[depth], inputs[depth], change
+        weights, given, output_change = layers[depth][0], inputs[depth], change
         if depth:
             change = np.multiply(gemm(1.0, output_change, weights.T), given > 0, order="C")
-        gemm(1.0, output_change.T, given.T, beta=1.0, c=weights.T, trans_b=True, overwrite_c=True)
-        biases += output_change.sum(axis=0)
+        gemm(1.0, output_change.T, given.T, beta=1.0, c=into[depth][0].T, trans_b=True, overwrite_c=True)
+        into[depth][1][:] += output_change.sum(axis=0)

@@ -15,7 +15,7 @@ from simfl import limits
 from simfl.data.dataset import Dataset
 from simfl.errors import InputError
 from simfl.models.classification import Array, means, score
-from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Starmap
+from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Slope, Starmap
 from simfl.plugins import plugin_failure, plugin_name
 
 
@@ -55,6 +55,34 @@ class TorchModel(Model):
         fresh = copy.copy(self)
         fresh._build(rng)
         return fresh._vector
+
+    def gradient(self, parameters: Parameters, rows: Array, client: Client) -> Slope:
+        import torch
+
+        samples = self._dataset.train
+        self._load(parameters, training=len(rows) > 1 or not self._needs_two)
+        with self._running(client.rng):
+            logits, labels = self._logits(samples.features[rows]), torch.from_numpy(samples.labels[rows])
+            loss = torch.nn.functional.cross_entropy(logits, labels)
+            parts = torch.autograd.grad(loss, self._trained, materialize_grads=True)
+        gradient = np.zeros_like(parameters)
+        trained = torch.cat([part.reshape(-1) for part in parts]).numpy()
+        gradient[: len(trained)] = trained
+        for name, view in self._buffer_views.items():
+            view.copy_(self._module.get_buffer(name).detach())
+        fit = Fit(*means(loss.item() * len(rows), int((logits.argmax(dim=1) == labels).sum()), len(rows)))
+        return Slope(fit, gradient, None if self.statistics is None else self._vector[self.statistics])
+
+    def loss(self, parameters: Parameters, rows: Array, client: Client) -> Fit:
+        return self.gradient(parameters, rows, client).fit
+
+    def logits(self, parameters: Parameters, features: Array, depth: int) -> Array:
+        import torch
+
+        self._load(parameters, training=False)
+        with self._running(np.random.default_rng(0)), torch.no_grad():
+            logits: Array = self._logits(features.copy()).numpy()
+        return logits
 
     def train(self, parameters: Parameters, batches: Batches, learning_rate: float, client: Client) -> Fit:
         import torch
@@ -119,6 +147,7 @@ class TorchModel(Model):
         self._buffer_sources = built | self._buffer_views
         self._vector: Parameters = flat.numpy()
         self.layer_sizes: tuple[int, ...] = (len(self._vector),)
+        self.statistics = np.arange(len(flat)) >= count if moving else None
 
     def _new_module(self) -> Any:
         if isinstance(self._given, type):
