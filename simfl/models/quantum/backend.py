@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from simfl.data.dataset import Dataset
 from simfl.errors import InputError
-from simfl.models.interface import Batches, Fit
+from simfl.models.interface import Batches, Client, Fit, Slope
 from simfl.models.quantum.cost import LayerCost
 from simfl.models.quantum.inputs import encoder_inputs
 from simfl.models.quantum.objective import Objective
@@ -25,8 +25,12 @@ class Task(NamedTuple):
     settings: Model
     dataset: Dataset
     readout: Readout
-    objective: Objective
+    objectives: list[Objective]
     batch_size: int
+
+    @property
+    def objective(self) -> Objective:
+        return self.objectives[-1]
 
     def inputs(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
         return encoder_inputs(features, self.settings)
@@ -61,10 +65,14 @@ class Backend(Protocol):
     samples_at_once: int
     """The most rows that `measure` takes."""
 
-    def train(
-        self, parameters: NDArray[np.float64], batches: Batches, learning_rate: float, rng: np.random.Generator
-    ) -> Fit:
+    def train(self, parameters: NDArray[np.float64], batches: Batches, learning_rate: float, client: Client) -> Fit:
         """As `Model.train`."""
+
+    def gradient(self, parameters: NDArray[np.float64], rows: NDArray[np.int64], client: Client) -> Slope:
+        """As `Model.gradient`."""
+
+    def readings(self, parameters: NDArray[np.float64], features: NDArray[np.float32]) -> NDArray[np.float64]:
+        """The exact readings of any samples."""
 
     def measure(
         self, parameters: NDArray[np.float64], rows: NDArray[np.int64], kept: int, rng: np.random.Generator

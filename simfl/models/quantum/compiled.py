@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.models.interface import Batches, Fit
+from simfl.models.interface import Batches, Client, Fit, Slope
 from simfl.models.quantum import kernels
 from simfl.models.quantum.backend import Measured, Task
 from simfl.models.quantum.cost import LayerCost, check_memory
@@ -39,20 +39,28 @@ class CompiledBackend:
             arrays = _compile(circuit())
         self.costs = [LayerCost(*row) for row in arrays["costs"].tolist()]
         parameters = sum(cost.parameters for cost in self.costs)
-        self._layers = Simulator(
-            _table(arrays, "layers"), settings.qubits, parameters, task.readout.on_all(settings.qubits)
+        table, readout = _table(arrays, "layers"), task.readout.on_all(settings.qubits)
+        self._simulator = cache(
+            lambda depth: Simulator(table.first_layers(depth), settings.qubits, parameters, readout)
         )
+        self._layers = self._simulator(settings.layers)
         self.samples_at_once = max(LANES, STORE_BYTES // (16 * amplitudes * settings.layers))
         # Not a method: a reference cycle would keep the states in memory long after a run of a sweep.
-        encode = partial(_encode, task, arrays, circuit)
+        self._encode = encode = partial(_encode, task, arrays, circuit)
         self._train = EncodedSamples(dataset.train.features, encode, amplitudes, batch)
         self._held_out = EncodedSamples(dataset.held_out.features, encode, amplitudes, LANES)
 
-    def train(
-        self, parameters: NDArray[np.float64], batches: Batches, learning_rate: float, rng: np.random.Generator
-    ) -> Fit:
+    def gradient(self, parameters: NDArray[np.float64], rows: NDArray[np.int64], client: Client) -> Slope:
+        fit = self.train(parameters.copy(), Batches(rows, np.array([0, len(rows)])), 0.0, client)
+        return Slope(fit, self._simulator(client.depth).work.gradient / len(rows))
+
+    def readings(self, parameters: NDArray[np.float64], features: NDArray[np.float32]) -> NDArray[np.float64]:
+        return self._layers.measure(parameters, self._encode(features), np.arange(len(features)), 0).readings
+
+    def train(self, parameters: NDArray[np.float64], batches: Batches, learning_rate: float, client: Client) -> Fit:
         rows, bounds = batches
-        layers, objective, labels = self._layers, self._task.objective, self._task.dataset.train.labels
+        layers, objective = self._simulator(client.depth), self._task.objectives[client.depth - 1]
+        labels = self._task.dataset.train.labels
         if len(rows) <= self._train.capacity:
             calls = [batches]
         else:

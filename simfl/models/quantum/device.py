@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pennylane import numpy as autograd_numpy
 
 from simfl.errors import InputError
-from simfl.models.interface import Batches, Fit
+from simfl.models.interface import Batches, Client, Fit, Slope
 from simfl.models.quantum.backend import Measured, Task
 from simfl.models.quantum.circuit import GRADIENT_ADVICE, Circuit, Operations
 from simfl.models.quantum.cost import check_memory
@@ -49,27 +49,40 @@ class DeviceBackend:
         with self._explained():
             self._seeded = "seed" in inspect.signature(type(qml.device(settings.backend, settings.qubits))).parameters
 
-    def train(
-        self, parameters: NDArray[np.float64], batches: Batches, learning_rate: float, rng: np.random.Generator
-    ) -> Fit:
-        samples, objective, device = self._task.dataset.train, self._task.objective, self._device(rng)
-        totals = np.zeros(2)
+    def gradient(self, parameters: NDArray[np.float64], rows: NDArray[np.int64], client: Client) -> Slope:
+        if not np.isfinite(parameters).all():
+            return Slope(Fit(math.nan, math.nan), np.full(len(parameters), math.nan))
+        if client.depth < self._settings.layers:
+            task = self._task.with_settings(layers=client.depth)._replace(
+                objectives=self._task.objectives[: client.depth]
+            )
+            return DeviceBackend(task, self._layer).gradient(parameters, rows, client)
+        samples, objective, device = self._task.dataset.train, self._task.objective, self._device(client.rng)
+        fits = []
 
-        def loss(values: Any, rows: NDArray[np.int64]) -> Any:
+        def loss(values: Any) -> Any:
             inputs, labels = self._task.inputs(samples.features[rows]), samples.labels[rows]
             readings, fidelities = self._observe(device, values, inputs, objective.needs_fidelity)
             mean = objective.loss(readings, fidelities, labels, autograd_numpy)
             right = qml.math.toarray(readings)[-1].argmax(axis=0) == labels
-            totals[:] += qml.math.toarray(mean) * len(rows), right.sum()
+            fits.append(Fit(float(qml.math.toarray(mean)), right.mean()))
             return mean
 
+        with self._explained():
+            gradient = np.asarray(qml.grad(loss)(autograd_numpy.array(parameters)))
+        return Slope(fits[0], gradient)
+
+    def train(self, parameters: NDArray[np.float64], batches: Batches, learning_rate: float, client: Client) -> Fit:
+        fits = []
         for begin, end in pairwise(batches.bounds):
-            if not np.isfinite(parameters).all():
-                return Fit(math.nan, math.nan)
-            with self._explained():
-                step_loss = partial(loss, rows=batches.rows[begin:end])
-                parameters -= learning_rate * np.asarray(qml.grad(step_loss)(autograd_numpy.array(parameters)))
-        return Fit(*(totals / (batches.bounds[-1] - batches.bounds[0])).tolist())
+            fit, gradient, _ = self.gradient(parameters, batches.rows[begin:end], client)
+            parameters -= learning_rate * gradient
+            fits.append(fit)
+        return Fit(*np.average(fits, axis=0, weights=np.diff(batches.bounds)).tolist())
+
+    def readings(self, parameters: NDArray[np.float64], features: NDArray[np.float32]) -> NDArray[np.float64]:
+        device = self._device(np.random.default_rng(0))
+        return np.asarray(self._observe(device, parameters, self._task.inputs(features), False)[0])
 
     def measure(
         self, parameters: NDArray[np.float64], rows: NDArray[np.int64], kept: int, rng: np.random.Generator

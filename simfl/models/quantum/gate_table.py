@@ -25,3 +25,11 @@ class GateTable(NamedTuple):
     term_bounds: NDArray[np.int64]
     term_sources: NDArray[np.int64]
     term_scales: NDArray[np.float64]
+
+    def first_layers(self, depth: int) -> "GateTable":
+        """Give the table of the first `depth` layers."""
+        gates = self.gate_bounds[depth]
+        factors = self.factor_bounds[gates]
+        return self._replace(
+            gate_bounds=self.gate_bounds[: depth + 1], wiring=self.wiring[:gates], offsets=self.offsets[:factors]
+        )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from simfl.data.dataset import Dataset
 from simfl.errors import InputError
-from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Starmap
+from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Slope, Starmap
 from simfl.models.quantum import cost
 from simfl.models.quantum.backend import Backend, NotCompilable, Task
 from simfl.models.quantum.entanglement import entropy_bits, random_state_entropy_bits
@@ -29,8 +29,10 @@ def build_quantum_model(scenario: Scenario, dataset: Dataset, layer: Any = None)
         layer = load_plugin("model.kind", settings.kind)
     notice_lost_level(scenario.data.source, settings)
     dataset, readout = fit_to_encoder(dataset, settings), build_readout(settings, classes)
-    task = Task(settings, dataset, readout, Objective(settings), scenario.training.batch_size)
-    return QuantumModel(task, (_compiled if settings.backend == "compiled" else _on_device)(task, layer))
+    objectives = [Objective(settings, depth) for depth in range(1, settings.layers + 1)]
+    task = Task(settings, dataset, readout, objectives, scenario.training.batch_size)
+    circuit_s = (scenario.qpu.shots or settings.shots or 0) * (scenario.qpu.shot_time_s or 0.0)
+    return QuantumModel(task, (_compiled if settings.backend == "compiled" else _on_device)(task, layer), circuit_s)
 
 
 def _compiled(task: Task, layer: Any) -> Backend:
@@ -59,13 +61,17 @@ def _on_device(task: Task, layer: Any) -> Backend:
 class QuantumModel(Model):
     """See `Model`."""
 
-    def __init__(self, task: Task, backend: Backend) -> None:
+    def __init__(self, task: Task, backend: Backend, circuit_s: float) -> None:
         self._task, self._backend = task, backend
         settings, classes = task.settings, len(task.dataset.class_names)
         self.layer_sizes = tuple(layer.parameters for layer in backend.costs)
-        operations = cost.operations_per_sample(backend.costs, task.objective, settings.qubits, classes)
-        self.operations_by_depth = (operations,) * len(self.layer_sizes)
+        by_depth = [(backend.costs[: objective.depths[-1]], objective) for objective in task.objectives]
+        self.operations_by_depth = tuple(cost.operations_per_sample(*one, settings.qubits, classes) for one in by_depth)
         self.circuits_per_sample = cost.circuits_per_sample(backend.costs, task.objective)
+        self._gradient_s = circuit_s * np.array([cost.circuits_per_sample(*one) for one in by_depth])
+        self._loss_s = circuit_s * np.array(
+            [len(one.depths) + one.needs_fidelity * (one.depths[-1] - 1) for one in task.objectives]
+        )
         self._shape = (sum(self.layer_sizes),)
         thresholds = settings.entropy_thresholds or [random_state_entropy_bits(settings.qubits)] * settings.layers
         self._thresholds = np.array(thresholds)[task.objective.depths[0] - 1 :]
@@ -81,7 +87,23 @@ class QuantumModel(Model):
         return rng.uniform(-reach, reach, self._shape)
 
     def train(self, parameters: Parameters, batches: Batches, learning_rate: float, client: Client) -> Fit:
-        return self._backend.train(self._checked(parameters), batches, learning_rate, client.rng)
+        fit = self._backend.train(self._checked(parameters), batches, learning_rate, client)
+        return fit._replace(qpu_s=len(batches.rows) * self._gradient_s.item(client.depth - 1))
+
+    def gradient(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> Slope:
+        fit, gradient, _ = self._backend.gradient(self._checked(parameters), rows, client)
+        return Slope(fit._replace(qpu_s=len(rows) * self._gradient_s.item(client.depth - 1)), gradient)
+
+    def loss(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> Fit:
+        fit = self.gradient(parameters, rows, client).fit
+        return fit._replace(qpu_s=len(rows) * self._loss_s.item(client.depth - 1))
+
+    def qpu_s_per_sample(self, optimizer: str, depths: NDArray[np.int64]) -> NDArray[np.float64] | float:
+        return (2 * self._loss_s if optimizer == "spsa" else self._gradient_s)[depths - 1]
+
+    def logits(self, parameters: Parameters, features: NDArray[Any], depth: int) -> NDArray[np.floating]:
+        readings = self._backend.readings(self._checked(parameters), features)
+        return self._task.objective.scale * readings[depth - 1 - self._task.settings.layers].T
 
     def evaluate(self, parameters: Parameters, rng: np.random.Generator, starmap: Starmap) -> list[Score]:
         objective, qubits = self._task.objective, self._task.settings.qubits
@@ -89,13 +111,15 @@ class QuantumModel(Model):
             return [Score(depth, math.nan, math.nan) for depth in objective.depths]
         usable, size = slice(-len(objective.depths), None), self._backend.samples_at_once
         sums, entropy = np.zeros((4, len(objective.depths))), np.zeros(len(objective.depths))
+        predictions = np.full((len(objective.depths), len(self._task.dataset.held_out.labels)), -1)
         for start in range(0, len(self._order), size):
             rows, labels = self._order[start : start + size], self._labels[start : start + size]
             measured = self._backend.measure(self._checked(parameters), rows, max(0, self._kept - start), rng)
             readings, fidelities = measured.readings[usable], measured.fidelities[usable]
             log_chances = objective.log_chances(readings)
+            predictions[:, rows] = guesses = readings.argmax(axis=1)
             sums += [
-                np.count_nonzero(readings.argmax(axis=1) == labels, axis=1),
+                np.count_nonzero(guesses == labels, axis=1),
                 len(rows) * objective.cross_entropy(log_chances, labels),
                 fidelities.sum(axis=1),
                 len(rows) * objective.distillation_loss(log_chances, fidelities),
@@ -107,7 +131,8 @@ class QuantumModel(Model):
         if not self._kept:
             entropy[:] = trainable[:] = math.nan
         columns = np.array([accuracy, loss, fidelity, entropy, distillation, trainable]).T.tolist()
-        return [Score(depth, *values) for depth, values in zip(objective.depths, columns, strict=True)]
+        scores = zip(objective.depths, columns, predictions, strict=True)
+        return [Score(depth, *values)._replace(predictions=guesses) for depth, values, guesses in scores]
 
     def _checked(self, parameters: Any) -> Any:
         # The kernels check no index.

@@ -14,13 +14,15 @@ class Objective:
     `xp` is NumPy, or Autograd's copy of it where the result will be differentiated.
     """
 
-    def __init__(self, settings: Model) -> None:
+    def __init__(self, settings: Model, depth: int) -> None:
         slimmable = settings.kind != "qnn"
-        self.depths = list(range(1 if slimmable else settings.layers, settings.layers + 1))
+        self.depths = list(range(1 if slimmable else depth, depth + 1))
         self.scale = settings.logit_scale
         self.distillation = settings.distillation if slimmable else "none"
-        by_depth = np.zeros(settings.layers)
-        by_depth[self.depths[0] - 1 :] = (slimmable and settings.depth_weights) or 1
+        given = (slimmable and settings.depth_weights) or [1.0] * settings.layers
+        by_depth = np.array(given[:depth], float) * (np.arange(1, depth + 1) >= self.depths[0])
+        if not by_depth.any():
+            by_depth[-1] = max(given)
         fidelity, kl = (settings.fidelity_weight * (self.distillation == name) for name in ("ipfd", "ipkd"))
         self.weights: NDArray[np.float64] = np.outer([1 - fidelity - kl, fidelity, kl], by_depth)
         """For every layer, the weights of its cross-entropy, its infidelity and its KL divergence."""
