@@ -14,7 +14,7 @@ from simfl.scenario import Scenario
 from simfl.scenario.combinations import PER_DEVICE_KEYS, unmet_condition
 from simfl.scenario.draws import per_device
 from simfl.scenario.files import portable_values
-from simfl.scenario.parcel import Parcel
+from simfl.scenario.portable import PortableScenario
 from simfl.scenario.reading import validated
 from simfl.scenario.schema import default_values
 from simfl.workload import Workload
@@ -61,7 +61,7 @@ class Twin:
         else:
             values |= _PLAIN_RADIO
         self.scenario = validated(values)
-        self._parcel = Parcel(self.scenario)
+        self._portable = PortableScenario(self.scenario)
         by_operation = devices.cycles_per_sample is None
         self._workload = dataclasses.replace(
             workload if radio_matters else stand_in_workload(self.scenario),
@@ -85,7 +85,7 @@ class Twin:
     def episode(self, seed: int, cohort: int | None = None, rounds: int | None = None) -> Simulation:
         """With batteries an episode is a whole run; without, long enough to meet each device about once."""
         # Training must leave no trace in a user's policy, or a run would depend on whether its agent was cached.
-        twin = self._parcel.open() if self._parcel.plugins else self.scenario
+        twin = self._portable.open() if self._portable.has_objects else self.scenario
         cohort = cohort or twin.server.cohort
         count = cohort if self.any_size else twin.devices.count
         if not self.has_batteries:

@@ -20,7 +20,7 @@ from simfl.control.policies import fixed_frequency_policy
 from simfl.engine import Simulation
 from simfl.errors import Notice
 from simfl.learning.interface import Learner, stand_in_workload
-from simfl.plugins import plugin_name
+from simfl.plugins import one_run, plugin_name
 from simfl.scenario import Scenario
 from simfl.scenario.files import code_digest, input_paths, path_digest
 from simfl.trace.manifest import RunManifest
@@ -94,7 +94,7 @@ def _versions() -> dict[str, str]:
 @contextmanager
 def reproducible_arithmetic() -> Iterator[None]:
     """One BLAS thread, as the order of sums depends on their number. Overflow is reported as divergence."""
-    with _thread_pools().limit(limits=1), np.errstate(over="ignore", invalid="ignore"):
+    with one_run(), _thread_pools().limit(limits=1), np.errstate(over="ignore", invalid="ignore"):
         yield
 
 

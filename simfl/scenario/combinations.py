@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from simfl.errors import InputError
-from simfl.plugins import is_plugin
+from simfl.plugins import is_plugin, unpack
 from simfl.scenario.keys import PerDevice, When
 from simfl.scenario.power_split import split_faults
 from simfl.scenario.schema import ALTERNATIVES, KEYS, Scenario, markers
@@ -34,9 +34,16 @@ def ignored_keys(scenario: Scenario, chosen: set[str]) -> list[str]:
 
 
 def check_combination(scenario: Scenario) -> None:
-    for rule in (_size_faults, model_faults, _device_faults, _radio_faults):
+    for rule in (_argument_faults, _size_faults, model_faults, _device_faults, _radio_faults):
         for fault in rule(scenario):
             raise InputError(fault)
+
+
+def _argument_faults(scenario: Scenario) -> Iterator[str]:
+    for name in ("model.kind", "model.encoder", "cpu.policy"):
+        used, arguments = unpack(value := scenario.get(name))
+        if arguments and not is_plugin(value):
+            yield f"{name} = {used} takes no arguments, such as {next(iter(arguments))!r}; it has keys of its own"
 
 
 def _size_faults(scenario: Scenario) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from simfl.errors import InputError, suggest
 from simfl.io.storage import home_expanded
-from simfl.plugins import neighbours, split_reference
+from simfl.plugins import holds_objects, neighbours, split_reference
 from simfl.scenario.keys import InputPath, OneOf
 from simfl.scenario.plugin_objects import object_digest
 from simfl.scenario.schema import KEYS, Scenario, markers
@@ -29,6 +29,8 @@ def with_paths(name: str, value: Any, change: Callable[[Path], object]) -> Any:
         return value
     if isinstance(value, list):
         return [with_paths(name, entry, change) for entry in value]
+    if isinstance(value, dict) and "use" in value:
+        return value | {"use": with_paths(name, value["use"], change)}
     if reference := split_reference(value):
         return f"{change(reference[0])}:{reference[1]}"
     if not isinstance(value, str):
@@ -66,10 +68,8 @@ def check_files_exist(scenario: Scenario) -> None:
 
 def portable_values(scenario: Scenario) -> dict[str, Any]:
     """Every value, with each file and plug-in object replaced by a digest of its content."""
-    return {
-        name: object_digest(name, value) if callable(value) else with_paths(name, value, _content_digest)
-        for name, value in scenario.flat().items()
-    }
+    values = {name: with_paths(name, value, _content_digest) for name, value in scenario.flat().items()}
+    return {name: object_digest(name, value) if holds_objects(value) else value for name, value in values.items()}
 
 
 def fingerprint(scenario: Scenario) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from simfl.errors import suggest
-from simfl.plugins import is_plugin
+from simfl.plugins import is_plugin, unpack
 
 Spread = float | list[float] | dict[str, list[float]]
 """A per-device value: one number, one entry per device, or a distribution."""
@@ -40,7 +40,7 @@ def when(key: str, *values: str) -> When:
     """The condition that another key has one of `values`, or any value at all if none is given."""
     if not values:
         return When(f"{key} is set", lambda scenario: scenario.get(key) is not None)
-    return When(f"{key} is {' or '.join(values)}", lambda scenario: scenario.get(key) in values)
+    return When(f"{key} is {' or '.join(values)}", lambda scenario: unpack(scenario.get(key))[0] in values)
 
 
 def key(default: Any, description: str, *conditions: When, **bounds: Any) -> Any:
@@ -72,8 +72,10 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 class OneOf:
     """Annotates a key that takes one of some names and, if allowed, a plug-in or a path."""
 
-    def __init__(self, *names: str, plugin: bool = False, path_ending: str | None = None) -> None:
-        self.names, self.plugin, self.path_ending = names, plugin, path_ending
+    def __init__(
+        self, *names: str, plugin: bool = False, path_ending: str | None = None, optional: bool = False
+    ) -> None:
+        self.names, self.plugin, self.path_ending, self.optional = names, plugin, path_ending, optional
 
     def describe(self) -> str:
         forms = [*self.names]
@@ -84,7 +86,10 @@ class OneOf:
         return ", ".join(forms)
 
     def check(self, value: Any) -> Any:
-        if self.plugin and is_plugin(value):
+        if self.plugin and isinstance(value, dict) and "use" in value:
+            used, arguments = unpack(value)
+            return {"use": self.check(used), **arguments} if arguments else self.check(used)
+        if (self.plugin and is_plugin(value)) or (self.optional and value is None):
             return value
         if isinstance(value, str):
             if value.strip().lower() in self.names:
@@ -100,6 +105,7 @@ class OneOf:
         forms: list[dict[str, Any]] = [{"enum": list(self.names)}]
         if self.plugin:
             forms.append({"type": "string", "pattern": r"\.py:"})
+            forms.append({"type": "object"})
         if self.path_ending is not None:
             forms.append({"type": "string", "pattern": f"{self.path_ending}$"})
         return {"anyOf": forms}

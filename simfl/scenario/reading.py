@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from simfl import limits
 from simfl.errors import InputError, announce, suggest
 from simfl.io.storage import home_expanded
-from simfl.plugins import plugin_name
+from simfl.plugins import holds_objects, named, unpack
 from simfl.scenario.combinations import check_combination, ignored_keys
 from simfl.scenario.files import FILE_KEYS, anchored, check_files_exist
-from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, can_be_unset, default_values, nest
+from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, can_be_unset, default_values, nest, plugin_key
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 
@@ -60,19 +60,21 @@ def resolve(source: Source, *overrides: Mapping[str, Any], folder: Path | None =
         if value is None and not can_be_unset(name):
             raise InputError(f"{name} needs a value; it cannot be unset")
     # A key that a later layer overrides or replaces is no longer the user's choice.
-    chosen = {name for layer in own for name, value in layer.items() if value is not None and values[name] is value}
+    chosen = {name for layer in own for name, value in layer.items() if value is not None and values.get(name) is value}
+    chosen |= {key for layer in own for name in layer if (key := plugin_key(name))}
     if "server.cohort" not in chosen and isinstance(values["devices.count"], int | float):
         values["server.cohort"] = max(1, min(values["server.cohort"], values["devices.count"]))
-    scenario = validated(values)
+    scenario = validated(values, frozenset(chosen) | (source.chosen if isinstance(source, Scenario) else set()))
     return Resolved(scenario, ignored_keys(scenario, chosen))
 
 
-def validated(values: dict[str, Any]) -> Scenario:
+def validated(values: dict[str, Any], chosen: frozenset[str] = frozenset()) -> Scenario:
     """The scenario with exactly these dotted values."""
     try:
         scenario = Scenario.model_validate(nest(values))
     except ValidationError as error:
         raise InputError(_explain(error, values)) from None
+    scenario._chosen = chosen
     check_combination(scenario)
     check_files_exist(scenario)
     return scenario
@@ -84,16 +86,22 @@ def restored(stored: dict[str, Any], plugins: Mapping[str, Any]) -> Scenario:
     for name in KEYS:
         table, _, leaf = name.rpartition(".")
         value = values[name] = (stored.get(table, {}) if table else stored).get(leaf, values[name])
-        if name in FILE_KEYS and isinstance(value, str) and value.startswith("<"):
-            if plugin_name(plugins.get(name)) != value:
+        if name in FILE_KEYS and _names_an_object(value):
+            if named(plugins.get(name)) != value:
                 raise InputError(
                     f"{name} was the Python object {value}; pass it again: simfl.resume(folder, {{{name!r}: ...}})"
                 )
             values[name] = plugins[name]
     for name in plugins:
-        if not callable(values.get(name)):
+        if not holds_objects(values.get(name)):
             raise InputError(f"{name} was not a Python object in this run, and resuming cannot change it")
     return validated(values)
+
+
+def _names_an_object(stored: Any) -> bool:
+    if isinstance(stored, dict):
+        return any(map(_names_an_object, stored.values()))
+    return isinstance(stored, str) and stored.startswith("<") and stored.endswith(">")
 
 
 def source_name(source: Source) -> str:
@@ -161,19 +169,30 @@ def _layers(source: Source, folder: Path, reading: tuple[Path, ...]) -> tuple[La
 def dotted_entries(content: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """Each key of nested or dotted content, by its dotted name, with its value."""
     seen = set()
+    for name, value in _leaves(content, ""):
+        if name in seen:
+            raise InputError(f"{name} is set twice")
+        seen.add(name)
+        yield name, value
+
+
+def _leaves(content: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for given, value in content.items():
-        name = str(given).strip().lower()
+        spelt = prefix + str(given).strip()
+        name = spelt.lower()
         if name in SECTIONS and not isinstance(value, Mapping):
             example = next(iter(SECTIONS[name].model_fields))
             raise InputError(f"{name} is a table; set one of its keys, such as {name}.{example}")
-        entries = {f"{name}.{leaf}".lower(): v for leaf, v in value.items()} if name in SECTIONS else {name: value}
-        for dotted, entry in entries.items():
-            if dotted not in KEYS:
-                raise InputError(f"unknown key {dotted!r}. {_nearest_key(dotted)}")
-            if dotted in seen:
-                raise InputError(f"{dotted} is set twice")
-            seen.add(dotted)
-            yield dotted, entry
+        only_arguments = isinstance(value, Mapping) and "use" not in value and plugin_key(f"{name}.use")
+        if name in SECTIONS or only_arguments:
+            yield from _leaves(value, f"{name}.")
+        elif name in KEYS:
+            yield name, value
+        elif (key := plugin_key(name)) and not name.endswith(".use"):
+            # An argument's name is Python's, and so keeps its letter case.
+            yield key + spelt[len(key) :], value
+        else:
+            raise InputError(f"unknown key {name!r}. {_nearest_key(name)}")
 
 
 def flatten(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -205,6 +224,8 @@ def plain(name: str, value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         # Within a list, "none" is a name like any other.
         return [entry if type(entry) in (float, str) else plain(name, entry) for entry in value]
+    if isinstance(value, Mapping) and (plugin_key(name) or plugin_key(f"{name}.use")):
+        return {str(argument): plain(f"{name}.{argument}", entry) for argument, entry in value.items()}
     if isinstance(value, Mapping):
         return {str(form).lower(): plain(name, entry) for form, entry in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -219,7 +240,13 @@ def _apply(layer: dict[str, Any], values: dict[str, Any]) -> None:
             values.update(dict.fromkeys(group))
     if layer.get("radio.snr_log"):
         values["radio.fading"] = "measured"
-    values.update(layer)
+    values.update({name: value for name, value in layer.items() if name in KEYS})
+    for name, value in layer.items():
+        if key := plugin_key(name):
+            if values[key] is None:
+                raise InputError(f"{name} is an argument of {key}, which is unset")
+            used, arguments = unpack(values[key])
+            values[key] = {"use": used, **arguments, name.rpartition(".")[2]: value}
 
 
 def _explain(error: ValidationError, values: dict[str, Any]) -> str:

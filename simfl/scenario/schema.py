@@ -3,11 +3,12 @@
 from functools import reduce
 from typing import Any, TypeVar, get_args
 
+from pydantic import PrivateAttr
 from pydantic.fields import FieldInfo
 
 from simfl import limits
-from simfl.plugins import plugin_name
-from simfl.scenario.keys import Count, Fraction, Section, Seed, key
+from simfl.plugins import named
+from simfl.scenario.keys import Count, Fraction, OneOf, Section, Seed, key
 from simfl.scenario.sections.data import Data
 from simfl.scenario.sections.devices import Cpu, Ddpg, Devices
 from simfl.scenario.sections.learning import Server, Training, Upload
@@ -35,6 +36,16 @@ class Scenario(Section):
     radio: Radio
     server: Server
 
+    _chosen: frozenset[str] = PrivateAttr(frozenset())
+
+    @property
+    def chosen(self) -> frozenset[str]:
+        """The keys that the user set, and did not inherit. They decide which notices are given, and no result."""
+        return self._chosen
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Scenario) and self.flat() == other.flat()
+
     def get(self, name: str) -> Any:
         """The value of a dotted key, such as "radio.snr_db"."""
         return reduce(getattr, name.split("."), self)
@@ -51,7 +62,7 @@ class Scenario(Section):
 
     def stored(self) -> dict[str, Any]:
         """Nested plain values for JSON, where a plug-in object is only named."""
-        return nest({name: plugin_name(value) if callable(value) else value for name, value in self.flat().items()})
+        return nest({name: named(value) for name, value in self.flat().items()})
 
 
 SECTIONS: dict[str, type[Section]] = {
@@ -85,7 +96,14 @@ def markers(name: str, kind: type[Marker]) -> list[Marker]:
 
 def can_be_unset(name: str) -> bool:
     """Whether the key takes the text "none", which stands for the null that TOML lacks."""
-    return type(None) in get_args(KEYS[name].annotation)
+    field = KEYS.get(name)
+    return field is not None and (type(None) in get_args(field.annotation) or field.default is None)
+
+
+def plugin_key(name: str) -> str | None:
+    """Give the plug-in's key in the name of one of its arguments: "server.planner" in "server.planner.v"."""
+    owner = name.rpartition(".")[0].lower()
+    return owner if owner in KEYS and any(one.plugin for one in markers(owner, OneOf)) else None
 
 
 def nest(flat: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from simfl import limits
 from simfl.errors import InputError
 from simfl.io.storage import home_expanded
-from simfl.plugins import load_plugin, plugin_name, split_reference
+from simfl.plugins import holds_objects, load_plugin, named, split_reference
 from simfl.scenario import Scenario
 from simfl.scenario.files import FILE_KEYS, fingerprint
 from simfl.scenario.reading import dotted_entries, flatten, plain, read_toml, resolve
@@ -101,17 +101,14 @@ def _labelled(key: str, values: Any) -> list[tuple[Any, Any]]:
     """Each value with its label. Plug-in objects of one name are numbered."""
     listed, seen = [plain(key, value) for value in values], set()
     for value in listed:
-        if (
-            identity := repr(value) if isinstance(value, list | dict) else id(value) if callable(value) else value
-        ) in seen:
+        identity = id(value) if holds_objects(value) else repr(value) if isinstance(value, list | dict) else value
+        if identity in seen:
             raise InputError(f"sweep: {key} lists {value!r} twice, which would count one result as two")
         seen.add(identity)
-    names = Counter(plugin_name(value) for value in listed if callable(value))
+    names = Counter(str(named(value)) for value in listed if holds_objects(value))
 
     def label(place: int, value: Any) -> Any:
-        if not callable(value):
-            return value
-        return plugin_name(value) + (f" {place}" if names[plugin_name(value)] > 1 else "")
+        return f"{named(value)} {place}" if names[str(named(value))] > 1 else named(value)
 
     return [(label(place, value), value) for place, value in enumerate(listed, 1)]
 
@@ -136,5 +133,5 @@ def _twins(points: list[Point]) -> set[str]:
 def _load_plugins(points: list[Point]) -> None:
     """So that a misspelt name or a syntax error is one message, and not a hundred failed runs."""
     values = ((key, point.scenario.get(key)) for point in points for key in FILE_KEYS)
-    for key, reference in {(key, value) for key, value in values if split_reference(value)}:
-        load_plugin(key, reference)
+    for key, value in {repr(pair): pair for pair in values if split_reference(pair[1])}.values():
+        load_plugin(key, value)

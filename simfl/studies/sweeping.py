@@ -11,7 +11,7 @@ from typing import Any
 from simfl.errors import InputError, Notice, announce
 from simfl.io.storage import check_unused, home_expanded, sole_use
 from simfl.runner.assembly import Progress, new_manifest, silent
-from simfl.scenario.parcel import Parcel
+from simfl.scenario.portable import PortableScenario
 from simfl.studies.local import run_locally
 from simfl.studies.plan import Plan, Study, describe, plan_study
 from simfl.studies.task import Task
@@ -92,7 +92,7 @@ def _missing_tasks(plan: Plan, entries: list[SweepEntry], folder: Path) -> Itera
         file = folder / place / RUN_FILE
         if not (file.exists() and read_manifest(file, RunManifest).status == "complete"):
             manifest = new_manifest(plan.name, point.scenario, [])
-            yield Task(Parcel(point.scenario), manifest, folder / place)
+            yield Task(PortableScenario(point.scenario), manifest, folder / place)
 
 
 def _keep_earlier_study(folder: Path, manifest: SweepManifest) -> None:

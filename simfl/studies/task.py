@@ -8,13 +8,13 @@ from pathlib import Path
 from simfl.errors import InputError
 from simfl.runner.running import resume_in, run_into
 from simfl.scenario.files import code_digest, path_digest
-from simfl.scenario.parcel import Parcel
+from simfl.scenario.portable import PortableScenario
 from simfl.trace.manifest import RUN_FILE, RunManifest
 
 
 @dataclass(frozen=True)
 class Task:
-    parcel: Parcel
+    portable: PortableScenario
     manifest: RunManifest
     folder: Path
 
@@ -28,7 +28,7 @@ def perform(task: Task, relocate: Callable[[Path], Path] = Path) -> str:
         if not code_digest().startswith(task.manifest.versions["simfl_code"]):
             return "the worker has another version of simfl than the one that planned the study"
         _check_inputs(task, relocate)
-        scenario = task.parcel.open(relocate)
+        scenario = task.portable.open(relocate)
         if (task.folder / RUN_FILE).exists():
             resume_in(task.folder, scenario)
         else:

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from simfl.errors import InputError
 from simfl.io.archives import read_arrays
 from simfl.io.storage import home_expanded
+from simfl.plugins import unpack
 from simfl.trace.columns import TABLES
 from simfl.trace.manifest import (
     MODEL_FILE,
@@ -137,8 +138,10 @@ def _run_row(manifest: RunManifest) -> dict[str, Any]:
     for name, value in manifest.scenario.items():
         entries = {f"{name}.{leaf}": v for leaf, v in value.items()} if isinstance(value, dict) else {name: value}
         for key, entry in entries.items():
-            if not isinstance(entry, list | dict):
-                row["planned_rounds" if key == "rounds" else key] = entry
+            used, arguments = unpack(entry)
+            cells = {"planned_rounds" if key == "rounds" else key: used}
+            cells |= {f"{key}.{argument}": given for argument, given in arguments.items()}
+            row |= {column: cell for column, cell in cells.items() if not isinstance(cell, list | dict)}
     return row
 
 

@@ -1,0 +1,29 @@
+"""A scenario packed for another process, or for runs that must not share its plug-ins' state."""
+
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+
+from simfl.plugins import holds_objects
+from simfl.scenario.files import with_paths
+from simfl.scenario.plugin_objects import pickled
+from simfl.scenario.reading import validated
+from simfl.scenario.schema import Scenario
+
+
+class PortableScenario:
+    """It holds code that this program was given, and is never read from a file."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        values = scenario.flat()
+        objects = {key: value for key, value in values.items() if holds_objects(value)}
+        self.has_objects = bool(objects)
+        # One pickle for all, so that two methods of an object still share it.
+        self._objects = pickled(objects) if objects else pickle.dumps({})
+        self._values = {key: value for key, value in values.items() if key not in objects}
+        self._chosen = scenario.chosen
+
+    def open(self, relocate: Callable[[Path], object] = str) -> Scenario:
+        """Give the scenario, with new copies of its plug-in objects, and its files where `relocate` says."""
+        values = self._values | pickle.loads(self._objects)
+        return validated({key: with_paths(key, value, relocate) for key, value in values.items()}, self._chosen)
