@@ -23,6 +23,7 @@ from simfl.data.dataset import Dataset, FederatedData, Samples
 from simfl.models.dense import DenseNetwork
 from simfl.models.interface import Batches
 from simfl.scenario import read_scenario
+from simfl.scenario.draws import Draws
 
 HIDDEN, STEP, STEPS, ROUNDS, COHORT, BATCH = [200, 200], 0.1, 300, 10, 10, 10
 FEDAVG = {
@@ -172,7 +173,8 @@ def fedavg_times(data: FederatedData) -> dict[str, float]:
 
 def main() -> None:
     torch.set_num_threads(1)
-    data = load_federated_data(read_scenario(FEDAVG))
+    scenario = read_scenario(FEDAVG)
+    data = load_federated_data(scenario.data, Draws(scenario.seed, scenario.devices.count))
     print("| Work | Peer | simfl | Peer's time | Times as fast |\n|---|---|---|---|---|")
     with threadpool_limits(1):
         for batch in (10, 30, 128):

@@ -30,6 +30,7 @@ from simfl.models.quantum import build_quantum_model
 from simfl.models.quantum.ansatz import controlled_ring
 from simfl.models.quantum.inputs import encoder_inputs
 from simfl.scenario import read_scenario
+from simfl.scenario.draws import Draws
 
 BATCH, LAYERS, CLASSES, SCALE, STEP = 32, 3, 4, 2.0, 0.01
 Trainer = Callable[[], Any]
@@ -134,7 +135,10 @@ def compare(case: Case) -> Iterator[tuple[str, str, float, float]]:
     if case.layer is stock_template:
         keys["kind"] = stock_template
     scenario = read_scenario("esqfl", {"model": keys})
-    dataset, rng = load_federated_data(scenario).dataset, np.random.default_rng(0)
+    dataset, rng = (
+        load_federated_data(scenario.data, Draws(scenario.seed, scenario.devices.count)).dataset,
+        np.random.default_rng(0),
+    )
     model = build_quantum_model(scenario, dataset)
     start, rows = model.initial_parameters(rng), rng.integers(1280, size=(case.devices, case.steps, BATCH))
 

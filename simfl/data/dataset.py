@@ -1,26 +1,71 @@
 """Samples as models see them."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simfl.data.features import Features, Step, Tokens, fit_steps
+from simfl.data.preparation import Preparation
+from simfl.errors import InputError
+
 
 @dataclass(frozen=True)
 class Samples:
-    """Features of shape (samples, features), and labels from 0 to classes − 1."""
+    """Features of shape (samples, features), and labels from 0 to classes − 1.
 
-    features: NDArray[np.float32]
+    The features are float32, or int64 in a data set made by `as_tokens`.
+    """
+
+    features: NDArray[Any]
     labels: NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """What is trained on and what is scored on (the test set, or the validation set when tuning)."""
+    """What is trained on, and what is scored on: the test set, or the validation set when tuning.
+
+    A model that uses `as_tokens` or `reduced` gives the new data set's `preparation.arrays()` from its `fitted`.
+    """
 
     train: Samples
     held_out: Samples
     class_names: tuple[str, ...]
+    preparation: Preparation = field(default_factory=Preparation)
+    unscaled: tuple[Features, Features] | None = None
+    """The training and held-out features as the source has them, if they are all whole numbers."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one sample, such as (1, 28, 28), whose flat form is a row of features."""
+        width, own = self.train.features.shape[1], self.preparation.shape
+        return own if own and math.prod(own) == width else (width,)
+
+    def as_tokens(self) -> "Dataset":
+        """Give the same samples with the source's own whole numbers as int64 features, as an embedding needs."""
+        if self.unscaled is None:
+            raise InputError(
+                "the model takes tokens, so every feature in data.source must be a whole number, with none "
+                "missing and data.components unset"
+            )
+        train, held_out = map(Tokens().apply, self.unscaled)
+        return self._with(train, held_out, (Tokens(),))
+
+    def reduced(self, components: int) -> "Dataset":
+        """Give the same samples as this many principal components, each scaled to [0, 1]."""
+        steps, train = fit_steps(self.train.features, "minmax", components)
+        held_out = Preparation(steps=steps).apply(self.held_out.features)
+        return replace(self._with(train, held_out, self.preparation.steps + steps), unscaled=None)
+
+    def _with(self, train: Features, held_out: Features, steps: tuple[Step, ...]) -> "Dataset":
+        return replace(
+            self,
+            train=Samples(train, self.train.labels),
+            held_out=Samples(held_out, self.held_out.labels),
+            preparation=self.preparation._replace(steps=steps),
+        )
 
 
 @dataclass(frozen=True)
@@ -30,3 +75,5 @@ class FederatedData:
     dataset: Dataset
     rows: NDArray[np.int64]
     offsets: NDArray[np.int64]
+    held_out_owners: NDArray[np.int64] | None = None
+    """The device of each held-out sample, or −1 for a sample of no device. It is None if no device has any."""

@@ -1,43 +1,158 @@
-"""Scaling and reduction of features, fitted on the training samples alone."""
+"""The steps that turn a source's features into a model's. Each is fitted on the training samples alone."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simfl import limits
+from simfl.data.records import Column
 from simfl.errors import InputError
 
-Pair = tuple[NDArray[Any], NDArray[Any]]
-"""The features of the training samples and of the held-out ones."""
+Features = NDArray[Any]
+"""One row for each sample."""
 
 
-def prepare_features(features: Pair, scaling: str, components: int | None) -> Pair:
-    """Scale, and if asked reduce and scale again. The result is float32, a sample to a row."""
-    features = _scale(features, scaling)
+class Filling(NamedTuple):
+    """Puts each column's value in place of NaN."""
+
+    values: NDArray[np.float64]
+
+    def apply(self, features: Features) -> Features:
+        return np.where(np.isnan(features), self.values, features)
+
+
+class OneHot(NamedTuple):
+    """Feature j says whether column `columns[j]` holds `levels[j]`. Where that level is NaN, it copies the column."""
+
+    columns: NDArray[np.int64]
+    levels: NDArray[np.float64]
+
+    def apply(self, features: Features) -> Features:
+        taken = features[:, self.columns]
+        return np.where(np.isnan(self.levels), taken, taken == self.levels)
+
+
+class GreyLevels(NamedTuple):
+    """Brings bytes to [0, 1]."""
+
+    def apply(self, features: Features) -> Features:
+        return np.divide(features, 255, dtype=np.float32)
+
+
+class Scaling(NamedTuple):
+    """Gives (x − origin) / unit, which is then clipped to [0, 1] if `clips`."""
+
+    origin: NDArray[np.float64]
+    unit: NDArray[np.float64]
+    clips: bool
+
+    def apply(self, features: Features) -> Features:
+        scaled = (features - self.origin) / self.unit
+        return scaled.clip(0, 1, out=scaled) if self.clips else scaled
+
+
+class Projection(NamedTuple):
+    """Gives the coordinates along the principal axes, which are the columns of `axes`."""
+
+    mean: NDArray[np.float64]
+    axes: NDArray[np.float64]
+
+    def apply(self, features: Features) -> Features:
+        return (features - self.mean) @ self.axes
+
+
+class SinglePrecision(NamedTuple):
+    """The last step for features that are quantities."""
+
+    def apply(self, features: Features) -> Features:
+        return np.ascontiguousarray(features, dtype=np.float32)
+
+
+class Tokens(NamedTuple):
+    """The only step for features that are whole-number IDs."""
+
+    def apply(self, features: Features) -> Features:
+        if not are_whole(features):
+            raise InputError("this model takes tokens, so every feature must be a whole number")
+        return np.ascontiguousarray(features, dtype=np.int64)
+
+
+Step = Filling | OneHot | GreyLevels | Scaling | Projection | SinglePrecision | Tokens
+
+
+def are_whole(features: Features) -> bool:
+    """Tell whether all are whole numbers. The first sample usually settles it."""
+    return features.dtype.kind in "biu" or all((part == np.rint(part)).all() for part in (features[:1], features))
+
+
+def fit_steps(
+    train: Features, scaling: str, components: int | None, columns: tuple[Column, ...] = ()
+) -> tuple[tuple[Step, ...], Features]:
+    """Fit the steps to the training features, and give them with those features as prepared."""
+    steps: list[Step] = []
+
+    def take(step: Step) -> None:
+        nonlocal train
+        steps.append(step)
+        train = step.apply(train)
+
+    if any(column.levels for column in columns):
+        take(_one_hot(train, columns))
+    if columns:
+        take(Filling(_medians(train)))
+    if scaling != "none":
+        take(_scaling(train, scaling))
     if components is not None:
-        features = _scale(_principal_components(features, components), scaling)
-    train, held_out = (np.ascontiguousarray(part, dtype=np.float32) for part in features)
+        take(_principal_components(train, components))
+        if scaling != "none":
+            take(_scaling(train, scaling))
+    take(SinglePrecision())
+    return tuple(steps), train
+
+
+def prepare_features(
+    features: tuple[Features, Features], scaling: str, components: int | None
+) -> tuple[Features, Features]:
+    """Prepare training and held-out features alike. `Dataset.reduced` also keeps what was fitted."""
+    steps, train = fit_steps(features[0], scaling, components)
+    held_out = features[1]
+    for step in steps:
+        held_out = step.apply(held_out)
     return train, held_out
 
 
-def _scale(features: Pair, scaling: str) -> Pair:
-    train, held_out = features
-    if scaling == "none":
-        return features
+def _one_hot(train: Features, columns: tuple[Column, ...]) -> OneHot:
+    """Give each text seen in training a feature. Any other text, and an empty cell, is 0 in all of them."""
+    levels = [
+        np.unique(values[~np.isnan(values)]) if column.levels else np.array([np.nan])
+        for column, values in zip(columns, train.T, strict=True)
+    ]
+    widths = list(map(len, levels))
+    if sum(widths) * len(train) > limits.DATA_VALUES:
+        raise InputError(
+            f"one feature for each of the {max(widths):,} texts in column {columns[np.argmax(widths)].name!r} "
+            f"would pass the limit of {limits.DATA_VALUES:,} values; list it in data.ignore_columns"
+        )
+    return OneHot(np.repeat(np.arange(len(columns)), widths), np.concatenate(levels))
+
+
+def _medians(train: Features) -> NDArray[np.float64]:
+    known = (values[~np.isnan(values)] for values in train.T)
+    return np.array([np.median(values) if len(values) else 0.0 for values in known])
+
+
+def _scaling(train: Features, scaling: str) -> Step:
     if scaling == "auto" and train.dtype == np.uint8:
-        return np.divide(train, 255, dtype=np.float32), np.divide(held_out, 255, dtype=np.float32)
+        return GreyLevels()
     low, high = train.min(axis=0).astype(float), train.max(axis=0).astype(float)
     standard = scaling == "standard"
     origin, unit = (train.mean(0, dtype=float), train.std(0, dtype=float)) if standard else (low, high - low)
     # A feature that is constant in training teaches nothing, so it is 0 everywhere.
-    unit = np.where(high > low, unit, np.inf)
-    train, held_out = ((part - origin) / unit for part in features)
-    return train, held_out if standard else held_out.clip(0, 1)
+    return Scaling(origin, np.where(high > low, unit, np.inf), not standard)
 
 
-def _principal_components(features: Pair, count: int) -> Pair:
-    train, held_out = features
+def _principal_components(train: Features, count: int) -> Projection:
     if train.shape[1] > limits.REDUCED_FEATURES:
         raise InputError(
             f"data.components reduces at most {limits.REDUCED_FEATURES:,} features, not {train.shape[1]:,}"
@@ -50,5 +165,4 @@ def _principal_components(features: Pair, count: int) -> Pair:
         raise InputError(f"data.components = {count}, but the features vary in only {rank} directions")
     axes = axes[:, : -count - 1 : -1]
     # An eigenvector's sign is arbitrary, and differs between linear algebra libraries.
-    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
-    return centred @ axes, (held_out - mean) @ axes
+    return Projection(mean, axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)]))

@@ -54,7 +54,7 @@ def read_idx_files(files: Sequence[Path], checksums: Sequence[str | None] = (Non
             raise InputError(
                 f"{files[first]} has {len(images)} images, but {files[first + 1]} has shape {labels.shape}"
             )
-        return Records(images.reshape(len(images), -1), labels)
+        return Records(images[:, None] if images.ndim in (1, 3) else images, labels)
 
     return Parts(records(0), records(2))
 

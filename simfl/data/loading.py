@@ -1,6 +1,6 @@
 """From a scenario to the samples that each device holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -10,37 +10,43 @@ from simfl.data.dataset import FederatedData
 from simfl.data.idx import find_idx_files, read_idx_files
 from simfl.data.named_sets import PUBLISHED, SHIPPED_NAME, read_published, read_shipped
 from simfl.data.partitions import Integers, deal_dirichlet, deal_iid, deal_shards
-from simfl.data.preparation import Prepared, prepare
 from simfl.data.records import Parts
+from simfl.data.splitting import Prepared, prepare
 from simfl.data.user_files import read_user_files
 from simfl.errors import InputError
 from simfl.io.categories import category_name
 from simfl.randomness import generator
-from simfl.scenario.draws import per_device
-from simfl.scenario.files import input_paths, path_digest
-from simfl.scenario.schema import Scenario
+from simfl.scenario.draws import Draws
+from simfl.scenario.files import path_digest, with_paths
 from simfl.scenario.sections.data import Data
 
 _DEALING_KEYS = {"partition", "alpha", "shards_per_device", "samples_per_device"}
 
 
-def load_federated_data(scenario: Scenario) -> FederatedData:
-    """The scenario's data set, dealt to its devices. The samples are shared between runs, and read-only."""
-    contents = tuple(path_digest(path) for name, path in input_paths(scenario) if name.startswith("data."))
-    dataset, owners, names = _prepared(scenario.data.model_dump_json(exclude=_DEALING_KEYS), contents)
+def load_federated_data(settings: Data, draws: Draws, names: Sequence[int | str] | None = None) -> FederatedData:
+    """Read the data set and deal it to the devices. The samples are shared between runs, and read-only.
+
+    `names` is `devices.names`: the owner in the source that each device stands for.
+    """
+    paths: list[Path] = []
+    for key in ("source", "test_source"):
+        with_paths(f"data.{key}", getattr(settings, key), paths.append)
+    prepared = _prepared(settings.model_dump_json(exclude=_DEALING_KEYS), tuple(map(path_digest, paths)))
+    dataset, owners, held_out_owners, owner_names = prepared
     if owners is None:
-        sizes = _sizes(scenario, len(dataset.train.labels))
-        rows = _deal(scenario, dataset.train.labels, sizes)
+        sizes = _sizes(settings, draws, len(dataset.train.labels))
+        rows = _deal(settings, draws, dataset.train.labels, sizes)
     else:
-        if scenario.devices.names is not None:
-            owners = _device_numbers(scenario.devices.names, names, scenario.data)[owners]
+        if names is not None:
+            devices = np.append(_device_numbers(names, owner_names, settings), -1)
+            owners, held_out_owners = devices[owners], None if held_out_owners is None else devices[held_out_owners]
         sizes, rows = np.bincount(owners), np.argsort(owners, kind="stable")
-        if len(sizes) != scenario.devices.count:
+        if len(sizes) != draws.devices:
             raise InputError(
                 f"data.device_column names {len(sizes)} devices, but devices.count is "
-                f"{scenario.devices.count}; set it to {len(sizes)}"
+                f"{draws.devices}; set it to {len(sizes)}"
             )
-    return FederatedData(dataset, rows, np.concatenate([[0], np.cumsum(sizes)]))
+    return FederatedData(dataset, rows, np.concatenate([[0], np.cumsum(sizes)]), held_out_owners)
 
 
 @lru_cache(maxsize=2)
@@ -60,7 +66,7 @@ def _read(settings: Data) -> Parts:
     return read_idx_files(find_idx_files(Path(settings.source)))
 
 
-def _device_numbers(listed: list[int | str], owners: tuple[str, ...], settings: Data) -> Integers:
+def _device_numbers(listed: Sequence[int | str], owners: tuple[str, ...], settings: Data) -> Integers:
     """The place of each of the data's devices in `devices.names`."""
     number = {category_name(name): place for place, name in enumerate(listed)}
     if len(number) < len(listed):
@@ -75,13 +81,13 @@ def _device_numbers(listed: list[int | str], owners: tuple[str, ...], settings: 
     return np.array([number[name] for name in owners])
 
 
-def _sizes(scenario: Scenario, available: int) -> Integers:
-    count = scenario.devices.count
+def _sizes(settings: Data, draws: Draws, available: int) -> Integers:
+    count = draws.devices
     if count > available:
         raise InputError(f"devices.count = {count:,} is more than the {available:,} training samples")
-    if scenario.data.samples_per_device is None:
+    if settings.samples_per_device is None:
         return (available + np.arange(count)[::-1]) // count
-    sizes = per_device(scenario, "data.samples_per_device").astype(np.int64)
+    sizes = draws.of(settings, "samples_per_device").astype(np.int64)
     if sizes.sum() > available:
         raise InputError(
             f"data.samples_per_device asks for {sizes.sum():,} samples on {count:,} devices, but there "
@@ -90,8 +96,7 @@ def _sizes(scenario: Scenario, available: int) -> Integers:
     return sizes
 
 
-def _deal(scenario: Scenario, labels: Integers, sizes: Integers) -> Integers:
-    settings = scenario.data
+def _deal(settings: Data, draws: Draws, labels: Integers, sizes: Integers) -> Integers:
     # Shards past a device's size would be empty.
     shards = min(settings.shards_per_device, int(sizes.max()))
     deals: dict[str, Callable[..., Integers]] = {
@@ -99,4 +104,4 @@ def _deal(scenario: Scenario, labels: Integers, sizes: Integers) -> Integers:
         "dirichlet": partial(deal_dirichlet, alpha=settings.alpha),
         "shards": partial(deal_shards, shards=shards),
     }
-    return deals[settings.partition](labels, sizes, generator(scenario.seed, "data.partition"))
+    return deals[settings.partition](labels, sizes, generator(draws.seed, "data.partition"))

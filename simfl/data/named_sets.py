@@ -55,7 +55,9 @@ PUBLISHED = {
 def read_shipped() -> Parts:
     """MNIST with each 7×7 block averaged."""
     with np.load(SHIPPED_FILE) as arrays:
-        return Parts(*(Records(arrays[f"x_{part}"], arrays[f"y_{part}"]) for part in ("train", "test")))
+        return Parts(
+            *(Records(arrays[f"x_{part}"].reshape(-1, 1, 4, 4), arrays[f"y_{part}"]) for part in ("train", "test"))
+        )
 
 
 def read_published(name: str) -> Parts:

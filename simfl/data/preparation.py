@@ -1,114 +1,53 @@
-"""From what a source holds to a data set: choose classes, hold samples out, and scale."""
+"""All that was fitted to the training samples, which a run stores so that its model can be used without them."""
 
-import warnings
-from itertools import pairwise
-from typing import NamedTuple
+import json
+from collections.abc import Mapping
+from typing import NamedTuple, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
-from simfl.data.dataset import Dataset, Samples
-from simfl.data.features import prepare_features
-from simfl.data.partitions import Integers
-from simfl.data.records import Parts
-from simfl.errors import InputError, Notice, suggest
-from simfl.io.categories import NO_VALUE, categories, category_name
-from simfl.randomness import generator
-from simfl.scenario.sections.data import Data
+from simfl.data.features import Features, Step
+from simfl.data.records import Column
+
+_STEPS = {kind.__name__: kind for kind in get_args(Step)}
+ARRAY_NAME = "preparation"
 
 
-class Prepared(NamedTuple):
-    """A data set and, if its file names them, the device that owns each training sample, and the names."""
+class Preparation(NamedTuple):
+    """How a sample of the source becomes a model's features, and how a class becomes the source's label."""
 
-    dataset: Dataset
-    owners: Integers | None
-    owner_names: tuple[str, ...] = ()
+    labels: tuple[int | float | str, ...] = ()
+    """The label of each class, as a number if all are numbers."""
 
+    shape: tuple[int, ...] = ()
+    """The shape of one sample in the source."""
 
-def prepare(parts: Parts, settings: Data) -> Prepared:
-    """The data set that `settings` ask for. It does not depend on the seed, so all runs share a test set."""
-    train, test = parts
-    if test is not None and test.features.shape[1] != train.features.shape[1]:
-        raise InputError(
-            f"{settings.source}: training samples have {train.features.shape[1]} features, "
-            f"but test samples have {test.features.shape[1]}"
-        )
-    class_names, labels = _classes(np.concatenate([part.labels for part in parts if part]), settings)
-    labels, test_labels = np.split(labels, [len(train.labels)])
-    owner_names, owners = ([], None) if train.owners is None else categories(train.owners)
+    columns: tuple[Column, ...] = ()
+    steps: tuple[Step, ...] = ()
 
-    rows = np.flatnonzero(labels >= 0)
-    if test is None:
-        rows, held_rows = _split(rows, labels, owners, settings.test_fraction, "test")
-    if settings.evaluate_on == "validation":
-        rows, held_rows = _split(rows, labels, owners, settings.validation_fraction, "validation")
-    if test is not None and settings.evaluate_on == "test":
-        held_features, held_labels = test.features[test_labels >= 0], test_labels[test_labels >= 0]
-    else:
-        held_features, held_labels = train.features[held_rows], labels[held_rows]
+    def apply(self, features: Features) -> Features:
+        """Prepare samples that are laid out as `Records.features` are."""
+        features = features.reshape(len(features), int(np.prod(features.shape[1:])))
+        for step in self.steps:
+            features = step.apply(features)
+        return features
 
-    if not len(held_labels):
-        raise InputError(f"{settings.source} has too few samples to leave any for the {settings.evaluate_on} set")
-    if len(untrained := np.flatnonzero(np.bincount(labels[rows], minlength=len(class_names)) == 0)):
-        raise InputError(f"{settings.source}: class {class_names[untrained[0]]!r} has no training samples")
-    kept = train.features if len(rows) == len(labels) else train.features[rows]
-    features = prepare_features((kept, held_features), settings.scaling, settings.components)
-    dataset = Dataset(_frozen(features[0], labels[rows]), _frozen(features[1], held_labels), tuple(class_names))
-    if owners is None:
-        return Prepared(dataset, None)
-    present, owners = np.unique(owners[rows], return_inverse=True)
-    return Prepared(dataset, owners, tuple(owner_names[owner] for owner in present))
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Give plain arrays: `preparation` is an outline in JSON, and `preparation.N.name` belongs to step N."""
+        outline = self._asdict() | {"steps": [type(step).__name__ for step in self.steps]}
+        return {ARRAY_NAME: np.array(json.dumps(outline))} | {
+            f"{ARRAY_NAME}.{place}.{name}": np.asarray(values)
+            for place, step in enumerate(self.steps)
+            for name, values in step._asdict().items()
+        }
 
-
-def _classes(given: NDArray[np.generic], settings: Data) -> tuple[list[str], Integers]:
-    """The names of the chosen classes, and each sample's place among them, or −1 if it is left out."""
-    names, labels = categories(given)
-    if settings.classes is None:
-        if missing := [name for name in names if name.lower() in NO_VALUE]:
-            raise InputError(
-                f"{settings.source}: the label {missing[0]!r} looks like a missing value. List the classes in "
-                "data.classes: without it to leave those samples out, or with it if it is a class"
-            )
-        if not 2 <= len(names) <= max(2, len(labels) // 2):
-            raise InputError(
-                f"{settings.source} has {len(names)} different labels in {len(labels)} samples. A classifier "
-                "needs at least two classes, each of several samples; check data.label_column"
-            )
-        if alike := [pair for pair in pairwise(names) if pair[0].casefold() == pair[1].casefold()]:
-            raise InputError(
-                f"{settings.source} has the labels {alike[0][0]!r} and {alike[0][1]!r}. Spell them alike or, "
-                "if they are different classes, list the classes in data.classes"
-            )
-        if (counts := np.bincount(labels)).min() == 1:
-            lone = names[counts.argmin()]
-            warnings.warn(f"{settings.source}: only one sample has the label {lone!r}", Notice, stacklevel=2)
-        return names, labels
-    chosen = [category_name(label) for label in settings.classes]
-    places = np.full(len(names), -1)
-    for place, name in enumerate(chosen):
-        if name not in names:
-            raise InputError(f"data.classes: {settings.source} has no label {name!r}. {suggest(name, names)}")
-        if name in chosen[:place]:
-            raise InputError(f"data.classes names {name!r} twice")
-        places[names.index(name)] = place
-    return chosen, places[labels]
-
-
-def _split(
-    rows: Integers, labels: Integers, owners: Integers | None, fraction: float, purpose: str
-) -> tuple[Integers, Integers]:
-    """The rows kept and those held out, a share of each class. Every class and owner keeps a sample."""
-    shuffled = generator(0, f"data.{purpose}").permutation(rows)
-    candidates = shuffled
-    if owners is not None:
-        candidates = np.delete(shuffled, np.unique(owners[shuffled], return_index=True)[1])
-    held = np.zeros(len(labels), dtype=bool)
-    for label, count in enumerate(np.bincount(labels[rows])):
-        held[candidates[labels[candidates] == label][: min(round(fraction * count), count - 1)]] = True
-    return rows[~held[rows]], np.flatnonzero(held)
-
-
-def _frozen(features: NDArray[np.float32], labels: Integers) -> Samples:
-    """Read-only, because later runs in this process get the same arrays."""
-    features.flags.writeable = labels.flags.writeable = False
-    return Samples(features, labels)
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Preparation":
+        """Undo `arrays`. Other entries are passed over."""
+        outline = json.loads(arrays[ARRAY_NAME].item())
+        steps = [
+            _STEPS[kind](*(arrays[f"{ARRAY_NAME}.{place}.{name}"] for name in _STEPS[kind]._fields))
+            for place, kind in enumerate(outline["steps"])
+        ]
+        columns = [Column(name, tuple(levels)) for name, levels in outline["columns"]]
+        return cls(tuple(outline["labels"]), tuple(outline["shape"]), tuple(columns), tuple(steps))

@@ -30,8 +30,8 @@ _LARGEST = float(np.finfo(np.float32).max)
 def read_user_files(settings: Data) -> Parts:
     """The samples in `data.source` and, if set, `data.test_source`."""
     files = [Path(name) for name in (settings.source, settings.test_source) if name]
-    train, test = parts = _read_files(files, settings)
-    if test and np.array_equal(train.features, test.features):
+    parts = _read_files(files, settings)
+    if parts.test and np.array_equal(parts.train.features, parts.test.features):
         warnings.warn(f"{files[-1]}: the test samples are the training samples", Notice, stacklevel=2)
     return parts
 
@@ -152,9 +152,8 @@ class _Archive:
         features = self._array(_FEATURE_NAMES, part)
         if features.dtype.kind not in "biuf" or not features.ndim or not features.size:
             raise InputError(f"{self.file}: features must be numbers, not {features.dtype} {features.shape}")
-        features = features.reshape(len(features), -1)
         if features.dtype.kind == "f":
-            faulty = ~(np.abs(features) <= np.float32(_LARGEST)).all(axis=1)
+            faulty = ~(np.abs(features) <= np.float32(_LARGEST)).reshape(len(features), -1).all(axis=1)
             if faulty.any():
                 raise InputError(f"{self.file}: sample {faulty.argmax()} has a feature that is not finite")
         if len(found := [name for label in label_names if (name := self.find((label,), part))]) > 1:

@@ -2,17 +2,20 @@
 
 import math
 import unicodedata
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+FLAGS = ("false", "true")
 NO_VALUE = ("", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 """What people and programs write, in any letter case, for a value that is missing."""
 
 
 def category_name(value: object) -> str:
-    """One spelling for a label or device, so that 1, 1.0 and "01" are the same."""
+    """Give one spelling for a label or device, so that 1, 1.0 and "01" are the same."""
     text = unicodedata.normalize("NFC", str(value)).strip()
     whole, point, decimals = text.partition(".")
     if whole.removeprefix("-").isdecimal() and not (point and decimals.strip("0")):
@@ -21,12 +24,33 @@ def category_name(value: object) -> str:
 
 
 def categories(values: NDArray[Any]) -> tuple[list[str], NDArray[np.int64]]:
-    """The distinct names, numbers first and in order, and the place of each value among them."""
+    """Give the distinct names, numbers first and in order, and the place of each value among them."""
     distinct, codes = np.unique(values, return_inverse=True)
     spelt = [category_name(value) for value in distinct]
     names = sorted(set(spelt), key=_order)
     place = {name: index for index, name in enumerate(names)}
     return names, np.array([place[name] for name in spelt], dtype=np.int64)[codes]
+
+
+def places_among(names: Sequence[str], values: NDArray[Any]) -> NDArray[np.int64]:
+    """Give the place of each value among the names, or −1 for one that is not there."""
+    place = {name: index for index, name in enumerate(names)}
+    found, codes = categories(values)
+    return np.array([place.get(name, -1) for name in found], dtype=np.int64)[codes]
+
+
+def differing_in_case(names: Sequence[str]) -> tuple[str, str] | None:
+    """Find two of the names, sorted as by `categories`, that differ only in letter case."""
+    return next((pair for pair in pairwise(names) if pair[0].casefold() == pair[1].casefold()), None)
+
+
+def as_values(names: Sequence[str]) -> tuple[int | float | str, ...]:
+    """Give the names as numbers if all are numbers, as truth values if all are those, and else as they are."""
+    if all(name.lower() in FLAGS for name in names):
+        return tuple(name.lower() == "true" for name in names)
+    if not all(math.isfinite(_order(name)[0]) for name in names):
+        return tuple(names)
+    return tuple(float(name) if "." in name else int(name) for name in names)
 
 
 def _order(name: str) -> tuple[float, str, str]:

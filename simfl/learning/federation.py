@@ -17,6 +17,7 @@ from simfl.models.choice import build_model
 from simfl.models.interface import Client, Parameters, Score
 from simfl.randomness import generator
 from simfl.scenario import Scenario
+from simfl.scenario.draws import Draws
 from simfl.workload import BITS_PER_VALUE, Workload
 
 
@@ -25,7 +26,9 @@ class Federation(Learner):
 
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
-        self._data = load_federated_data(scenario)
+        self._data = load_federated_data(
+            scenario.data, Draws(scenario.seed, scenario.devices.count), scenario.devices.names
+        )
         self._model = build_model(scenario, self._data.dataset)
         self._layers = tuple(slice(*ends) for ends in pairwise(accumulate(self._model.layer_sizes, initial=0)))
         self._uploader = Uploader(scenario, self._layers)

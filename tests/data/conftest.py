@@ -6,6 +6,7 @@ import pytest
 
 from simfl.data import load_federated_data, loading
 from simfl.scenario import read_scenario
+from simfl.scenario.draws import Draws
 
 
 @pytest.fixture
@@ -14,7 +15,8 @@ def load():
 
     def load(devices=10, seed=0, **keys):
         overrides = {f"data.{name}": value for name, value in keys.items()}
-        return load_federated_data(read_scenario("default", {"devices.count": devices, "seed": seed, **overrides}))
+        scenario = read_scenario("default", {"devices.count": devices, "seed": seed, **overrides})
+        return load_federated_data(scenario.data, Draws(seed, devices))
 
     loading._prepared.cache_clear()
     yield load

@@ -73,7 +73,8 @@ def test_refusals(load, keys, message):
 def test_the_shipped_set_needs_no_heavy_import():
     code = (
         "import sys; from simfl.data import load_federated_data; from simfl.scenario import read_scenario;"
-        "load_federated_data(read_scenario()); print({'pandas', 'pooch', 'scipy'} & set(sys.modules))"
+        "from simfl.scenario.draws import Draws; load_federated_data(read_scenario().data, Draws(0, 10));"
+        "print({'pandas', 'pooch', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

@@ -37,7 +37,7 @@ def requests(idx_folder, idx_set, tmp_path, monkeypatch):
 
 def test_a_set_is_downloaded_once(requests):
     for _ in range(2):
-        assert read_published("mnist").train.features.shape == (30, 4)
+        assert read_published("mnist").train.features.shape == (30, 1, 2, 2)
     assert len(requests) == 4
 
 

@@ -131,7 +131,7 @@ def test_faulty_tables(load_all, tmp_path, frame, keys, message):
         ({"x": FEATURES, "y": LABELS, "target": LABELS}, "label_column"),
         ({"x_train": FEATURES.astype("u1"), "y_train": LABELS, "x_test": FEATURES / 255, "y_test": LABELS}, "scales"),
         ({"a": FEATURES, "y": LABELS}, "no array x"),
-        ({"x_train": FEATURES, "y_train": LABELS, "x_test": FEATURES[:2], "y_test": ["ox"] * 2}, "'ox' has no"),
+        ({"x_train": FEATURES, "y_train": LABELS, "x_test": FEATURES[:2], "y_test": ["ox"] * 2}, "'ox'.*data.classes"),
         ({"x_train": FEATURES, "y_train": LABELS, "x_test": ROWS, "y_test": LABELS}, "test samples have 1"),
     ],
 )

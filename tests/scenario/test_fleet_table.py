@@ -4,6 +4,7 @@ import pytest
 from simfl.data import load_federated_data
 from simfl.errors import InputError, Notice
 from simfl.scenario import read_scenario
+from simfl.scenario.draws import Draws
 
 
 @pytest.fixture
@@ -75,15 +76,19 @@ def natural(tmp_path):
 @pytest.mark.parametrize("column", ["device", "name", "id", "User"])
 def test_rows_join_a_natural_partition_by_name(read, natural, column):
     scenario = read(f"{column},battery_j\ncy,6\nann,2\nbo,4\n", overrides=natural)
-    assert np.diff(load_federated_data(scenario).offsets).tolist() == scenario.devices.battery_j == [2, 4, 6]
+    assert np.diff(_load(scenario).offsets).tolist() == scenario.devices.battery_j == [2, 4, 6]
 
 
 def test_names_that_the_data_lacks_are_refused_also_when_read_again(read, natural):
     scenario = read("device,battery_j\ncy,6\nxann,2\nbo,4\n", overrides=natural)
     with pytest.raises(InputError, match="lacks 'ann' and has 'xann'"):
-        load_federated_data(read_scenario(scenario))
+        _load(read_scenario(scenario))
 
 
 def test_listed_names_number_the_devices(natural):
     scenario = read_scenario("default", natural | {"devices.count": 3, "devices.names": ["cy", "ann", "bo"]})
-    assert np.diff(load_federated_data(scenario).offsets).tolist() == [6, 2, 4]
+    assert np.diff(_load(scenario).offsets).tolist() == [6, 2, 4]
+
+
+def _load(scenario):
+    return load_federated_data(scenario.data, Draws(scenario.seed, scenario.devices.count), scenario.devices.names)
