@@ -97,10 +97,10 @@ def fit_steps(
         steps.append(step)
         train = step.apply(train)
 
+    if columns:
+        take(Filling(np.array([_usual(values, column) for column, values in zip(columns, train.T, strict=True)])))
     if any(column.levels for column in columns):
         take(_one_hot(train, columns))
-    if columns:
-        take(Filling(_medians(train)))
     if scaling != "none":
         take(_scaling(train, scaling))
     if components is not None:
@@ -123,9 +123,9 @@ def prepare_features(
 
 
 def _one_hot(train: Features, columns: tuple[Column, ...]) -> OneHot:
-    """Give each text seen in training a feature. Any other text, and an empty cell, is 0 in all of them."""
+    """Give each text seen in training a feature. Any other text is 0 in all of them."""
     levels = [
-        np.unique(values[~np.isnan(values)]) if column.levels else np.array([np.nan])
+        np.unique(values) if column.levels else np.array([np.nan])
         for column, values in zip(columns, train.T, strict=True)
     ]
     widths = list(map(len, levels))
@@ -137,9 +137,11 @@ def _one_hot(train: Features, columns: tuple[Column, ...]) -> OneHot:
     return OneHot(np.repeat(np.arange(len(columns)), widths), np.concatenate(levels))
 
 
-def _medians(train: Features) -> NDArray[np.float64]:
-    known = (values[~np.isnan(values)] for values in train.T)
-    return np.array([np.median(values) if len(values) else 0.0 for values in known])
+def _usual(values: NDArray[np.float64], column: Column) -> float:
+    """Give a column's commonest text, or its median."""
+    if not len(known := values[~np.isnan(values)]):
+        return 0.0
+    return float(np.bincount(known.astype(int)).argmax() if column.levels else np.median(known))
 
 
 def _scaling(train: Features, scaling: str) -> Step:

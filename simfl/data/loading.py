@@ -1,26 +1,25 @@
-"""From a scenario to the samples that each device holds."""
+"""From the [data] table to the samples that each device holds."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from simfl.data.dataset import FederatedData
-from simfl.data.idx import find_idx_files, read_idx_files
-from simfl.data.named_sets import PUBLISHED, SHIPPED_NAME, read_published, read_shipped
 from simfl.data.partitions import Integers, deal_dirichlet, deal_iid, deal_shards
-from simfl.data.records import Parts
+from simfl.data.sources import read_source
 from simfl.data.splitting import Prepared, prepare
-from simfl.data.user_files import read_user_files
-from simfl.errors import InputError
-from simfl.io.categories import category_name
+from simfl.errors import InputError, Notice
+from simfl.io.categories import category_name, differing_in_case
 from simfl.randomness import generator
 from simfl.scenario.draws import Draws
 from simfl.scenario.files import path_digest, with_paths
-from simfl.scenario.sections.data import Data
+from simfl.scenario.sections.data import SYNTHETIC_SETS, Data
 
-_DEALING_KEYS = {"partition", "alpha", "shards_per_device", "samples_per_device"}
+_DEALING_KEYS = {"partition", "alpha", "mean_mix", "shards_per_device", "samples_per_device"}
 
 
 def load_federated_data(settings: Data, draws: Draws, names: Sequence[int | str] | None = None) -> FederatedData:
@@ -28,46 +27,72 @@ def load_federated_data(settings: Data, draws: Draws, names: Sequence[int | str]
 
     `names` is `devices.names`: the owner in the source that each device stands for.
     """
+    prepared = load_prepared(settings, draws.devices)
+    held_out_owners = None
+    if prepared.owners is None:
+        sizes = _sizes(settings, draws, len(prepared.dataset.train.labels))
+        rows = _deal(settings, draws, prepared.dataset.train.labels, sizes)
+    else:
+        # The last entry gives −1 for a held-out sample of no known owner.
+        devices = np.append(_device_of_each_owner(prepared.owner_names, settings, draws, names), -1)
+        owners = devices[prepared.owners]
+        sizes, rows = np.bincount(owners[owners >= 0]), np.argsort(owners, kind="stable")[(owners < 0).sum() :]
+        if prepared.held_out_owners is not None and devices[prepared.held_out_owners].max() >= 0:
+            held_out_owners = devices[prepared.held_out_owners]
+    return FederatedData(prepared.dataset, rows, np.concatenate([[0], np.cumsum(sizes)]), held_out_owners)
+
+
+def load_prepared(settings: Data, devices: int) -> Prepared:
+    """Read and prepare the data set, or take it from an earlier run in this process, and repeat its notices."""
     paths: list[Path] = []
     for key in ("source", "test_source"):
         with_paths(f"data.{key}", getattr(settings, key), paths.append)
-    prepared = _prepared(settings.model_dump_json(exclude=_DEALING_KEYS), tuple(map(path_digest, paths)))
-    dataset, owners, held_out_owners, owner_names = prepared
-    if owners is None:
-        sizes = _sizes(settings, draws, len(dataset.train.labels))
-        rows = _deal(settings, draws, dataset.train.labels, sizes)
-    else:
-        if names is not None:
-            devices = np.append(_device_numbers(names, owner_names, settings), -1)
-            owners, held_out_owners = devices[owners], None if held_out_owners is None else devices[held_out_owners]
-        sizes, rows = np.bincount(owners), np.argsort(owners, kind="stable")
-        if len(sizes) != draws.devices:
-            raise InputError(
-                f"data.device_column names {len(sizes)} devices, but devices.count is "
-                f"{draws.devices}; set it to {len(sizes)}"
-            )
-    return FederatedData(dataset, rows, np.concatenate([[0], np.cumsum(sizes)]), held_out_owners)
+    dealing = _DEALING_KEYS - ({"partition"} if settings.partition == "writers" else set())
+    prepared, notices = _prepared(
+        settings.model_dump_json(exclude=dealing),
+        devices if settings.source in SYNTHETIC_SETS else 0,
+        tuple(map(path_digest, paths)),
+    )
+    for notice in notices:
+        warnings.warn(notice, stacklevel=2)
+    return prepared
 
 
 @lru_cache(maxsize=2)
-def _prepared(settings_json: str, contents: tuple[str, ...]) -> Prepared:
+def _prepared(settings_json: str, devices: int, contents: tuple[str, ...]) -> tuple[Prepared, list[Any]]:
     """`contents` is only part of the cache's key, so that an edited file is read again."""
     settings = Data.model_validate_json(settings_json)
-    return prepare(_read(settings), settings)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Notice)
+        prepared = prepare(read_source(settings, devices), settings)
+    return prepared, [warning.message for warning in caught]
 
 
-def _read(settings: Data) -> Parts:
-    if settings.source == SHIPPED_NAME:
-        return read_shipped()
-    if settings.source in PUBLISHED:
-        return read_published(settings.source)
-    if not Path(settings.source).is_dir():
-        return read_user_files(settings)
-    return read_idx_files(find_idx_files(Path(settings.source)))
+def _device_of_each_owner(
+    owners: tuple[str, ...], settings: Data, draws: Draws, names: Sequence[int | str] | None
+) -> Integers:
+    """Number the source's owners as devices. A writer who is not in the fleet gets −1."""
+    if settings.partition == "writers":
+        if draws.devices > len(owners):
+            raise InputError(f"devices.count = {draws.devices:,} is more than the {len(owners)} writers in the data")
+        order = generator(draws.seed, "data.partition").permutation(len(owners))
+        return np.where(order < draws.devices, order, -1)
+    if names is None and settings.device_column is not None and (alike := differing_in_case(owners)):
+        raise InputError(
+            f"{settings.source} has the devices {alike[0]!r} and {alike[1]!r}. Spell them alike or, if they are "
+            "different devices, list the devices in devices.names"
+        )
+    devices = np.arange(len(owners)) if names is None else _device_numbers(names, owners, settings)
+    if len(owners) != draws.devices:
+        naming = settings.source if settings.device_column is None else "data.device_column"
+        raise InputError(
+            f"{naming} names {len(owners)} devices, but devices.count is {draws.devices}; set it to {len(owners)}"
+        )
+    return devices
 
 
 def _device_numbers(listed: Sequence[int | str], owners: tuple[str, ...], settings: Data) -> Integers:
-    """The place of each of the data's devices in `devices.names`."""
+    """Give the place of each of the data's devices in `devices.names`."""
     number = {category_name(name): place for place, name in enumerate(listed)}
     if len(number) < len(listed):
         raise InputError("devices.names has a name twice")
@@ -75,7 +100,7 @@ def _device_numbers(listed: Sequence[int | str], owners: tuple[str, ...], settin
     faults += [f"has {name!r}, which has no samples" for name in sorted(number.keys() - set(owners))[:1]]
     if faults:
         raise InputError(
-            f"the fleet (devices.table or devices.names) does not match {settings.device_column!r} in "
+            f"the fleet (devices.table or devices.names) does not match the devices in "
             f"{settings.source}: it {' and '.join(faults)}"
         )
     return np.array([number[name] for name in owners])
@@ -101,7 +126,7 @@ def _deal(settings: Data, draws: Draws, labels: Integers, sizes: Integers) -> In
     shards = min(settings.shards_per_device, int(sizes.max()))
     deals: dict[str, Callable[..., Integers]] = {
         "iid": deal_iid,
-        "dirichlet": partial(deal_dirichlet, alpha=settings.alpha),
+        "dirichlet": partial(deal_dirichlet, alpha=settings.alpha, equal=settings.mean_mix == "equal"),
         "shards": partial(deal_shards, shards=shards),
     }
     return deals[settings.partition](labels, sizes, generator(draws.seed, "data.partition"))

@@ -1,6 +1,7 @@
 """The data sets that a scenario can name: one shipped, the others found in a folder or downloaded once."""
 
 import gzip
+import hashlib
 import os
 import shutil
 import tempfile
@@ -10,19 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simfl.data.cifar import ARCHIVE_NAME, find_cifar, read_cifar
 from simfl.data.idx import find_idx_files, read_idx_files
 from simfl.data.records import Parts, Records
 from simfl.errors import InputError
 from simfl.io.storage import cache_folder, home_expanded
 
-SHIPPED_NAME = "mnist-4x4"
 SHIPPED_FILE = Path(__file__).with_name("mnist_4x4.npz")
+WRITERS_FILE = Path(__file__).with_name("mnist_writers.npz")
 
 _FILE_NAMES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte")
 
 
 class Published(NamedTuple):
-    """Where a set's four files are, and the SHA-256 of each once unpacked: mirrors pack differently."""
+    """Where a set's files are, and the SHA-256 of each once unpacked: mirrors pack differently."""
 
     url: str
     checksums: tuple[str, ...]
@@ -52,43 +54,73 @@ PUBLISHED = {
 }
 
 
-def read_shipped() -> Parts:
-    """MNIST with each 7×7 block averaged."""
-    with np.load(SHIPPED_FILE) as arrays:
-        return Parts(
-            *(Records(arrays[f"x_{part}"].reshape(-1, 1, 4, 4), arrays[f"y_{part}"]) for part in ("train", "test"))
-        )
+# Krizhevsky. The checksum is the archive's own.
+CIFAR_10 = Published(
+    "https://www.cs.toronto.edu/~kriz/", ("c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",)
+)
 
 
-def read_published(name: str) -> Parts:
-    """A published set, from `$SIMFL_DATA/<name>/`, or else from the cache, into which it is downloaded."""
+def read_named(name: str) -> Parts:
+    """Read a set from the package, from `$SIMFL_DATA/<name>/`, or from the cache, into which it is downloaded."""
+    if name == "mnist-4x4":
+        return _read_shipped()
     root = os.environ.get("SIMFL_DATA")
-    if not root or not (folder := home_expanded(root) / name).is_dir():
-        return read_idx_files(_download(name))
-    return read_idx_files(find_idx_files(folder), PUBLISHED[name].checksums)
+    folder = home_expanded(root) / name if root and (home_expanded(root) / name).is_dir() else None
+    if name == "cifar-10":
+        return read_cifar(_checked_cifar(folder) if folder else _download(name, CIFAR_10, (ARCHIVE_NAME,))[0])
+    if folder:
+        return read_idx_files(find_idx_files(folder), PUBLISHED[name].checksums)
+    return read_idx_files(_download(name, PUBLISHED[name], _FILE_NAMES, ".gz"))
 
 
-def _download(name: str) -> list[Path]:
+def with_writers(mnist: Parts) -> Parts:
+    """Add the writer of each of MNIST's training digits, as Yadav and Bottou traced them for QMNIST."""
+    with np.load(WRITERS_FILE) as arrays:
+        return mnist._replace(train=mnist.train._replace(owners=arrays["train"]))
+
+
+def _read_shipped() -> Parts:
+    """Read MNIST with each 7×7 block averaged."""
+    with np.load(SHIPPED_FILE) as arrays:
+        train, test = (
+            Records(arrays[f"x_{part}"].reshape(-1, 1, 4, 4), arrays[f"y_{part}"]) for part in ("train", "test")
+        )
+    return Parts(train, test)
+
+
+def _checked_cifar(folder: Path) -> Path:
+    if not (path := find_cifar(folder)):
+        raise InputError(f"{folder} holds neither {ARCHIVE_NAME} nor the batches unpacked from it")
+    if path.is_file():
+        with path.open("rb") as stream:
+            if (hashlib.file_digest(stream, "sha256").hexdigest(),) != CIFAR_10.checksums:
+                raise InputError(f"{path} differs from the published file. To use it anyway, set data.source to it")
+    return path
+
+
+def _download(name: str, published: Published, files: tuple[str, ...], packing: str = "") -> list[Path]:
+    """Fetch the files that the cache lacks. With `packing`, they are published in gzip and kept unpacked."""
     import pooch
 
-    url, checksums = PUBLISHED[name]
+    url, checksums = published
+    fetch = pooch.HTTPDownloader(timeout=30)
 
     def fetch_unpacked(address: str, target: str, pooch_instance: Any) -> None:
         with tempfile.TemporaryFile() as packed, Path(target).open("wb") as unpacked:
-            pooch.HTTPDownloader(timeout=30)(address, packed, pooch_instance)
+            fetch(address, packed, pooch_instance)
             packed.seek(0)
             shutil.copyfileobj(gzip.GzipFile(fileobj=packed, mode="rb"), unpacked)
 
-    folder = cache_folder(name)
+    folder, downloader = cache_folder(name), fetch_unpacked if packing else fetch
     try:
         # pooch checks each file, fetches a missing or damaged one under a temporary name, then renames it.
         return [
-            Path(pooch.retrieve(f"{url}{file}.gz", checksum, file, folder, downloader=fetch_unpacked))
-            for file, checksum in zip(_FILE_NAMES, checksums, strict=True)
+            Path(pooch.retrieve(f"{url}{file}{packing}", checksum, file, folder, downloader=downloader))
+            for file, checksum in zip(files, checksums, strict=True)
         ]
     except (OSError, ValueError, EOFError, zlib.error) as error:
         cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
         raise InputError(
-            f"cannot download {name} from {url} ({cause}). Put its four IDX files in a folder and set "
-            f"data.source to that folder, or set SIMFL_DATA to a folder that holds them in {name}/"
+            f"cannot download {name} from {url} ({cause}). Put {'its four IDX files' if packing else files[0]} in a "
+            f"folder and set data.source to that folder, or set SIMFL_DATA to a folder that holds that as {name}/"
         ) from None

@@ -2,7 +2,14 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
+
+from simfl.errors import InputError
+
+LABEL_NAMES = ("label", "labels", "target", "class", "y")
+NAME_THE_LABELS = ". Name the labels in data.label_column"
+LARGEST = np.finfo(np.float32).max
 
 
 class Records(NamedTuple):
@@ -30,3 +37,20 @@ class Parts(NamedTuple):
     test: Records | None
     validation: Records | None = None
     columns: tuple[Column, ...] = ()
+    classes_are_sure: bool = False
+    """Whether the labels are classes for certain, so that odd ones are not taken for slips."""
+
+
+def check_numbers(features: NDArray[Any], place: str) -> None:
+    """Refuse features that are not finite numbers in single precision."""
+    if features.dtype.kind not in "biuf" or not features.ndim or not features.size:
+        raise InputError(f"{place}: features must be numbers, not {features.dtype} {features.shape}")
+    if features.dtype.kind == "f":
+        faulty = ~(np.abs(features) <= LARGEST).reshape(len(features), -1).all(axis=1)
+        if faulty.any():
+            raise InputError(f"{place}: sample {faulty.argmax()} has a feature that is not finite")
+
+
+def code_points(texts: NDArray[np.str_]) -> NDArray[np.uint32]:
+    """Give each text as a row of its characters' Unicode numbers, padded with 0 to the longest."""
+    return np.ascontiguousarray(texts).view(np.uint32).reshape(len(texts), -1)

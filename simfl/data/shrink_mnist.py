@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.data.named_sets import SHIPPED_FILE, read_published
+from simfl.data.named_sets import SHIPPED_FILE, read_named
 
 CREDIT = (
     "Derived from the MNIST database of handwritten digits by Yann LeCun, Corinna Cortes and Christopher "
@@ -16,7 +16,7 @@ CREDIT = (
 def shrunk_mnist() -> dict[str, NDArray[Any]]:
     """The arrays of the shipped file, from the published set."""
     arrays: dict[str, NDArray[Any]] = {"credit": np.array(CREDIT)}
-    for name, part in zip(("train", "test"), read_published("mnist"), strict=False):
+    for name, part in zip(("train", "test"), read_named("mnist"), strict=False):
         means = part.features.reshape(-1, 4, 7, 4, 7).mean(axis=(2, 4)).reshape(-1, 16)
         # Stored by column, since one pixel of many images packs better than one image.
         arrays[f"x_{name}"] = np.asfortranarray(np.rint(means), dtype=np.uint8)

@@ -1,7 +1,7 @@
 """From what a source holds to a data set: choose classes, hold samples out, and scale."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from simfl.data.records import Parts, Records
 from simfl.errors import InputError, Notice, suggest
 from simfl.io.categories import NO_VALUE, as_values, categories, category_name, differing_in_case, places_among
 from simfl.randomness import generator
-from simfl.scenario.sections.data import Data
+from simfl.scenario.sections.data import SYNTHETIC_SETS, Data
 
 
 class Prepared(NamedTuple):
@@ -33,7 +33,9 @@ def prepare(parts: Parts, settings: Data) -> Prepared:
     class_names, train, held_out = _chosen_samples(parts, settings)
     shape = train.features.shape[1:]
     unscaled = train.features.reshape(len(train.labels), -1), held_out.features.reshape(len(held_out.labels), -1)
-    steps, features = fit_steps(unscaled[0], settings.scaling, settings.components, parts.columns)
+    # The synthetic sets are defined by their unequal variances.
+    scaling = "none" if settings.scaling == "auto" and settings.source in SYNTHETIC_SETS else settings.scaling
+    steps, features = fit_steps(unscaled[0], scaling, settings.components, parts.columns)
     preparation = Preparation(as_values(class_names), shape, parts.columns, steps)
     plain = settings.components is None and not any(column.levels for column in parts.columns)
     dataset = Dataset(
@@ -59,7 +61,7 @@ def _chosen_samples(parts: Parts, settings: Data) -> tuple[list[str], Records, R
             f"{held_source}: training samples have {parts.train.features[0].size} features, "
             f"but {settings.evaluate_on} samples have {given.features[0].size}"
         )
-    class_names = _classes(parts.train.labels, settings)
+    class_names = _classes(parts, settings)
     train = parts.train._replace(labels=places_among(class_names, parts.train.labels))
     train = _rows(train, train.labels >= 0)
     if parts.test is None:
@@ -80,11 +82,12 @@ def _chosen_samples(parts: Parts, settings: Data) -> tuple[list[str], Records, R
     return class_names, train, held_out
 
 
-def _classes(given: NDArray[np.generic], settings: Data) -> list[str]:
-    """Give the names of the chosen classes, all of which are among the `given` training labels."""
-    names, labels = categories(given)
+def _classes(parts: Parts, settings: Data) -> list[str]:
+    """Give the names of the chosen classes, all of which are among the training labels."""
+    names, labels = categories(parts.train.labels)
     if settings.classes is None:
-        _check_labels(names, np.bincount(labels), settings.source)
+        if not parts.classes_are_sure or len(names) < 2:
+            _check_labels(names, np.bincount(labels), settings.source)
         return names
     chosen = [category_name(label) for label in settings.classes]
     for place, name in enumerate(chosen):
@@ -100,10 +103,16 @@ def _classes(given: NDArray[np.generic], settings: Data) -> list[str]:
 
 def _check_labels(names: list[str], counts: Integers, source: str) -> None:
     """Refuse labels that are unlikely to be classes. Listing them in `data.classes` says that they are."""
-    if missing := [name for name in names if name.lower() in NO_VALUE]:
+    if missing := [name for name in names if name.strip().lower() in NO_VALUE]:
         raise InputError(
             f"{source}: the label {missing[0]!r} looks like a missing value. List the classes in "
             "data.classes: without it to leave those samples out, or with it if it is a class"
+        )
+    if _are_measurements(as_values(names), counts):
+        raise InputError(
+            f"{source} has {len(names)} different labels from {names[0]} to {names[-1]}, which look like a "
+            "regression target. simfl trains classifiers: check data.label_column, or group the values into "
+            "classes. If these are classes, list them in data.classes"
         )
     if not 2 <= len(names) <= max(2, counts.sum() // 2):
         raise InputError(
@@ -117,6 +126,16 @@ def _check_labels(names: list[str], counts: Integers, source: str) -> None:
         )
     if counts.min() == 1:
         warnings.warn(f"{source}: only one sample has the label {names[counts.argmin()]!r}", Notice, stacklevel=2)
+
+
+def _are_measurements(labels: tuple[Any, ...], counts: Integers) -> bool:
+    """Tell measurements from classes, which are few, or counted from 0 or 1, or all well filled."""
+    if isinstance(labels[0], str):
+        return False
+    if any(isinstance(label, float) for label in labels):
+        return len(labels) > 10 or (len(labels) > 3 and counts.min() == 1)
+    counted = labels[0] in (0, 1) and labels[-1] - labels[0] == len(labels) - 1
+    return len(labels) > 20 and not counted and counts.min() < 5
 
 
 def _split(records: Records, fraction: float, purpose: str) -> tuple[Records, Records]:

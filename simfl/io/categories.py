@@ -16,7 +16,9 @@ NO_VALUE = ("", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 
 def category_name(value: object) -> str:
     """Give one spelling for a label or device, so that 1, 1.0 and "01" are the same."""
-    text = unicodedata.normalize("NFC", str(value)).strip()
+    text = unicodedata.normalize("NFC", str(value))
+    # A space can be a class, in a set of next characters.
+    text = text.strip() or text
     whole, point, decimals = text.partition(".")
     if whole.removeprefix("-").isdecimal() and not (point and decimals.strip("0")):
         return str(int(whole))

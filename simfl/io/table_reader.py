@@ -1,154 +1,57 @@
 """The one reader of users' tables: delimited text as spreadsheets save it, or Parquet."""
 
 import csv
+import gzip
 import re
-import unicodedata
 import warnings
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+import zlib
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from simfl import limits
 from simfl.errors import InputError
-from simfl.io.categories import NO_VALUE
+from simfl.io.table import Table, trimmed
+from simfl.io.table_header import NUMBER, SPACES, Header, column_key, find_header, numbered_columns
 
-FLAGS = ("false", "true")
+__all__ = ["Table", "column_key", "read_table"]
 
-_SEPARATORS = (",", ";", "\t")
-_LINES_SEARCHED = 100
-_NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
-_MAYBE_THOUSANDS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
-
-_Header = tuple[int, str, list[str]]
-"""The header's row number, separator and names."""
+_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
 
 
-def column_key(name: str) -> str:
-    """What is left of a name without its letter case and punctuation: "Battery (J)" is battery_j."""
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
-
-
-@dataclass(frozen=True)
-class Table:
-    """Columns are addressed by position. `cells` is indexed by the row numbers that a spreadsheet shows."""
-
-    file: Path
-    names: list[str]
-    cells: pd.DataFrame
-    separator: str = ","
-
-    @cached_property
-    def keys(self) -> list[str]:
-        return [column_key(name) for name in self.names]
-
-    def find(self, *names: str) -> int | None:
-        """The column with the first of these names that the table has."""
-        for wanted in map(column_key, names):
-            if self.keys.count(wanted) > 1:
-                raise InputError(f"{self.file} has more than one column named {wanted!r}")
-            if wanted in self.keys:
-                return self.keys.index(wanted)
-        return None
-
-    def require(self, *names: str) -> int:
-        """As `find`, but the column must be there."""
-        if (column := self.find(*names)) is None:
-            raise InputError(f"{self.file} has no column {_listed(names)}; it has {_listed(self.names, 'and')}")
-        return column
-
-    def text(self, column: int) -> NDArray[np.str_]:
-        """A column in which no cell may be empty. A number's decimal comma becomes a point."""
-        cells = _trimmed(self.cells.iloc[:, column])
-        self.refuse(column, cells == "", "a value is needed")
-        if self.separator != "," and (decimal := cells.str.fullmatch("-?[0-9]+,[0-9]+")).any():
-            cells = cells.mask(decimal, cells.str.replace(",", "."))
-        return cells.to_numpy(dtype=str)
-
-    def holds_numbers(self, column: int) -> bool:
-        """Whether the column starts with a number."""
-        return bool(_trimmed(self.cells.iloc[:1, column]).str.fullmatch(_NUMBER).all())
-
-    def numbers(self, column: int, *, gaps: bool = False, hint: str = "") -> NDArray[np.float64]:
-        """A column of finite numbers. With `gaps`, a cell that is empty, "-", "n/a" or the like is NaN."""
-        cells = self.cells.iloc[:, column]
-        if cells.dtype.kind in "iuf":
-            values = cells.to_numpy(dtype=float, na_value=np.nan)
-        else:
-            values = self._parsed(column, hint)
-        self.refuse(column, np.isinf(values) if gaps else ~np.isfinite(values), "a finite number is needed")
-        return values
-
-    def refuse(self, column: int, faulty: Any, cause: str) -> None:
-        """Raise an error that names the first faulty cell, if there is one."""
-        if np.any(faulty):
-            place = int(np.argmax(faulty))
-            [cell] = _trimmed(self.cells.iloc[place : place + 1, column])
-            raise InputError(
-                f"{self.file}, row {self.cells.index[place]}, column {self.names[column]!r} "
-                f"{f'holds {cell[:60]!r}' if cell else 'is empty'}: {cause}"
-            )
-
-    def _parsed(self, column: int, hint: str) -> NDArray[np.float64]:
-        codes, distinct = pd.factorize(self.cells.iloc[:, column], use_na_sentinel=False)
-        text = _trimmed(pd.Series(distinct)).str.replace("−", "-")
-        present = ~text.str.lower().isin(NO_VALUE)
-        for faulty, cause in (
-            (
-                present & ~text.str.fullmatch(_NUMBER),
-                f"a plain number is needed, with no unit or thousands separator{hint}",
-            ),
-            (
-                text.str.contains(",") & (self.separator == ","),
-                "a comma-separated file needs decimal points, and no thousands separators",
-            ),
-        ):
-            self.refuse(column, faulty.to_numpy(dtype=bool)[codes], cause)
-        if (doubtful := text.str.fullmatch(_MAYBE_THOUSANDS)).any():
-            self.refuse(
-                column,
-                (doubtful & (text.str[-4:-3] != self._decimal_mark)).to_numpy(dtype=bool)[codes],
-                "this could be a decimal or a thousands separator. Remove it, or add a fourth decimal",
-            )
-        return text.where(present, "nan").str.replace(",", ".").to_numpy(dtype=object).astype(float)[codes]
-
-    @cached_property
-    def _decimal_mark(self) -> str:
-        """The mark that the file's unambiguous numbers use; empty if they use both, or if nothing tells."""
-        if self.separator == ",":
-            return "."
-        text = _trimmed(pd.concat([cells.drop_duplicates() for _, cells in self.cells.items()]))
-        clear = text[text.str.fullmatch(_NUMBER) & ~text.str.fullmatch(_MAYBE_THOUSANDS)]
-        marks = [mark for mark in ".," if clear.str.contains(mark, regex=False).any()]
-        return marks[0] if len(marks) == 1 else ""
-
-
-def read_table(file: Path, expected: Collection[str], *, as_text: Collection[str] = (), hint: str = "") -> Table:
+def read_table(file: Path, expected: Collection[str] | None, *, as_text: Collection[str] = (), hint: str = "") -> Table:
     """Read a table, whose header is the row with one of the `expected` names. Rows above it are titles.
 
-    Columns named in `as_text` are not read as numbers, which would round long IDs. `hint` ends the error
-    for a missing header.
+    If `expected` is None, there is no header, and the columns are named "0", "1" and so on. Columns named in
+    `as_text` are not read as numbers, which would round long IDs. `hint` ends the error for a missing header.
     """
+    packed = file.suffix.lower() == ".gz"
     try:
-        if file.stat().st_size > limits.DATA_BYTES:
+        if _size(file, packed) > limits.DATA_BYTES:
             raise InputError(f"{file} is larger than the limit of {limits.DATA_BYTES // 2**30} GiB")
         if file.suffix.lower() == ".parquet":
             table = _read_parquet(file)
         else:
-            with file.open(encoding="utf-8-sig") as stream:
-                table = _read_text(file, stream, _header(file, stream, expected, hint), as_text)
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror or error}") from None
+            with gzip.open(file, "rt", encoding="utf-8-sig") if packed else file.open(encoding="utf-8-sig") as stream:
+                header = find_header(file, stream, expected, hint) if expected else numbered_columns(file, stream)
+                table = _read_text(file, stream, header, as_text)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from None
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text; save it as CSV UTF-8") from None
     if table.cells.empty:
         raise InputError(f"{file} has no rows below its header")
     return table
+
+
+def _size(file: Path, packed: bool) -> int:
+    if not packed:
+        return file.stat().st_size
+    with gzip.open(file) as stream:
+        return stream.seek(limits.DATA_BYTES + 1)
 
 
 def _read_parquet(file: Path) -> Table:
@@ -169,7 +72,7 @@ def _read_parquet(file: Path) -> Table:
     return Table(file, names, cells.set_axis(range(1, len(cells) + 1)))
 
 
-def _read_text(file: Path, stream: TextIO, header: _Header, as_text: Collection[str]) -> Table:
+def _read_text(file: Path, stream: TextIO, header: Header, as_text: Collection[str]) -> Table:
     header_row, separator, names = header
     _go_below(stream, header_row)
     text_keys = set(map(column_key, as_text))
@@ -179,7 +82,7 @@ def _read_text(file: Path, stream: TextIO, header: _Header, as_text: Collection[
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             cells = pd.read_csv(
                 stream,
-                sep=separator,
+                sep=r"\s+" if separator == SPACES else separator,
                 names=range(len(names)),
                 index_col=False,
                 # Only beside commas is "1.500" sure to be one and a half.
@@ -199,10 +102,11 @@ def _read_text(file: Path, stream: TextIO, header: _Header, as_text: Collection[
             raise InputError(f"{file} has a quotation mark that is never closed") from None
         line = re.search(r"in line (\d+)", str(error))
         row = header_row + (int(line[1]) if line else 1)
-        raise InputError(f"{file}, row {row} has more cells than the header. Is there a decimal comma?") from None
+        first = "the header" if header_row else "the first row"
+        raise InputError(f"{file}, row {row} has more cells than {first}. Is there a decimal comma?") from None
     cells.index += header_row + 1
     table = Table(file, names, cells, separator)
-    _refuse_short_rows(table, stream, header_row)
+    _refuse_shifted_rows(table, stream, header_row)
     return _without_blanks(table)
 
 
@@ -212,72 +116,57 @@ def _go_below(stream: TextIO, row: int) -> None:
         stream.readline()
 
 
-def _refuse_short_rows(table: Table, stream: TextIO, header_row: int) -> None:
-    """A row may stop short of a remark, but not of a column of numbers: its values may have moved to the left."""
+def _refuse_shifted_rows(table: Table, stream: TextIO, header_row: int) -> None:
+    """Refuse a row whose values may stand in the wrong columns, as a cell is missing or a number was cut in two."""
     named = [column for column, name in enumerate(table.names) if name]
-    if table.cells.iloc[:, named[-1]].notna().all():
-        return
-    # pandas does not tell a missing cell from an empty one.
+    remarks = [column for column in named[1:] if table.keys[column] in _REMARKS]
     _go_below(stream, header_row)
+    whole = table.cells.iloc[:, named[-1]].notna().all()
+    if whole and not remarks and not any(line.rstrip().endswith(",") for line in stream):
+        return
+    _go_below(stream, header_row)
+    lines = (line.replace("\t", SPACES).strip() for line in stream) if table.separator == SPACES else stream
+    width = len(table.names) - 1
     try:
-        rows = csv.reader(stream, delimiter=table.separator, skipinitialspace=True)
-        widths = np.array([len(row) if any(map(str.strip, row[1:])) else len(table.names) for row in rows])
+        # pandas does not tell a missing cell from an empty one.
+        rows = csv.reader(lines, delimiter=table.separator, skipinitialspace=True)
+        widths = np.array([len(row) if any(map(str.strip, row[1:])) else width for row in rows])
     except csv.Error as error:
         raise InputError(f"cannot read {table.file}: {error}") from None
+    if len(widths) != len(table.cells):
+        raise InputError(f"{table.file} has a quotation mark out of place")
+    # A row may stop short of a remark, but not of a column of numbers. Without a header nothing is a remark.
     for column in named:
-        if (short := widths <= column).any() and _trimmed(table.cells.iloc[:, column]).str.fullmatch(_NUMBER).any():
-            table.refuse(column, short, "the row has fewer cells than the header, so any of them could be missing")
+        if (short := widths <= column).any() and (not header_row or _matches(table, column, NUMBER).any()):
+            table.refuse(column, short, "the row has fewer cells than the others, so any of them could be missing")
+    if table.separator != ",":
+        return
+    long = widths > width
+    # Rows that all end in a comma are common, so without a header to count against they are taken as they are.
+    suspects = named[1:] if long.any() and (header_row or not long.all()) else remarks
+    for column in suspects:
+        cut = _matches(table, column - 1, r"[+-]?[0-9]+(\.0)?") & _matches(table, column, r"[0-9]+(\.0)?")
+        table.refuse(
+            column,
+            cut & (long | (column in remarks)),
+            "this may be the decimals of the number before it. A comma-separated file needs decimal points, "
+            "and as many commas in each row as in its header",
+        )
 
 
-def _header(file: Path, stream: TextIO, expected: Collection[str], hint: str) -> _Header:
-    """The last row with an expected name before the values start, or else a fuller one below."""
-    keys = set(map(column_key, expected))
-    best: _Header | None = None
-    most, values_seen = 0, False
-    fullest_row: list[str] = []
-    for row in range(1, _LINES_SEARCHED + 1):
-        line = stream.readline(2**24)
-        values_seen |= any(_is_value(cell.strip(' "\n')) for cell in re.split("[,;\t]", line))
-        for separator in _SEPARATORS:
-            try:
-                names = [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-            except csv.Error:
-                continue
-            filled = [name for name in names if name]
-            # A label such as "y" among the data must not pass for the name of a column.
-            is_data = len(filled) <= len(fullest_row) and any(map(_is_value, filled))
-            # A title may hold an expected name too, and more cells than the header.
-            below_title = best is not None and best[0] < row and not values_seen
-            if not is_data and (len(filled) > most or below_title) and keys.intersection(map(column_key, filled)):
-                best, most, values_seen = (row, separator, names), len(filled), False
-            fullest_row = max(fullest_row, filled, key=len)
-    if best is None:
-        found = f"; its fullest row has {_listed(fullest_row, 'and')}" if fullest_row else "; it is empty"
-        raise InputError(f"{file} has no header with a column {_listed(expected)}{found}{hint}")
-    return best
-
-
-def _is_value(cell: str) -> bool:
-    return cell.lower() in FLAGS or bool(re.fullmatch(_NUMBER, cell))
+def _matches(table: Table, column: int, pattern: str) -> np.ndarray:
+    text, codes = table.distinct(column)
+    return text.str.fullmatch(pattern).to_numpy(dtype=bool)[codes]
 
 
 def _without_blanks(table: Table) -> Table:
     """Drop empty rows and nameless columns: empty ones, and a first one, which is pandas' index."""
     blank = table.cells.isna().to_numpy(copy=True)
     # Only a row that starts blank can be blank, and pandas has turned most blank cells into NaN.
-    blank[:, 0] = _trimmed(table.cells.iloc[:, 0]) == ""
+    blank[:, 0] = trimmed(table.cells.iloc[:, 0]) == ""
     for column, name in enumerate(table.names):
         if column and not name:
             table.refuse(column, ~blank[:, column], "the header has no name for it. Is there a decimal comma?")
     named = [column for column, name in enumerate(table.names) if name]
     cells = table.cells.iloc[~blank.all(axis=1), named]
     return Table(table.file, [table.names[column] for column in named], cells, table.separator)
-
-
-def _trimmed(cells: pd.Series) -> pd.Series:
-    return cells.astype("string").fillna("").str.strip()
-
-
-def _listed(names: Iterable[str], word: str = "or") -> str:
-    *others, last = [repr(name[:40]) for name in names]
-    return f"{', '.join(others[:8])}{', …' * (len(others) > 8)} {word} {last}" if others else last

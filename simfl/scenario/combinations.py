@@ -7,6 +7,7 @@ from simfl.plugins import is_plugin, unpack
 from simfl.scenario.keys import PerDevice, When
 from simfl.scenario.power_split import split_faults
 from simfl.scenario.schema import ALTERNATIVES, KEYS, Scenario, markers
+from simfl.scenario.sections.data import data_faults
 from simfl.scenario.sections.model import CLASSICAL_KINDS, model_faults
 
 PER_DEVICE_KEYS = [name for name in KEYS if markers(name, PerDevice)]
@@ -34,7 +35,7 @@ def ignored_keys(scenario: Scenario, chosen: set[str]) -> list[str]:
 
 
 def check_combination(scenario: Scenario) -> None:
-    for rule in (_argument_faults, _size_faults, model_faults, _device_faults, _radio_faults):
+    for rule in (_argument_faults, _size_faults, data_faults, model_faults, _device_faults, _radio_faults):
         for fault in rule(scenario):
             raise InputError(fault)
 

@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from simfl.errors import InputError, suggest
+from simfl.io.folders import input_files, log_files
 from simfl.io.storage import home_expanded
 from simfl.plugins import holds_objects, neighbours, split_reference
 from simfl.scenario.keys import InputPath, OneOf
 from simfl.scenario.plugin_objects import object_digest
 from simfl.scenario.schema import KEYS, Scenario, markers
+
+BACKSLASH_HINT = "In double quotes a backslash starts an escape, so write a path with / or in single quotes"
 
 _READERS = ("analysis/", "plots/", "report/", "export/", "cli/")
 
@@ -42,8 +45,13 @@ def with_paths(name: str, value: Any, change: Callable[[Path], object]) -> Any:
 
 
 def anchored(name: str, value: Any, folder: Path) -> Any:
-    """The value with its paths made absolute."""
-    return with_paths(name, value, lambda path: (folder / home_expanded(path)).resolve())
+    """The value with its paths made absolute, and its folders and patterns of logs replaced by their files."""
+    value = with_paths(name, value, lambda path: (folder / home_expanded(path)).resolve())
+    if name in FILE_KEYS and any(marker.logs for marker in markers(name, InputPath)):
+        paths = value if isinstance(value, list) else [value]
+        if all(isinstance(path, str) for path in paths):
+            return [str(file) for path in paths for file in log_files(name, Path(path))]
+    return value
 
 
 def input_paths(scenario: Scenario) -> Iterator[tuple[str, Path]]:
@@ -63,6 +71,7 @@ def check_files_exist(scenario: Scenario) -> None:
         if not path.exists():
             names = [known for one in markers(name, OneOf) for known in one.names]
             hint = suggest(path.name, names) if not path.suffix else ""
+            hint = hint if str(path).isprintable() else BACKSLASH_HINT
             raise InputError(f"{name}: {path} does not exist. {hint}".strip())
 
 
@@ -87,9 +96,9 @@ def _content_digest(path: Path) -> str:
 
 
 def path_digest(path: Path) -> str:
-    """A digest of a file's bytes, or of the files directly in a folder."""
+    """A digest of a file's bytes, or of the files that a folder of data consists of."""
     if path.is_dir():
-        return digest({file.name: path_digest(file) for file in path.iterdir() if file.is_file()})
+        return digest({name: path_digest(file) for name, file in input_files(path).items()})
     status = path.stat()
     # A small file can be edited twice within one tick of the file system's clock, so only large ones are remembered.
     read = _file_digest if status.st_size > 2**20 else _file_digest.__wrapped__

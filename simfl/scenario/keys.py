@@ -114,6 +114,10 @@ class OneOf:
 class InputPath:
     """Annotates a key that takes a path, or a list of them, relative to the scenario's file."""
 
+    def __init__(self, *, logs: bool = False) -> None:
+        """With `logs`, a folder or a pattern stands for the list of its files."""
+        self.logs = logs
+
 
 class PerDevice:
     """Annotates a key that takes a `Spread`, whose every value lies between `low` and `high`."""

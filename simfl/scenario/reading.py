@@ -14,10 +14,12 @@ from simfl.errors import InputError, announce, suggest
 from simfl.io.storage import home_expanded
 from simfl.plugins import holds_objects, named, unpack
 from simfl.scenario.combinations import check_combination, ignored_keys
-from simfl.scenario.files import FILE_KEYS, anchored, check_files_exist
+from simfl.scenario.files import BACKSLASH_HINT, FILE_KEYS, anchored, check_files_exist
 from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, can_be_unset, default_values, nest, plugin_key
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
+
+_FOR_ANY_SOURCE = {"data.classes": None, "data.mean_mix": "data"}
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 """A preset's name, a TOML file, the content of one, or a scenario already read."""
@@ -48,13 +50,13 @@ def resolve(source: Source, *overrides: Mapping[str, Any], folder: Path | None =
     device_column = ChainMap(*reversed(inherited + own)).get("data.device_column")
     inherited, own = ([_with_fleet_table(layer, device_column) for layer in part] for part in (inherited, own))
     values = default_values()
-    own_classes = False
+    own_data_keys: set[str] = set()
     for place, layer in enumerate((*inherited, *own)):
-        # A preset's classes belong to its data set; the user's are kept.
+        # A preset's classes and their mix belong to its data set; the user's are kept.
         source_before = str(values["data.source"]).lower()
-        if not own_classes and str(layer.get("data.source", source_before)).lower() != source_before:
-            values["data.classes"] = None
-        own_classes |= place >= len(inherited) and "data.classes" in layer
+        if str(layer.get("data.source", source_before)).lower() != source_before:
+            values |= {name: value for name, value in _FOR_ANY_SOURCE.items() if name not in own_data_keys}
+        own_data_keys |= layer.keys() if place >= len(inherited) else set()
         _apply(layer, values)
     for name, value in values.items():
         if value is None and not can_be_unset(name):
@@ -120,7 +122,8 @@ def read_toml(file: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{file} is not valid TOML: {error}") from None
+        hint = f". {BACKSLASH_HINT}" if any(word in str(error) for word in ("hex value", "scaped")) else ""
+        raise InputError(f"{file} is not valid TOML: {error}{hint}") from None
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
@@ -206,7 +209,7 @@ def _with_fleet_table(layer: dict[str, Any], device_column: Any) -> dict[str, An
     # Only fleet tables pay for importing pandas.
     from simfl.scenario.fleet_table import expand_fleet_table
 
-    return expand_fleet_table(layer, device_column if isinstance(device_column, str) else None)
+    return expand_fleet_table(layer, str(device_column) if isinstance(device_column, str | int) else None)
 
 
 def _nearest_key(name: str) -> str:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from simfl.errors import InputError
+from simfl.io.folders import input_files
 from simfl.io.storage import replacing
 from simfl.scenario.files import digest
 from simfl.studies.task import Task, perform
@@ -67,7 +68,7 @@ def _perform_remotely(task: Task, inputs: dict[str, Files]) -> tuple[str, Files]
 
 def _read(path: Path) -> Files:
     if path.is_dir():
-        return {file.name: file.read_bytes() for file in path.iterdir() if file.is_file()}
+        return {name: file.read_bytes() for name, file in input_files(path).items()}
     return {"": path.read_bytes()}
 
 

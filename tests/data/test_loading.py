@@ -4,9 +4,10 @@ import sys
 import numpy as np
 import pytest
 
-from simfl.data.named_sets import SHIPPED_FILE
+from simfl.data.named_sets import SHIPPED_FILE, WRITERS_FILE
 from simfl.data.shrink_mnist import shrunk_mnist
 from simfl.errors import InputError
+from simfl.scenario import read_scenario
 
 MNIST_TRAIN = [5923, 6742, 5958, 6131, 5842, 5421, 5918, 6265, 5851, 5949]
 
@@ -107,3 +108,42 @@ def test_a_missing_idx_file_is_named(load, idx_folder):
     (idx_folder / "t10k-labels-idx1-ubyte.gz").unlink()
     with pytest.raises(InputError, match="no file of test labels"):
         load(source=idx_folder)
+
+
+def test_each_device_is_one_writer(load):
+    data = load(partition="writers", classes="none")
+    with np.load(WRITERS_FILE) as arrays:
+        writers = arrays["train"]
+    for rows in np.split(data.rows, data.offsets[1:-1]):
+        assert rows.tolist() == np.flatnonzero(writers == writers[rows[0]]).tolist()
+    assert len(set(writers[data.rows])) == 10
+    assert set(data.rows) != set(load(partition="writers", classes="none", seed=1).rows)
+    assert len(load(devices=539, partition="writers", classes="none").rows) == 60_000
+    assert set(load(partition="writers", evaluate_on="validation").held_out_owners) == set(range(-1, 10))
+    with pytest.raises(InputError, match="539 writers"):
+        load(devices=540, partition="writers")
+    with pytest.raises(InputError, match="device_column"):
+        load(source="fashion-mnist", partition="writers")
+
+
+def test_the_shipped_writers_are_those_of_qmnist(outside_data):
+    with np.load(WRITERS_FILE) as shipped, np.load(outside_data("mnist-writers") / "writers.npz") as published:
+        np.testing.assert_array_equal(shipped["train"], published["train"])
+
+
+def test_the_paper_keeps_its_equal_mix_for_its_own_data():
+    assert read_scenario("esqfl").data.mean_mix == "equal"
+    assert read_scenario("esqfl", {"data.source": "synthetic"}).data.mean_mix == "data"
+
+
+def test_the_synthetic_sets_follow_their_definition(load):
+    data = load(devices=30, source="synthetic", beta=3)
+    devices = np.split(data.dataset.train.features[data.rows], data.offsets[1:-1])
+    centred = np.concatenate([features - features.mean(axis=0) for features in devices])
+    np.testing.assert_allclose(centred.var(axis=0), np.arange(1, 61) ** -1.2, rtol=0.08)
+    assert np.std([features.mean() for features in devices]) == pytest.approx(3, rel=0.3)
+    sizes = np.diff(data.offsets)
+    assert sizes.min() >= 45
+    np.testing.assert_allclose(np.bincount(data.held_out_owners), sizes / 9, atol=1.2)
+    assert np.diff(load(devices=5, source="synthetic").offsets).tolist() == sizes[:5].tolist()
+    assert np.abs(load(devices=30, source="synthetic-iid").dataset.train.features.mean(axis=0)).max() < 0.05

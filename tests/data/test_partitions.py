@@ -53,3 +53,11 @@ def test_unequal_devices_get_their_own_shards():
     sizes = np.arange(10, 60)
     counts = class_counts(partial(deal_shards, shards=1), np.arange(9000) % 3, sizes)
     assert (counts.max(axis=1) < sizes).sum() <= 2  # Only a shard across one of the two boundaries is mixed.
+
+
+@pytest.mark.parametrize(("equal", "share"), [(False, 0.24), (True, 0.5)])
+def test_the_mix_is_centred_on_the_shares_of_the_data_unless_equal(equal, share):
+    labels = (np.arange(200_000) % 100 < 24).astype(int)
+    counts = class_counts(partial(deal_dirichlet, alpha=1, equal=equal), labels, np.full(1500, 50))
+    assert counts[:, 1].mean() / 50 == pytest.approx(share, abs=0.02)
+    assert counts[:, 1].var() == pytest.approx(50 * share * (1 - share) * 52 / 3, rel=0.1)

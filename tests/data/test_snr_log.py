@@ -4,7 +4,8 @@ from datetime import datetime
 import pytest
 
 from simfl.data.snr_log import read_snr_log
-from simfl.errors import InputError
+from simfl.errors import InputError, Notice
+from simfl.scenario import read_scenario
 
 
 @pytest.fixture
@@ -30,6 +31,9 @@ def read(tmp_path):
         ("Timestamp", ["2019.11.25_23.59.34", "2019.11.25_23.59.35", "2019.11.26_00.00.35"]),
         ("time", ["2019-11-25T15:34:34Z", "2019-11-25T16:34:35+01:00", "2019-11-25T15:35:35Z"]),
         ("time", ["01/02/2020 10:00:00", "01/02/2020 10:00:01", "01/02/2020 10:01:01"]),
+        ("time", ["08:00:00.250 EST", "08:00:01.250 EST", "08:01:01.250 EST"]),
+        ("time", ["2020-01-02 08:00:00 EST", "2020-01-02 08:00:01.000 EST", "2020-01-02 08:01:01 EST"]),
+        ("time", ["11:59:58 PM", "11:59:59 PM", "12:00:59 AM"]),
         ("time", ["10:00:00", "10:00:01", "10:01:01"]),
     ],
 )
@@ -46,7 +50,7 @@ def test_the_unit_in_a_name(read, name, unit_s):
     assert read(f"{name},snr", [0, 1, 3], time_column=name)[0] == pytest.approx([0, unit_s, 3 * unit_s])
 
 
-@pytest.mark.parametrize(("name", "times"), [("t", [0, 50, 100]), ("t", [0, 1, 200]), ("time_s", [58, 59, 100])])
+@pytest.mark.parametrize(("name", "times"), [("t", [0, 50, 100]), ("t", [0, 100, 200]), ("time_s", [58, 59, 100])])
 def test_seconds_are_not_taken_for_a_clock(read, name, times):
     assert read(f"{name},snr", times)[0] == [time - times[0] for time in times]
 
@@ -62,7 +66,11 @@ def test_named_columns(read):
 @pytest.mark.parametrize(
     ("times", "readings", "message"),
     [
-        ([0, 2, 1], [1, 1, 1], "row 4.*backwards"),
+        ([0, 20, 10], [1, 1, 1], "row 4.*backwards"),
+        ([86_399, 1], [1, 1], "row 3.*backwards"),
+        ([0, 1], ["-", ""], "no SNR reading"),
+        (["08:00:00", "21:00:00"], [1, 1], "add the date"),
+        (["01:59:59 EDT", "01:00:00 EST"], [1, 1], "time zone changes"),
         ([0, 0, 1], [1, 2, "-"], "two or more"),
         ([0, "", 2], [1, 1, 1], "row 3, column 'time' is empty"),
         ([0, 1], [1, "good"], "row 3, column 'snr' holds 'good'"),
@@ -88,3 +96,27 @@ def test_drive_logs_load_as_they_are(outside_data):
         times_s, snr_db = read_snr_log(file)
         assert times_s.tolist() == [(time - min(readings)).total_seconds() for time in readings]
         assert snr_db.tolist() == list(readings.values())
+
+
+def test_two_rows_across_midnight(read):
+    assert read("time,snr", ["23:59:59", "00:00:01"], [5, 7]) == [[0, 2], [5, 7]]
+
+
+def test_a_clock_that_steps_back(read):
+    assert read("t,snr", [10, 11, 12, 11, 12, 13], range(6)) == [[0, 1, 2, 3], [0, 3, 4, 5]]
+
+
+def test_a_long_gap_gets_a_notice(read):
+    with pytest.warns(Notice, match="no reading for 2,000 s"):
+        read("t,snr", [0, 1, 2001])
+
+
+def test_a_folder_or_a_pattern_stands_for_its_logs(tmp_path):
+    (folder := tmp_path / "drives [1]").mkdir()
+    for name in ("a10.csv", "a2.csv", "b.csv", "README.md", ".DS_Store"):
+        (folder / name).write_text("t,snr\n0,1\n1,2\n")
+    for given, names in ((folder, "a2 a10 b"), ([folder / "b.csv", folder / "a*.csv"], "b a2 a10")):
+        logs = read_scenario("default", {"radio.snr_log": given}).radio.snr_log
+        assert logs == [str(folder / f"{name}.csv") for name in names.split()]
+    with pytest.raises(InputError, match="matches no logs"):
+        read_scenario("default", {"radio.snr_log": folder / "*.tsv"})

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from simfl.errors import InputError, Notice
+from simfl.scenario import read_scenario
 
 ROWS = np.arange(40)
 FRAME = pd.DataFrame(
@@ -90,6 +91,7 @@ def test_labels_that_differ_by_case_can_be_listed(load_all, tmp_path):
     [
         (FRAME.assign(Id=ROWS // 2), "'Id' looks like an ID"),
         (FRAME.assign(serial=ROWS * 7 % 40), "'serial' looks like an ID"),
+        (FRAME.assign(mass=["3 kg", "4 kg"] * 20), "categories and not as numbers"),
         (FRAME.assign(label=["cta", *LABELS[1:]]), "'cta'"),
     ],
 )
@@ -102,8 +104,17 @@ def test_likely_slips_get_a_notice(load_all, tmp_path, frame, message):
 @pytest.mark.parametrize(
     ("frame", "keys", "message"),
     [
-        (FRAME.replace(3.0, np.nan), {}, "row 4, column 'size' is empty"),
-        (FRAME.assign(note="new"), {}, "column 'note' holds 'new'.*ignore_columns"),
+        (FRAME.replace(3.0, "3.o"), {}, "row 4, column 'size' holds '3.o'.*text_columns"),
+        (FRAME.assign(name=[f"n{row}" for row in ROWS]), {}, "column 'name' holds 'n0'.*ignore_columns"),
+        (FRAME.assign(mass=[f"{row} kg" for row in ROWS]), {}, "'0 kg'.*numbers with a unit"),
+        (FRAME.assign(hue=["Red", *["red"] * 39]), {}, "row 3, column 'hue' holds 'red'.*'Red'"),
+        (FRAME.assign(label=ROWS % 13 / 10), {}, "13 different labels.*regression target"),
+        (FRAME.assign(label=ROWS % 22 + 30), {}, "regression target"),
+        (FRAME.assign(user=["Ann", "ann"] * 20), {"device_column": "user"}, "'Ann' and 'ann'"),
+        (FRAME, {"label_column": 3}, "data.header = false"),
+        (FRAME, {"label_column": -1, "header": False}, "looks like a header"),
+        (FRAME, {"label_column": 4, "header": False}, "columns are 0 to 3"),
+        (FRAME, {"header": False}, "needs data.label_column"),
         (FRAME.assign(label=["", *LABELS[1:]]), {}, "row 2, column 'label' is empty"),
         (FRAME.rename(columns={"label": "kind"}).replace("dog", "y"), {}, "label_column"),
         (FRAME, {"label_column": "size", "ignore_columns": ["label"]}, "40 different labels"),
@@ -184,3 +195,98 @@ def test_testing_on_the_training_samples_gets_a_notice(load_all, tmp_path):
     FRAME.to_csv(file := tmp_path / "d.csv")
     with pytest.warns(Notice, match="are the training samples"):
         load_all(source=file, test_source=file)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("d.data", {}),
+        ("d.csv.gz", {}),
+        ("d.txt", {"sep": " "}),
+        ("d.csv", {"sep": ";", "decimal": ","}),
+        ("d.csv", {"lineterminator": ",\n"}),
+    ],
+)
+@pytest.mark.parametrize("label_column", [3, -1, "3"])
+def test_a_table_without_a_header_is_read_by_position(load, tmp_path, name, form, label_column):
+    FRAME.to_csv(file := tmp_path / name, header=False, index=False, **form)
+    data = load(devices=3, source=file, header=False, label_column=label_column, device_column=2, scaling="none")
+    both = data.dataset.train, data.dataset.held_out
+    rows = np.concatenate([np.column_stack([part.features, part.labels]) for part in both])
+    assert sorted(rows.tolist()) == np.column_stack([FEATURES, ROWS % 2]).tolist()
+    users = FRAME["user"].to_numpy()[(both[1].features[:, 0] / 1.5).astype(int)]
+    assert np.array([2, 7, 10])[data.held_out_owners].tolist() == users.tolist()
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys"),
+    [
+        ("5,3,1\n4,2,0\n", {"label_column": "3"}),
+        ("5,4,1\n4,3,0\n", {"label_column": "3"}),
+        ("5.1,3.5,setosa\n4.9,3.0,virginica\n", {}),
+        ("5.1,3.5,n\n4.9,3.0,y\n", {}),
+    ],
+)
+def test_a_sample_never_becomes_the_header(load_all, tmp_path, rows, keys):
+    (file := tmp_path / "d.csv").write_text(rows * 20)
+    with pytest.raises(InputError, match=r"data\.header = false"):
+        load_all(source=file, **keys)
+
+
+def test_columns_that_pandas_numbered_are_a_header(load_all, tmp_path):
+    FRAME.assign(label=ROWS % 4).set_axis(range(4), axis=1).to_csv(file := tmp_path / "d.csv", index=False)
+    assert load_all(source=file, label_column="3").dataset.class_names == ("0", "1", "2", "3")
+
+
+def test_text_and_gaps_are_fitted_on_the_training_file(load_all, tmp_path):
+    (train := tmp_path / "train.csv").write_text("colour,size,label\nred,1,y\nblue,2,n\nred,9,y\n?,NA,n\n")
+    (test := tmp_path / "test.csv").write_text("colour,size,label\nblue,,y\ngreen,500,n\n,?,n\n")
+    for _ in range(2):
+        with pytest.warns(Notice) as notices:
+            dataset = load_all(source=train, test_source=test, scaling="none").dataset
+        assert ["2 in all" in str(notices[0].message), "3 in all" in str(notices[1].message)] == [True, True]
+    assert dataset.train.features.tolist() == [[0, 1, 1], [1, 0, 2], [0, 1, 9], [0, 1, 2]]
+    assert dataset.held_out.features.tolist() == [[1, 0, 2], [0, 0, 500], [0, 1, 2]]
+
+
+def test_numbers_can_be_named_as_categories(load_all, tmp_path):
+    (file := tmp_path / "d.csv").write_text("doors,label\n" + "2,a\n4,b\n5more,a\n" * 9)
+    dataset = load_all(source=file, text_columns=["doors"]).dataset
+    assert set(map(tuple, dataset.train.features)) == set(map(tuple, np.eye(3)))
+
+
+def test_a_test_file_with_a_class_that_training_lacks(load_all, tmp_path):
+    FRAME.to_csv(train := tmp_path / "train.csv")
+    FRAME.replace("cat", "ox").iloc[:3].to_csv(test := tmp_path / "other.csv")
+    with pytest.raises(InputError, match=r"other\.csv.*'ox'.*data\.classes"):
+        load_all(source=train, test_source=test)
+    assert load_all(source=train, test_source=test, classes=["cat", "dog"]).dataset.held_out.labels.tolist() == [1]
+
+
+def test_an_archive_as_medmnist_saves_it(load_all, tmp_path):
+    parts = {"train": 40, "val": 6, "test": 8}
+    arrays = {f"{part}_images": np.full((count, 2, 2, 3), count, np.uint8) for part, count in parts.items()}
+    arrays |= {f"{part}_labels": ROWS[:count, None] % 2 for part, count in parts.items()}
+    np.savez(file := tmp_path / "pathmnist.npz", **arrays)
+    for evaluate_on, count in (("test", 8), ("validation", 6)):
+        dataset = load_all(source=file, evaluate_on=evaluate_on).dataset
+        assert (len(dataset.train.labels), dataset.shape) == (40, (2, 2, 3))
+        np.testing.assert_allclose(dataset.held_out.features, np.full((count, 12), count / 255))
+
+
+def test_tokens_arrive_as_they_are(load_all, tmp_path):
+    tokens = np.column_stack([ROWS % 7, ROWS % 3 + 2**24])
+    np.savez(file := tmp_path / "t.npz", x_train=tokens, y_train=LABELS, x_test=tokens[:2] + 1, y_test=LABELS[:2])
+    dataset = load_all(source=file).dataset.as_tokens()
+    assert dataset.train.features.dtype == np.int64
+    assert (dataset.train.features.tolist(), dataset.held_out.features[1, 1]) == (tokens.tolist(), 2**24 + 2)
+    FRAME.to_csv(file := tmp_path / "d.csv")
+    with pytest.raises(InputError, match="whole number"):
+        load_all(source=file).dataset.as_tokens()
+
+
+@pytest.mark.parametrize("path", [r"C:\Users\someone\samples.csv", r"D:\data\x.csv", r"C:\temp\new.csv"])
+def test_a_windows_path_in_double_quotes(tmp_path, path):
+    (file := tmp_path / "s.toml").write_text(f'data.source = "{path}"')
+    with pytest.raises(InputError, match="with / or in single quotes"):
+        read_scenario(file)

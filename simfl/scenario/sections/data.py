@@ -1,44 +1,109 @@
 """The [data] table."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
 
 from simfl import limits
-from simfl.scenario.keys import Count, InputPath, OneOf, PerDevice, Positive, Section, Spread, When, key, when
+from simfl.scenario.keys import (
+    Count,
+    InputPath,
+    NonNegative,
+    OneOf,
+    PerDevice,
+    Positive,
+    Section,
+    Spread,
+    When,
+    key,
+    when,
+)
 from simfl.scenario.sections.model import LEARNS
 
-TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet")
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".data", ".dat", ".train", ".test", ".parquet")
+NAMED_SETS = ("mnist-4x4", "mnist", "fashion-mnist", "cifar-10")
+SYNTHETIC_SETS = ("synthetic", "synthetic-iid")
 
-HAS_COLUMNS = When(
-    "data.source is a table or a .npz file",
-    lambda scenario: scenario.data.source.lower().endswith((*TABLE_ENDINGS, ".npz")),
+
+def is_table(source: str) -> bool:
+    """Tell whether a source is a table, plain or in gzip."""
+    return source.lower().removesuffix(".gz").endswith(TABLE_ENDINGS)
+
+
+def is_leaf(source: str) -> bool:
+    """Tell whether a source is in LEAF's JSON. A folder of IDX files or CIFAR's batches may hold JSON too."""
+    path = Path(source)
+    if source in NAMED_SETS + SYNTHETIC_SETS or not path.is_dir():
+        return path.suffix.lower() == ".json"
+    folder = path / "train" if (path / "train").is_dir() else path
+    return any(folder.glob("*.json")) and not any(path.glob("*[Ii]mages*")) and not any(path.glob("*.bin"))
+
+
+def _has_columns(scenario: Any) -> bool:
+    return is_table(scenario.data.source) or scenario.data.source.lower().endswith(".npz")
+
+
+def _is_file_of_samples(scenario: Any) -> bool:
+    return _has_columns(scenario) or scenario.data.source.lower().endswith(".json")
+
+
+def _names_devices(scenario: Any) -> bool:
+    data = scenario.data
+    named = data.device_column is not None and _has_columns(scenario)
+    return LEARNS.holds(scenario) and (named or data.source in SYNTHETIC_SETS or is_leaf(data.source))
+
+
+HAS_COLUMNS = When("data.source is a table or a .npz file", _has_columns)
+IS_TABLE = When("data.source is a table", lambda scenario: is_table(scenario.data.source))
+IS_FILE = When("data.source is a table, a .npz file or a .json file", _is_file_of_samples)
+IS_OWN = When(
+    "data.source is a table, a .npz file or LEAF's JSON",
+    lambda scenario: _has_columns(scenario) or is_leaf(scenario.data.source),
 )
-IS_TABLE = When("data.source is a table", lambda scenario: scenario.data.source.lower().endswith(TABLE_ENDINGS))
 NOT_SPLIT = When("data.test_source is unset", lambda scenario: scenario.data.test_source is None)
 DEALT = When(
-    "data.device_column is unset",
-    lambda scenario: not (LEARNS.holds(scenario) and HAS_COLUMNS.holds(scenario) and scenario.data.device_column),
+    "the source does not name its devices, as data.device_column, LEAF and the synthetic sets do",
+    lambda scenario: not _names_devices(scenario),
+)
+SIZED = When(
+    "data.partition is not writers",
+    lambda scenario: not (LEARNS.holds(scenario) and scenario.data.partition == "writers"),
 )
 
 
 class Data(Section):
     """The samples, and how they are spread over the devices."""
 
-    source: Annotated[str, OneOf("mnist-4x4", "mnist", "fashion-mnist", path_ending="")] = key(
-        "mnist-4x4", "A named set, or a folder of IDX files, or a .npz, .csv or .parquet file.", LEARNS
+    source: Annotated[str, OneOf(*NAMED_SETS, *SYNTHETIC_SETS, path_ending="")] = key(
+        "mnist-4x4", "A named set, a table, a .npz file, LEAF's JSON, or a folder of IDX files.", LEARNS
     )
     classes: list[int | str] | None = key(
         [0, 1, 2, 3], "Labels to keep; all if unset. Changing `source` unsets a preset's.", LEARNS, min_length=2
     )
-    partition: Annotated[str, OneOf("iid", "dirichlet", "shards")] = key(
-        "dirichlet", "How samples are dealt to devices.", LEARNS, DEALT
+    partition: Annotated[str, OneOf("iid", "dirichlet", "shards", "writers")] = key(
+        "dirichlet",
+        "How samples are dealt to devices. `writers` gives each the digits of one of MNIST's writers.",
+        LEARNS,
+        DEALT,
     )
     alpha: Positive = key(
         1.0,
-        "Dirichlet concentration of each class; smaller is less even.",
+        "Dirichlet concentration, as a mean over the classes; smaller is less even.",
         LEARNS,
         DEALT,
         when("data.partition", "dirichlet"),
         le=1e12,
+    )
+    mean_mix: Annotated[str, OneOf("data", "equal")] = key(
+        "data",
+        "The class mix about which devices vary: the data's own shares, or equal ones. Changing `source` unsets a "
+        "preset's.",
+        LEARNS,
+        DEALT,
+        when("data.partition", "dirichlet"),
+    )
+    beta: NonNegative = key(
+        1.0, "Deviation of the devices' mean features in `synthetic`.", LEARNS, when("data.source", "synthetic"), le=1e6
     )
     shards_per_device: Count = key(
         2,
@@ -48,7 +113,7 @@ class Data(Section):
         when("data.partition", "shards"),
     )
     samples_per_device: Annotated[Spread | None, PerDevice(1, limits.SAMPLES_PER_JOB, whole=True)] = key(
-        128.0, "Training samples on each device; an equal part of all if unset.", DEALT
+        128.0, "Training samples on each device; an equal part of all if unset.", DEALT, SIZED
     )
     evaluate_on: Annotated[str, OneOf("test", "validation")] = key(
         "test", "`validation` scores on a held-out part of the training data, for tuning.", LEARNS
@@ -57,22 +122,46 @@ class Data(Section):
         0.2, "Share of each class's training samples held out.", LEARNS, when("data.evaluate_on", "validation"), lt=1
     )
     test_source: Annotated[str | None, InputPath()] = key(
-        None, "A file of test samples, laid out like `source`.", LEARNS, HAS_COLUMNS
+        None, "A file of test samples, laid out like `source`.", LEARNS, IS_FILE
     )
     test_fraction: Positive = key(
-        0.2, "Share of each class kept for testing, if the file has no test part.", LEARNS, HAS_COLUMNS, NOT_SPLIT, lt=1
+        0.2, "Share of each class kept for testing, if the file has no test part.", LEARNS, IS_OWN, NOT_SPLIT, lt=1
     )
-    label_column: str | None = key(
+    header: bool = key(
+        True,
+        "Whether a table names its columns. If not, keys give their positions: 0 is the first, -1 the last.",
+        LEARNS,
+        IS_TABLE,
+    )
+    label_column: str | int | None = key(
         None, "The column or array of labels, unless named label, target, class or y.", LEARNS, HAS_COLUMNS
     )
-    device_column: str | None = key(
+    device_column: str | int | None = key(
         None, "The column or array that says whose sample it is, for a natural partition.", LEARNS, HAS_COLUMNS
     )
-    ignore_columns: list[str] = key([], "Columns that are not features, such as an ID.", LEARNS, IS_TABLE)
+    ignore_columns: list[str | int] = key([], "Columns that are not features, such as an ID.", LEARNS, IS_TABLE)
+    text_columns: list[str | int] = key(
+        [], "Columns to take as categories although they hold numbers, or very many texts.", LEARNS, IS_TABLE
+    )
     scaling: Annotated[str, OneOf("auto", "minmax", "standard", "none")] = key(
         "auto",
-        "Each feature to [0, 1], or to mean 0 and deviation 1. `auto` divides images of bytes by 255, and is "
+        "Each feature to [0, 1], or to mean 0 and deviation 1. `auto` divides images of bytes by 255, leaves "
+        "the synthetic sets alone, and is "
         "otherwise `minmax`.",
         LEARNS,
     )
     components: Count | None = key(None, "Keep this many principal components as the features, scaled again.", LEARNS)
+
+
+def data_faults(scenario: Any) -> Iterator[str]:
+    """Say which keys of [data] cannot go together."""
+    data = scenario.data
+    if not LEARNS.holds(scenario):
+        return
+    if data.partition == "writers" and data.source not in ("mnist-4x4", "mnist"):
+        yield "data.partition = writers needs data.source = mnist-4x4 or mnist. For your own, set data.device_column"
+    if data.header and is_table(data.source) and isinstance(data.label_column, int):
+        yield (
+            f"data.label_column = {data.label_column} is a position, which needs data.header = false. If the table "
+            "has a header, give the column's name in quotes"
+        )

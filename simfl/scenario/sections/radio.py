@@ -61,9 +61,9 @@ class Radio(Section):
         "Makes fading a process in time. If unset, each job has one independent fade.",
         when("radio.fading", "rayleigh", "rician"),
     )
-    snr_log: Annotated[list[str] | None, BeforeValidator(_as_list), InputPath()] = key(
+    snr_log: Annotated[list[str] | None, BeforeValidator(_as_list), InputPath(logs=True)] = key(
         None,
-        "Files of SNR in dB over time, dealt to the devices in turn. Setting it selects `measured`.",
+        "Logs of SNR in dB (files, folders or patterns), dealt to devices in turn. Setting it selects `measured`.",
         MEASURED,
         min_length=1,
     )

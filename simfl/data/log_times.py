@@ -1,0 +1,132 @@
+"""The time column of a measured log, and the readings in order of time."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from simfl.errors import InputError, Notice
+from simfl.io.table import Table
+from simfl.io.table_header import column_key
+
+Floats = NDArray[np.float64]
+
+_UNITS = {
+    1.0: "s sec secs second seconds",
+    1e3: "ms msec msecs milli millis millisec millisecond milliseconds",
+    1e6: "us μs usec μsec usecs micro micros microsec microsecond microseconds",
+    1e9: "ns nsec nsecs nano nanos nanosec nanosecond nanoseconds",
+    1 / 60: "min mins minute minutes",
+    1 / 3600: "h hr hrs hour hours",
+    1 / 86400: "day days",
+}
+_PER_SECOND = {word: count for count, words in _UNITS.items() for word in words.split()}
+TIME_COLUMNS = (
+    *("time_s", "timestamp", "time", "datetime", "date_time", "seconds", "t"),
+    *(f"{name}{unit}" for name in ("time_", "timestamp_", "time", "timestamp") for unit in _PER_SECOND),
+)
+_DATE_FORMATS = (
+    "ISO8601",
+    "%Y.%m.%d_%H.%M.%S",
+    "%d.%m.%Y %H:%M:%S.%f",
+    "%d/%m/%Y %H:%M:%S.%f",
+    "%m/%d/%Y %H:%M:%S.%f",
+    "%m/%d/%Y %I:%M:%S.%f %p",
+    "%H:%M:%S.%f",
+    "%I:%M:%S.%f %p",
+)
+_ZONE = r"\s+(?![AP]M$)([A-Z]{2,5})$"
+_DAY_S = 86_400
+_CLOCK_STEP_S = 2.0
+"""How far a logger's clock may be set back while it runs."""
+
+
+def readings_over_time(table: Table, readings: Floats, time_column: str | None, what: str) -> tuple[Floats, Floats]:
+    """Give times in seconds, rising strictly from 0, and the reading from each of them on.
+
+    Rows whose reading is NaN are left out. Of several readings with one timestamp, the last counts.
+    """
+    column = table.require(*((time_column,) if time_column else TIME_COLUMNS))
+    if np.isnan(readings).all():
+        raise InputError(f"{table.file} has no {what} reading: every cell of that column is empty or stands for none")
+    times_s = _seconds(table, column)
+    steps_s = np.diff(times_s)
+    # One fall alone may be a counter that starts again, so it does not make a log run newest first.
+    newest_first = (steps_s < 0).sum() > max(1, (steps_s > 0).sum())
+    forwards_s = -times_s if newest_first else times_s
+    set_back_s = np.maximum.accumulate(forwards_s) - forwards_s
+    table.refuse(column, set_back_s > _CLOCK_STEP_S, "time goes backwards here; sort the rows")
+    if newest_first:
+        times_s, readings = times_s[::-1], readings[::-1]
+    order = np.argsort(times_s, kind="stable")
+    order = order[~np.isnan(readings[order])]
+    order = order[np.diff(times_s[order], append=np.inf) > 0]
+    if len(order) < 2:
+        raise InputError(f"{table.file} needs {what} readings at two or more different times")
+    times_s = times_s[order] - times_s[order[0]]
+    gaps_s = np.diff(times_s)
+    if gaps_s.max() > max(60, 10 * np.quantile(gaps_s, 0.5, method="lower")):
+        warnings.warn(
+            f"{table.file} has no reading for {gaps_s.max():,.0f} s, from {times_s[gaps_s.argmax()]:,.0f} s after "
+            f"its start. The {what} before the gap holds throughout it",
+            Notice,
+            stacklevel=2,
+        )
+    return times_s, readings[order]
+
+
+def _per_second(name: str) -> float | None:
+    """Tell how many of the unit in a name such as "Time (msec)" or elapsedMs make a second."""
+    words = column_key(re.sub("(?<=[a-z]{2})(?=[A-Z])", "_", name)).split("_")
+    units = (re.sub("^time(stamp)?", "", word) for word in reversed(words))
+    return next((_PER_SECOND[unit] for unit in units if unit in _PER_SECOND), None)
+
+
+def _is_clock(times: Floats) -> bool:
+    """Tell whether all are valid as hhmmss, and skip the 40 numbers at a minute's end without a real pause."""
+    if not ((times >= 0) & (times < 240_000) & (times % 100 < 60) & (times % 10_000 < 6000)).all():
+        return False
+    steps = np.abs(np.diff(times // 10_000 * 3600 + times // 100 % 100 * 60 + times % 100))
+    turns = np.diff(times // 100) != 0
+    return bool(turns.any() and not turns.all() and steps[turns].min() <= 2 * steps[~turns].max() < 100)
+
+
+def _seconds(table: Table, column: int) -> Floats:
+    if table.holds_numbers(column):
+        times = table.numbers(column)
+        per_second = _per_second(table.names[column])
+        times_s = times / (per_second or 1)
+        table.refuse(column, times_s > 1e11, "too large for seconds; end the column's name in _ms, _us or _ns")
+        # Spreadsheets store a date as days since 1900, which puts 1982 to 2064 in this range.
+        if not per_second and 30_000 < times[0] < 60_000 and np.ptp(times) < 2:
+            table.refuse(column, True, "this looks like a date in days; if it is seconds, name the column time_s")
+        if not per_second and _is_clock(times):
+            table.refuse(column, True, "this looks like hhmmss; write hh:mm:ss or, if seconds, name the column time_s")
+        return times_s
+    return _seconds_of_dates(table, column)
+
+
+def _seconds_of_dates(table: Table, column: int) -> Floats:
+    text = pd.Series(table.text(column))
+    # Only differences count, so one time zone throughout can be dropped.
+    zones = text.str.extract(_ZONE)[0].fillna("").to_numpy()
+    table.refuse(column, zones != zones[0], "the time zone changes; write its offset, as in 2019-11-25T15:34:34-05:00")
+    text = text.str.replace(_ZONE, "", regex=True).str.replace(r"(\d:\d\d:\d\d)( [AP]M)?$", r"\1.0\2", regex=True)
+    parsed = [
+        pd.to_datetime(text, format=form, errors="coerce", utc=True)
+        for form in _DATE_FORMATS
+        if pd.notna(pd.to_datetime(text[0], format=form, errors="coerce"))
+    ]
+    faults = min((dates.isna().to_numpy() for dates in parsed), key=np.sum, default=True)
+    table.refuse(column, faults, "a time is needed, in seconds or such as 2019-11-25 15:34:34")
+    first, *others = [(dates - dates[0]).dt.total_seconds().to_numpy() for dates in parsed if dates.notna().all()]
+    for other in others:
+        table.refuse(column, other != first, "day and month could be either way round; write 2019-11-25")
+    if not re.match(r"\d+:", text[0]):
+        return np.asarray(first)
+    # A time of day starts again at midnight.
+    times_s = np.unwrap(first, period=_DAY_S)
+    table.refuse(column, np.abs(np.diff(times_s, prepend=0)) > _DAY_S / 4, "this could be on either day; add the date")
+    return times_s

@@ -1,0 +1,103 @@
+"""Where a text table starts, and what separates its cells."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from simfl.errors import InputError
+from simfl.io.categories import FLAGS
+
+NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
+SPACES = " "
+
+_SEPARATORS = (",", ";", "\t")
+_LINES_SEARCHED = 100
+
+
+class Header(NamedTuple):
+    """The header's row number, which is 0 if there is none, the separator and the names of the columns."""
+
+    row: int
+    separator: str
+    names: list[str]
+
+
+def column_key(name: str) -> str:
+    """Give what is left of a name without its letter case and punctuation: "Battery (J)" is battery_j."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+
+
+def find_header(file: Path, stream: TextIO, expected: Collection[str], hint: str) -> Header:
+    """Find the row that holds one of the expected names. Spaces separate cells only if nothing else does."""
+    lines = _first_lines(file, stream)
+    keys = set(map(column_key, expected))
+    if header := _search(lines, _SEPARATORS, keys) or _search(lines, (SPACES,), keys):
+        return header
+    fullest = max(([*filter(None, _cells(line, _separator(line)))] for line in lines), key=len)
+    found = f"; its fullest row has {listed(fullest, 'and')}" if fullest else ""
+    raise InputError(f"{file} has no header with a column {listed(expected)}{found}{hint}")
+
+
+def numbered_columns(file: Path, stream: TextIO) -> Header:
+    """Name the columns of a table without a header by their positions, from 0."""
+    lines = [line for line in _first_lines(file, stream) if line.strip()]
+    separator = _separator(lines[0])
+    rows = [_cells(line, separator) for line in lines]
+    width = len(rows[0])
+    # A separator at the end of each row starts no column.
+    while width > 1 and not any(cell for row in rows for cell in row[width - 1 : width]):
+        width -= 1
+    return Header(0, separator, list(map(str, range(width))))
+
+
+def listed(names: Iterable[str], word: str = "or") -> str:
+    """Quote a few of the names, for a message."""
+    *others, last = [repr(name[:40]) for name in names]
+    return f"{', '.join(others[:8])}{', …' * (len(others) > 8)} {word} {last}" if others else last
+
+
+def _first_lines(file: Path, stream: TextIO) -> list[str]:
+    lines = [stream.readline(2**24) for _ in range(_LINES_SEARCHED)]
+    if not any(map(str.strip, lines)):
+        raise InputError(f"{file} is empty")
+    return lines
+
+
+def _search(lines: list[str], separators: tuple[str, ...], keys: set[str]) -> Header | None:
+    """A title may hold an expected name too, so a row of another width below it takes its place."""
+    best: Header | None = None
+    for row, line in enumerate(lines, 1):
+        if best and any(map(_is_value, re.split("[,;\t]" if best.separator != SPACES else r"\s", line))):
+            if len(_cells(line, best.separator)) == len(best.names):
+                break
+            continue
+        splits = (Header(row, separator, _cells(line, separator)) for separator in separators)
+        found = max((split for split in splits if keys & set(map(column_key, split.names))), key=_filled, default=None)
+        if found and (not best or len(found.names) != len(best.names) or _filled(found) > _filled(best)):
+            best = found
+    return best
+
+
+def _separator(line: str) -> str:
+    """Commas come last, as between other separators they may be decimal commas."""
+    return next((mark for mark in (*reversed(_SEPARATORS), SPACES) if len(_cells(line, mark)) > 1), ",")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    line = line.replace("\t", SPACES).strip() if separator == SPACES else line
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    except csv.Error:
+        return []
+
+
+def _filled(header: Header) -> int:
+    return sum(map(bool, header.names))
+
+
+def _is_value(cell: str) -> bool:
+    cell = cell.strip(' "\n')
+    return cell.lower() in FLAGS or bool(re.fullmatch(NUMBER, cell))

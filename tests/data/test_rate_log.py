@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from simfl.data.rate_log import read_rate_log
+from simfl.errors import InputError
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **keys):
+        (tmp_path / "log").write_text(content)
+        return [part.tolist() for part in read_rate_log(tmp_path / "log", **keys)]
+
+    return read
+
+
+def test_a_mahimahi_trace_by_hand(read):
+    assert read("1\n") == [[0, 0.001], [12e6]]
+    assert read("0\n1\n4\n4\n4\n5\n") == [[0, 0.001, 0.003, 0.004, 0.005], [24e6, 0, 36e6, 12e6]]
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "unit"),
+    [
+        ("rate_bps", {}, 1),
+        ("Throughput (Mbit/s)", {}, 1e6),
+        ("Rate [Mb/s]", {}, 1e6),
+        ("uplink_kbps", {"unit": "kbps"}, 1e3),
+        ("rate_kbytes_s", {}, 8e3),
+        ("UL_bitrate", {"unit": "kbps"}, 1e3),
+        ("speed_gbps", {"rate_column": "speed_gbps"}, 1e9),
+    ],
+)
+def test_a_table_of_time_and_rate(read, name, keys, unit):
+    assert read(f"time_ms,{name}\n0,2\n500,0\n750,-\n1000,3\n", **keys) == [[0, 0.5, 1, 1.5], [2 * unit, 0, 3 * unit]]
+
+
+@pytest.mark.parametrize(
+    ("content", "keys", "message"),
+    [
+        ("t,rate\n0,1\n1,1\n", {}, "no unit.*radio.rate_unit"),
+        ("t,rate (MB/s)\n0,1\n1,1\n", {}, "bits or in bytes"),
+        ("t,rate_kbps\n0,1\n1,1\n", {"unit": "mbps"}, "another unit"),
+        ("t,rate_bps\n0,0\n1,0\n", {}, "every rate is 0"),
+        ("t,rate_bps\n0,1\n1,-1\n", {}, "row 3.*between"),
+        ("t,uplink_kbps,uplink_mbps\n0,1,1\n1,1,1\n", {}, "radio.rate_column"),
+        ("0.0 4.5\n1.0 3.2\n", {}, "Give it a header"),
+        ("5\n3\n", {}, "row 2.*never fall"),
+        ("5\n7\n", {"unit": "mbps"}, "Mahimahi"),
+        ("0\n", {}, "at least a millisecond"),
+    ],
+)
+def test_faults(read, content, keys, message):
+    with pytest.raises(InputError, match=message):
+        read(content, **keys)
+
+
+def test_published_logs_load_as_they_are(outside_data):
+    [trace] = outside_data("mahimahi").glob("*.up")
+    stamps_ms, (edges_s, rates_bps) = np.loadtxt(trace), read_rate_log(trace)
+    assert (edges_s[-1], rates_bps @ np.diff(edges_s)) == pytest.approx((stamps_ms[-1] / 1e3, 12_000 * len(stamps_ms)))
+    for file in outside_data("ucc-5g").glob("*.csv"):
+        expected = pd.read_csv(file).groupby("Timestamp")["UL_bitrate"].last() * 1e3
+        assert read_rate_log(file, unit="kbps")[1].tolist() == expected.tolist()
