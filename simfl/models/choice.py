@@ -1,45 +1,64 @@
 """The place that picks a scenario's model. Each kind is imported only when it is used."""
 
-import warnings
+from typing import Any
 
 from simfl.data.dataset import Dataset
-from simfl.errors import Notice
+from simfl.errors import InputError, announce
 from simfl.models.interface import Model
+from simfl.models.pytorch import makes_torch_module
 from simfl.plugins import load_plugin
 from simfl.scenario import Scenario
 from simfl.scenario.combinations import unmet_condition
 from simfl.scenario.keys import When
-from simfl.scenario.reading import PRESETS, resolve
 from simfl.scenario.schema import KEYS, markers
-from simfl.scenario.sections.model import CIRCUIT, CLASSICAL_KINDS, LAYERED, ON_QPU
+from simfl.scenario.sections.model import CIRCUIT, CLASSICAL_KINDS, LAYERED, NESTED, ON_QPU, ON_TORCH
 
 
 def build_model(scenario: Scenario, dataset: Dataset) -> Model:
+    """Build the model that `model.kind` names, for this data."""
     kind = load_plugin("model.kind", scenario.model.kind)
     if kind in CLASSICAL_KINDS:
-        from simfl.models.dense import DenseNetwork
-
-        return DenseNetwork(dataset, scenario.model.hidden if kind == "mlp" else [])
-    if callable(kind):
-        from simfl.models.torch_module import TorchModel, is_torch_factory, is_torch_module
-
-        if is_torch_module(kind) or is_torch_factory(kind):
-            _notice_circuit_keys(scenario)
-            return TorchModel(dataset, kind)
+        return _dense_network(scenario, dataset)
+    if callable(kind) and makes_torch_module(kind):
+        return _torch_model(scenario, dataset, kind)
     from simfl.models.quantum import build_quantum_model
 
+    _notice_idle_keys(scenario, {ON_TORCH, NESTED}, "a circuit, not a torch module")
     return build_quantum_model(scenario, dataset, kind if callable(kind) else None)
 
 
-def _notice_circuit_keys(scenario: Scenario) -> None:
-    """Until it is loaded, a plug-in may be a circuit, so reading the scenario could not say that these are idle."""
-    names = [
-        name
-        for name in KEYS
-        if {CIRCUIT, LAYERED, ON_QPU} & set(markers(name, When)) and not unmet_condition(scenario, name)
-    ]
-    # What the nearest preset holds is not the user's choice.
-    presets = (resolve(preset).scenario for preset in PRESETS)
-    changed = min(([name for name in names if scenario.get(name) != preset.get(name)] for preset in presets), key=len)
-    for name in changed:
-        warnings.warn(f"{name} has no effect here: model.kind is a torch module, not a circuit", Notice, stacklevel=2)
+def _dense_network(scenario: Scenario, dataset: Dataset) -> Model:
+    from simfl.models.dense import DenseNetwork
+
+    settings = scenario.model
+    if settings.kind == "mlp" and len(settings.widths) > 1:
+        from simfl.models.slimmable import SlimmableNetwork
+
+        return SlimmableNetwork(dataset, settings.hidden, settings.widths, settings.soft_targets)
+    return DenseNetwork(dataset, settings.hidden if settings.kind == "mlp" else [])
+
+
+def _torch_model(scenario: Scenario, dataset: Dataset, maker: Any) -> Model:
+    from simfl.models.pytorch.model import TorchModel
+    from simfl.models.pytorch.source import Source
+
+    settings, source = scenario.model, Source(maker, scenario.model.kind)
+    model = TorchModel(dataset, source, settings.torch_device, settings.soft_targets)
+    if model.uncounted and scenario.devices.cycles_per_sample is None:
+        raise InputError(
+            f"{source.name} does arithmetic that cannot be counted, in {', '.join(model.uncounted)}, so its "
+            "training time is unknown: set devices.cycles_per_sample"
+        )
+    _notice_idle_keys(scenario, {CIRCUIT, LAYERED, ON_QPU}, "a torch module, not a circuit")
+    if len(model.layer_sizes) == 1:
+        _notice_idle_keys(scenario, {NESTED}, "a torch module with one exit")
+    return model
+
+
+def _notice_idle_keys(scenario: Scenario, failed: set[When], kind: str) -> None:
+    """Name the user's keys whose conditions turned out to fail. That shows only once the plug-in is loaded."""
+    announce(
+        f"{name} has no effect here: model.kind is {kind}"
+        for name in sorted(scenario.chosen & KEYS.keys())
+        if failed & set(markers(name, When)) and not unmet_condition(scenario, name)
+    )

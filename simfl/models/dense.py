@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
@@ -10,81 +10,85 @@ from scipy.linalg import blas
 from simfl import limits
 from simfl.data.dataset import Dataset
 from simfl.errors import InputError
-from simfl.models.classification import Array, cross_entropy, means, score
-from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Slope, Starmap
+from simfl.models.classification import Array, Classifier, cross_entropy, in_parts, means
+from simfl.models.interface import Batches, Client, Fit, Parameters, Slope
 
 Layers = list[tuple[Array, Array]]
 
 _SMALL_PRODUCT = 100**3
 
 
-class DenseNetwork(Model):
+class Pass(NamedTuple):
+    """A batch's way forwards: each layer's input, and what `cross_entropy` gives for the logits."""
+
+    inputs: list[Array]
+    loss: float
+    correct: int
+    gradient: Array
+
+
+class DenseNetwork(Classifier):
     """Fully connected layers with ReLU between them. Without hidden layers it is logistic regression.
 
     The vector holds each layer's weights, as an (inputs, outputs) matrix by rows, and then its biases.
     """
 
     def __init__(self, dataset: Dataset, hidden: Sequence[int]) -> None:
-        self._dataset = dataset
+        super().__init__(dataset)
         self._shapes = list(pairwise([dataset.train.features.shape[1], *hidden, len(dataset.class_names)]))
         weights = [inputs * outputs for inputs, outputs in self._shapes]
-        size = sum(weights) + sum(outputs for _, outputs in self._shapes)
-        if size > limits.PARAMETERS:
+        self._size = sum(weights) + sum(outputs for _, outputs in self._shapes)
+        if self._size > limits.PARAMETERS:
             raise InputError(
-                f"model.hidden = {list(hidden)} gives {size:,} parameters; the limit is {limits.PARAMETERS:,}"
+                f"model.hidden = {list(hidden)} gives {self._size:,} parameters; the limit is {limits.PARAMETERS:,}"
             )
-        self.layer_sizes: tuple[int, ...] = (size,)
+        self.layer_sizes: tuple[int, ...] = (self._size,)
         # A multiply and an add per weight: forwards, for its gradient and, past the first layer, backwards.
-        self.operations_by_depth = (6.0 * sum(weights) - 2.0 * weights[0],)
+        self.operations_by_depth: tuple[float, ...] = (6.0 * sum(weights) - 2.0 * weights[0],)
 
     def initial_parameters(self, rng: np.random.Generator) -> Parameters:
-        """Zero biases, and uniform weights: within √(6/inputs) before a ReLU (He), else √(1/inputs)."""
-        parameters = np.zeros(self.layer_sizes, dtype=np.float32)
-        for number, (weights, _) in enumerate(self._layers(parameters), 1):
+        """Draw uniform weights, within √(6/inputs) before a ReLU (He) and else √(1/inputs). Biases are 0."""
+        parameters = np.zeros(self._size, dtype=np.float32)
+        for number, (weights, _) in enumerate(self.layers(parameters), 1):
             bound = np.sqrt((6 if number < len(self._shapes) else 1) / len(weights))
             weights[:] = rng.uniform(-bound, bound, weights.shape)
         return parameters
 
     def gradient(self, parameters: Parameters, rows: Array, client: Client) -> Slope:
-        layers, gemm, samples = self._layers(parameters), _gemm(parameters), self._dataset.train
-        total = np.zeros_like(parameters)
+        layers, total = self.layers(parameters), np.zeros(self._size, parameters.dtype)
         with np.errstate(all="ignore"):
-            *inputs, logits = _forward(gemm, layers, samples.features.take(rows, axis=0))
-            loss, correct, gradient = cross_entropy(logits, samples.labels.take(rows))
-            _descend(gemm, layers, inputs, gradient / len(rows), self._layers(total))
+            inputs, loss, correct, gradient = self._pass(layers, rows, client.depth)
+            _propagate(layers, inputs, gradient / len(rows), into=self.layers(total))
         return Slope(Fit(*means(loss, correct, len(rows))), total)
 
     def loss(self, parameters: Parameters, rows: Array, client: Client) -> Fit:
-        samples = self._dataset.train
         with np.errstate(all="ignore"):
-            loss, correct, _ = cross_entropy(self.logits(parameters, samples.features[rows], 1), samples.labels[rows])
+            _, loss, correct, _ = self._pass(self.layers(parameters), rows, client.depth)
         return Fit(*means(loss, correct, len(rows)))
-
-    def logits(self, parameters: Parameters, features: Array, depth: int) -> Array:
-        return _forward(_gemm(parameters), self._layers(parameters), features)[-1]
 
     def train(self, parameters: Parameters, batches: Batches, learning_rate: float, client: Client) -> Fit:
         if not (parameters.flags.c_contiguous and parameters.flags.writeable):
             raise ValueError("BLAS can only update a contiguous, writable vector in place")
-        layers, gemm, samples = self._layers(parameters), _gemm(parameters), self._dataset.train
-        total_loss, total_correct = 0.0, 0
+        layers, total_loss, total_correct = self.layers(parameters), 0.0, 0
         with np.errstate(all="ignore"):
             for start, end in pairwise(batches.bounds.tolist()):
-                rows = batches.rows[start:end]
-                *inputs, logits = _forward(gemm, layers, samples.features.take(rows, axis=0))
-                loss, correct, gradient = cross_entropy(logits, samples.labels.take(rows))
-                gradient *= -learning_rate / len(rows)
-                _descend(gemm, layers, inputs, gradient, layers)
+                inputs, loss, correct, gradient = self._pass(layers, batches.rows[start:end], client.depth)
+                gradient *= -learning_rate / (end - start)
+                _propagate(layers, inputs, gradient, into=layers)
                 total_loss += loss
                 total_correct += correct
         return Fit(*means(total_loss, total_correct, int(batches.bounds[-1] - batches.bounds[0])))
 
-    def evaluate(self, parameters: Parameters, rng: np.random.Generator, starmap: Starmap) -> list[Score]:
-        layers, gemm = self._layers(parameters), _gemm(parameters)
-        return score(lambda features: _forward(gemm, layers, features)[-1], self._dataset.held_out)
+    def all_logits(self, parameters: Parameters, features: Array, seed: int) -> Array:
+        layers = self.layers(parameters)
+        return in_parts(lambda part: forward(layers, part)[-1][None], features)
 
-    def _layers(self, parameters: Parameters) -> Layers:
-        """Views of each layer's weights and biases."""
+    def export(self, parameters: Parameters, depth: int) -> Any:
+        """Give each layer's weights, of shape (inputs, outputs), with its biases."""
+        return self.layers(parameters.copy())
+
+    def layers(self, parameters: Array) -> Layers:
+        """Give views of each layer's weights and biases."""
         layers, start = [], 0
         for inputs, outputs in self._shapes:
             block = parameters[start : start + (inputs + 1) * outputs].reshape(inputs + 1, outputs)
@@ -92,26 +96,33 @@ class DenseNetwork(Model):
             start += block.size
         return layers
 
+    def _pass(self, layers: Layers, rows: Array, depth: int) -> Pass:
+        samples = self.dataset.train
+        *inputs, logits = forward(layers, samples.features.take(rows, axis=0))
+        return Pass(inputs, *cross_entropy(logits, samples.labels.take(rows)))
 
-def _gemm(parameters: Parameters) -> Any:
-    return blas.sgemm if parameters.dtype == np.float32 else blas.dgemm
+
+def _gemm(layers: Layers) -> Any:
+    return blas.sgemm if layers[0][0].dtype == np.float32 else blas.dgemm
 
 
 # BLAS stores matrices by columns, so the products below are written transposed, and no weight is copied.
 
 
-def _forward(gemm: Any, layers: Layers, features: Array) -> list[Array]:
-    """Each layer's input, and then the logits."""
-    values = [features]
-    for number, (weights, biases) in enumerate(layers, 1):
+def forward(layers: Layers, features: Array, masks: Sequence[Array] = ()) -> list[Array]:
+    """Give each layer's input, and then the logits. `masks` says, for each hidden layer, which units a row may use."""
+    gemm, values = _gemm(layers), [features]
+    for number, (weights, biases) in enumerate(layers):
         outputs = _product(gemm, values[-1], weights)
         outputs += biases
-        values.append(np.maximum(outputs, 0, out=outputs) if number < len(layers) else outputs)
+        if number < len(masks):
+            outputs *= masks[number]
+        values.append(np.maximum(outputs, 0, out=outputs) if number + 1 < len(layers) else outputs)
     return values
 
 
 def _product(gemm: Any, given: Array, weights: Array) -> Array:
-    """given @ weights.
+    """Multiply `given` by `weights`.
 
     Before a large product OpenBLAS repacks the weights, which costs more than a small batch's arithmetic.
     Such a batch is multiplied by slabs of the weights that are small enough to be spared that.
@@ -125,11 +136,12 @@ def _product(gemm: Any, given: Array, weights: Array) -> Array:
     return total.T
 
 
-def _descend(gemm: Any, layers: Layers, inputs: list[Array], change: Array, into: Layers) -> None:
-    """Propagate `change`, −step × the logits' gradient, and add it up straight into the weights."""
-    for depth in reversed(range(len(layers))):
-        weights, given, output_change = layers[depth][0], inputs[depth], change
-        if depth:
-            change = np.multiply(gemm(1.0, output_change, weights.T), given > 0, order="C")
-        gemm(1.0, output_change.T, given.T, beta=1.0, c=into[depth][0].T, trans_b=True, overwrite_c=True)
-        into[depth][1][:] += output_change.sum(axis=0)
+def _propagate(layers: Layers, inputs: list[Array], change: Array, into: Layers) -> None:
+    """Carry `change`, a multiple of the logits' gradient, backwards, and add that of the weights' to `into`."""
+    gemm = _gemm(layers)
+    for number in reversed(range(len(layers))):
+        (weights, biases), given, output_change = into[number], inputs[number], change
+        if number:
+            change = np.multiply(gemm(1.0, output_change, layers[number][0].T), given > 0, order="C")
+        gemm(1.0, output_change.T, given.T, beta=1.0, c=weights.T, trans_b=True, overwrite_c=True)
+        biases += output_change.sum(axis=0)

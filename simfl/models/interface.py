@@ -96,6 +96,10 @@ class Model:
         """
         raise NotImplementedError
 
+    def regrouped(self, batches: Batches) -> Batches:
+        """Give the same rows in batches that the model can train on. BatchNorm, for one, needs two samples."""
+        return batches
+
     def metric(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> tuple[Parameters, float]:
         """Find a circuit's mean Fubini–Study metric on these rows, and the time that its quantum processor needs."""
         raise NotImplementedError

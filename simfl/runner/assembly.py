@@ -23,6 +23,7 @@ from simfl.learning.interface import Learner, stand_in_workload
 from simfl.plugins import one_run, plugin_name
 from simfl.scenario import Scenario
 from simfl.scenario.files import code_digest, input_paths, path_digest
+from simfl.threads import holding_torch
 from simfl.trace.manifest import RunManifest
 from simfl.workload import Workload
 
@@ -94,7 +95,7 @@ def _versions() -> dict[str, str]:
 @contextmanager
 def reproducible_arithmetic() -> Iterator[None]:
     """One BLAS thread, as the order of sums depends on their number. Overflow is reported as divergence."""
-    with one_run(), _thread_pools().limit(limits=1), np.errstate(over="ignore", invalid="ignore"):
+    with one_run(), _thread_pools().limit(limits=1), holding_torch(), np.errstate(over="ignore", invalid="ignore"):
         yield
 
 

@@ -1,11 +1,16 @@
 """The [model] and [qpu] tables."""
 
 import math
+import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from simfl import limits
 from simfl.errors import suggest
+from simfl.plugins import is_plugin
 from simfl.scenario.keys import WHOLE, Count, Fraction, NonNegative, OneOf, Positive, Section, When, key, when
 
 CIRCUIT_KINDS = ("esqnn", "sqnn", "qnn")
@@ -15,6 +20,23 @@ LAYERED = When("the model is a circuit or none", lambda scenario: scenario.model
 CIRCUIT = When("the model is a circuit", lambda scenario: scenario.model.kind not in (*CLASSICAL_KINDS, "none"))
 SLIMMABLE = When("model.kind is not qnn", lambda scenario: scenario.model.kind != "qnn")
 ON_QPU = when("qpu.shot_time_s")
+ON_TORCH = When("the model is a torch module", lambda scenario: is_plugin(scenario.model.kind))
+NESTED = When(
+    "the model is an mlp of several model.widths, or a torch module with early exits",
+    lambda scenario: ON_TORCH.holds(scenario) or (scenario.model.kind == "mlp" and len(scenario.model.widths) > 1),
+)
+
+
+def _rising_to_one(widths: list[float]) -> list[float]:
+    if widths[-1:] != [1] or any(wider <= width for width, wider in pairwise([0, *widths])):
+        raise ValueError("it must rise from above 0 and end at 1, as [0.5, 1] does")
+    return widths
+
+
+def _torch_device(name: str) -> str:
+    if not re.fullmatch(r"cpu|cuda(:[0-9]{1,3})?", name := name.strip().lower()):
+        raise ValueError("it takes cpu, cuda, or cuda with a GPU's number, as in cuda:1")
+    return name
 
 
 class Model(Section):
@@ -77,6 +99,20 @@ class Model(Section):
         0.0, "Chance of an X, Y or Z error on each qubit after each layer. It needs `default.mixed`.", CIRCUIT
     )
     hidden: list[Count] = key([200, 200], "Width of each hidden layer.", when("model.kind", "mlp"), min_length=1)
+    widths: Annotated[list[Fraction], AfterValidator(_rising_to_one)] = key(
+        [1.0],
+        "Nested networks, as shares of each hidden layer, such as [0.5, 1]. Each adds a layer to the upload.",
+        when("model.kind", "mlp"),
+        max_length=limits.LAYERS,
+    )
+    soft_targets: Fraction = key(
+        0.0,
+        "The share of a shallower depth's target that is the deepest one's prediction, and not the label.",
+        NESTED,
+    )
+    torch_device: Annotated[str, AfterValidator(_torch_device)] = key(
+        "cpu", "Where a torch module is trained and scored: `cpu`, `cuda` or `cuda:1`.", ON_TORCH
+    )
     parameters: Count = key(
         36, "Size of the model that a timing-only run stands for.", when("model.kind", "none"), le=limits.PARAMETERS
     )

@@ -1,0 +1,79 @@
+"""The user's plug-in: making private modules from it, running its code, and naming it in errors."""
+
+import copy
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+from simfl.errors import InputError
+from simfl.plugins import plugin_failure, plugin_name
+from simfl.threads import hold_torch, holding_torch
+
+CPU = torch.device("cpu")
+
+
+class UnfitModuleError(Exception):
+    """The module cannot be used. The message goes on from its name: "returned tuple; ..."."""
+
+
+class Source:
+    """`maker` is a module, its class or a function that returns one. `value` is `model.kind` as the user wrote it."""
+
+    def __init__(self, maker: Any, value: Any) -> None:
+        self._maker, self._value = maker, value
+        self.name = f"model.kind = {plugin_name(value)}"
+
+    def new_module(self) -> Any:
+        """Make a module that shares no tensor with the user's, on the CPU and in float32."""
+        module = self._maker if isinstance(self._maker, torch.nn.Module) else self._maker()
+        if not isinstance(module, torch.nn.Module):
+            raise UnfitModuleError(
+                f"returned {type(module).__name__}; it must return a torch.nn.Module or, as a circuit's layer, "
+                "take the arguments (weights, wires)"
+            )
+        # A function may return the same instance each time.
+        if not isinstance(getattr(self._maker, "func", self._maker), type):
+            module = _copied(module)
+        return module.to(CPU, torch.float32).eval()
+
+    @contextmanager
+    def running(self, seed: int, shape: tuple[int, ...] = (), device: Any = CPU) -> Iterator[None]:
+        """Run the user's code repeatably, leave torch's settings as they were, and explain any failure."""
+        with holding_torch(), ExitStack() as stack, torch.enable_grad():
+            hold_torch()
+            generators = [torch.default_generator]
+            if device.type == "cuda":
+                generators.append(torch.cuda.default_generators[device.index])
+                stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False))
+            for generator in generators:
+                stack.callback(generator.set_state, generator.get_state())
+                generator.manual_seed(seed)
+            try:
+                yield
+            except InputError:
+                raise
+            except Exception as error:
+                raise self.explained(error, shape) from error
+
+    def explained(self, error: Exception, shape: tuple[int, ...]) -> InputError:
+        """Make an error that names the plug-in, the user's line and, if known, the shape of a sample."""
+        if isinstance(error, UnfitModuleError):
+            return InputError(f"{self.name} {error}")
+        given = f" (it is given batches of shape (samples, {', '.join(map(str, shape))}))" if shape else ""
+        return InputError(f"{plugin_failure('model.kind', self._value, error)}{given}")
+
+
+def _copied(module: Any) -> Any:
+    """Copy all but PennyLane's devices, which keep no state between circuits, and some of which cannot be copied."""
+    shared = {}
+    if qml := sys.modules.get("pennylane"):
+        held = (value for layer in module.modules() for value in vars(layer).values())
+        devices = (value.device if isinstance(value, qml.QNode) else value for value in held)
+        shared = {id(device): device for device in devices if isinstance(device, qml.devices.Device)}
+    try:
+        return copy.deepcopy(module, shared)
+    except Exception as error:
+        raise UnfitModuleError(f"cannot be copied ({error}). Pass its class, which is built anew") from error
