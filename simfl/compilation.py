@@ -1,22 +1,25 @@
 """numba kernels, cached where simfl can write and rebuilt where the cache is damaged."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numba
-from filelock import FileLock
+from numba.core import event
 from numba.core.caching import FunctionCache
 
+from simfl.io.locks import taking_turns
 from simfl.io.storage import cache_folder
 
 
 class _ForgivingCache(FunctionCache):
     """numba writes an entry's index before its code, so readers and writers take turns."""
 
-    def _lock(self) -> FileLock:
-        return FileLock(Path(self.cache_path) / ".lock")
+    def _lock(self) -> AbstractContextManager[Any]:
+        return taking_turns(Path(self.cache_path) / ".lock", 20)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -32,6 +35,39 @@ class _ForgivingCache(FunctionCache):
             super().save_overload(signature, result)
 
 
+class _Interrupt(event.Listener):
+    """Remembers a Ctrl-C, and raises it when the compiler starts its next pass."""
+
+    pressed = False
+
+    def remember(self, *details: Any) -> None:
+        self.pressed = True
+
+    def on_start(self, started: event.Event | None = None) -> None:
+        if self.pressed and threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Keep Ctrl-C out of LLVM's callbacks and finalisers, where it would be lost or become another error."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    interrupt = _Interrupt()
+    signal.signal(signal.SIGINT, interrupt.remember)
+    try:
+        with event.install_listener("numba:run_pass", interrupt):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        interrupt.on_start()
+
+
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Like `numba.njit(cache=True)`, with NumPy's arithmetic: division by zero gives inf or NaN.
 
@@ -45,6 +81,7 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
             dispatcher._cache = _ForgivingCache(function)
         finally:
             numba.config.CACHE_DIR = users_folder
+        dispatcher.compile = _stopping_cleanly()(dispatcher.compile)
         return dispatcher
 
     return decorate

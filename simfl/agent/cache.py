@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from filelock import FileLock
-
 from simfl.agent.ddpg import train
 from simfl.agent.policy import Agent, load_policy
 from simfl.agent.twin import Twin
 from simfl.errors import InputError
+from simfl.io.locks import taking_turns
 from simfl.io.storage import cache_folder
 from simfl.scenario.files import code_digest, digest
 
@@ -16,7 +15,7 @@ from simfl.scenario.files import code_digest, digest
 def cached_agent(twin: Twin, progress: Callable[[str, int, int], None]) -> Agent:
     """A missing or damaged entry is trained. A second process that wants it waits for the first."""
     file = cache_folder("policies") / f"{digest([twin.description(), code_digest()])[:32]}.npz"
-    with FileLock(file.with_suffix(".lock")):
+    with taking_turns(file.with_suffix(".lock"), 300):
         with suppress(InputError):
             return load_policy(file)
         agent = train(twin, progress)

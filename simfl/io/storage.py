@@ -13,6 +13,10 @@ import platformdirs
 from simfl.errors import InputError
 
 
+class NewerFormatError(InputError):
+    """A stored file that is sound, but was written by a later simfl."""
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden name to write to, which becomes `path` only once it is complete and on disk."""
@@ -27,7 +31,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def home_expanded(path: str | os.PathLike[str]) -> Path:
-    """Unlike `Path.expanduser`, it leaves the name of an unknown user as it is."""
+    """Expand a leading ~. Unlike `Path.expanduser`, this leaves the name of an unknown user as it is."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -38,7 +42,7 @@ def remove_drafts(folder: Path) -> None:
 
 
 def cache_folder(topic: str) -> Path:
-    """A writable folder under `SIMFL_CACHE` or the user's cache; a temporary one where those are read-only."""
+    """Give a writable folder under `SIMFL_CACHE` or the user's cache; a temporary one where those are read-only."""
     folder = Path(os.environ.get("SIMFL_CACHE") or platformdirs.user_cache_dir("simfl")) / topic
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -55,27 +59,13 @@ def _scratch() -> tempfile.TemporaryDirectory[str]:
 
 
 def check_format_version(file: Path, found: object, supported: int) -> None:
+    """Refuse a stored file that is damaged, or was written by a later simfl."""
     if not isinstance(found, int) or found < 1:
         raise InputError(f"{file} is damaged: its format version is {found!r}")
     if found > supported:
-        raise InputError(
+        raise NewerFormatError(
             f"{file} has format version {found}, and this simfl reads up to {supported}; upgrade simfl to open it"
         )
-
-
-@contextmanager
-def sole_use(folder: Path) -> Iterator[None]:
-    """Keep every other simfl process out of a results folder. The hold ends with the process, however it dies."""
-    from filelock import FileLock, Timeout
-
-    try:
-        held = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{folder} is in use by another simfl process") from None
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
-    with held:
-        yield
 
 
 def check_unused(folder: Path) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 
 from simfl.engine import Simulation
 from simfl.errors import InputError, announce
-from simfl.io.storage import check_unused, home_expanded, remove_drafts, sole_use
+from simfl.io.locks import sole_use
+from simfl.io.storage import check_unused, home_expanded, remove_drafts
 from simfl.runner.assembly import (
     POLICY_FILE,
     Progress,

@@ -1,19 +1,28 @@
 """The JSON Schema of scenario files, for editors."""
 
+import re
 from typing import Any
 
+from simfl.scenario.keys import InputPath
 from simfl.scenario.reading import PRESETS
-from simfl.scenario.schema import KEYS, SECTIONS, Scenario, can_be_unset
+from simfl.scenario.schema import KEYS, SECTIONS, Scenario, can_be_unset, markers, plugin_key
 
 
 def json_schema() -> dict[str, Any]:
-    """For scenario and study files, in which every key is optional."""
+    """Describe scenario and study files, in which every key is optional and may be written in full in quotes."""
     schema = Scenario.model_json_schema()
     del schema["required"]
-    for name in filter(can_be_unset, KEYS):
-        table, _, leaf = name.rpartition(".")
-        entry = (schema["$defs"][SECTIONS[table].__name__] if table else schema)["properties"][leaf]
-        entry["anyOf"].append({"const": "none"})
+    for name in KEYS:
+        section, _, leaf = name.rpartition(".")
+        table = schema["$defs"][SECTIONS[section].__name__] if section else schema
+        entry = schema["properties"][name] = table["properties"][leaf]
+        if can_be_unset(name):
+            entry["anyOf"].append({"const": "none"})
+        if any(marker.logs for marker in markers(name, InputPath)):
+            entry["anyOf"].append({"type": "string"})
+        if plugin_key(f"{name}.argument"):
+            for owner, start in ((schema, name), (table, leaf)):
+                owner.setdefault("patternProperties", {})[rf"^{re.escape(start)}\.\w+$"] = {}
     schema["properties"] |= {
         "base": {"description": "A preset or a scenario file.", "type": "string", "examples": list(PRESETS)},
         "sweep": {"description": "A list of values for each swept key.", "type": "object"},

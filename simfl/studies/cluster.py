@@ -7,11 +7,13 @@ import threading
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from simfl.errors import InputError
 from simfl.io.folders import input_files
 from simfl.io.storage import replacing
 from simfl.scenario.files import digest
+from simfl.studies.local import WORKER_KILLED
 from simfl.studies.task import Task, perform
 from simfl.trace.manifest import RUN_FILE
 
@@ -23,9 +25,9 @@ _one_run_at_a_time = threading.Lock()
 
 
 def run_on_cluster(tasks: list[Task], scheduler: str) -> Iterator[tuple[Task, str]]:
-    """Each task as it ends, with its error."""
+    """Give each task as it ends, with its error."""
     try:
-        from distributed import Client, as_completed
+        from distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask: install simfl's `dask` extra") from None
     try:
@@ -33,22 +35,38 @@ def run_on_cluster(tasks: list[Task], scheduler: str) -> Iterator[tuple[Task, st
     except (OSError, ValueError) as failure:
         raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {failure}") from None
     with client:
-        # Unlike scattered data, a task's result is made again if the worker that held it dies.
-        paths = {path for task in tasks for path in task.manifest.inputs}
-        inputs = {path: client.submit(dict, _read(Path(path)), pure=False) for path in paths}
-        futures = {}
-        for task in tasks:
-            own_inputs = {path: inputs[path] for path in task.manifest.inputs}
-            futures[client.submit(partial(_perform_remotely, task), own_inputs, pure=False)] = task
-        for future in as_completed(list(futures), loop=client.loop):
-            task = futures.pop(future)
-            try:
-                error, files = future.result()
-            except Exception as failure:
-                error, files = f"{type(failure).__name__}: {failure}", {}
-            future.release()
-            _store(files, task.folder)
-            yield task, error
+        suspects = []
+        for task, error in _submit(client, tasks):
+            if error == WORKER_KILLED and len(tasks) > 1:
+                suspects.append(task)
+            else:
+                yield task, error
+        # Dask blames every task that a dying worker held, so each of those gets a try on its own.
+        for task in suspects:
+            yield from _submit(client, [task])
+
+
+def _submit(client: Any, tasks: list[Task]) -> Iterator[tuple[Task, str]]:
+    from distributed import KilledWorker, as_completed
+
+    # Unlike scattered data, a task's result is made again if the worker that held it dies.
+    paths = {path for task in tasks for path in task.manifest.inputs}
+    inputs = {path: client.submit(dict, _read(Path(path)), pure=False) for path in paths}
+    futures = {}
+    for task in tasks:
+        own_inputs = {path: inputs[path] for path in task.manifest.inputs}
+        futures[client.submit(partial(_perform_remotely, task), own_inputs, pure=False)] = task
+    for future in as_completed(list(futures), loop=client.loop):
+        task = futures.pop(future)
+        try:
+            error, files = future.result()
+        except KilledWorker:
+            error, files = WORKER_KILLED, {}
+        except Exception as failure:
+            error, files = f"{type(failure).__name__}: {failure}", {}
+        future.release()
+        _store(files, task.folder)
+        yield task, error
 
 
 def _perform_remotely(task: Task, inputs: dict[str, Files]) -> tuple[str, Files]:

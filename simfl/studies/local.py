@@ -1,21 +1,20 @@
 """Tasks on this machine's cores."""
 
 import os
-import signal
-import threading
-import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import loky
 
+from simfl.studies.parent_watch import follow
 from simfl.studies.task import Task, perform
 
+WORKER_KILLED = "its worker process was killed, perhaps for lack of memory"
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def run_locally(tasks: list[Task], workers: int | None) -> Iterator[tuple[Task, str]]:
-    """Each task as it ends, with its error. A pool breaks whole when a worker dies, so each worker is a pool."""
+    """Give each task as it ends, with its error. A pool breaks whole when a worker dies, so each worker is a pool."""
     waiting = tasks[::-1]
     pools = [_new_pool() for _ in range(min(workers or loky.cpu_count(), len(tasks)))]
     running: dict[Future[str], tuple[int, Task]] = {}
@@ -47,22 +46,9 @@ def _error_of(future: Future[str]) -> str:
     if (error := future.exception()) is None:
         return future.result()
     if isinstance(error, loky.process_executor.TerminatedWorkerError):
-        return "its worker process was killed, perhaps for lack of memory"
+        return WORKER_KILLED
     return f"{type(error).__name__}: {error}"
 
 
 def _new_pool() -> loky.ProcessPoolExecutor:
-    return loky.ProcessPoolExecutor(1, env=ONE_THREAD, initializer=_follow, initargs=(os.getpid(),))
-
-
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and end with it, so that no orphan keeps a run's folder locked."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.getppid() == parent:
-        threading.Thread(target=watch, daemon=True).start()
+    return loky.ProcessPoolExecutor(1, env=ONE_THREAD, initializer=follow, initargs=(os.getpid(),))

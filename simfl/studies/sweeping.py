@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from simfl.errors import InputError, Notice, announce
-from simfl.io.storage import check_unused, home_expanded, sole_use
+from simfl.io.locks import sole_use
+from simfl.io.storage import check_unused, home_expanded
 from simfl.runner.assembly import Progress, new_manifest, silent
 from simfl.scenario.portable import PortableScenario
 from simfl.studies.local import run_locally

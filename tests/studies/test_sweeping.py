@@ -2,14 +2,17 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 
+import psutil
 import pytest
 
 import simfl
 from simfl.studies.plan import plan_study
 from tests.runs import TIMING, assert_same_tables, cli, run
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 STUDY = """
 rounds = 4
 model.kind = "logistic"
@@ -119,12 +122,7 @@ def scheduler(tmp_path):
     """A real scheduler and two worker processes, which cannot read the study's files."""
     from distributed import Client, LocalCluster
 
-    loopback = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
-    with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster, Client(cluster) as client:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster, Client(cluster) as client:
 
         def forbid(folder):
             def audit(event, arguments):
@@ -207,3 +205,42 @@ def test_a_path_in_an_override_is_relative_to_the_working_directory(tmp_path, mo
     monkeypatch.chdir(tmp_path)
     [point] = plan_study("studies/study.toml", {"cpu.policy": "mine.py:policy"}).points
     assert point.scenario.cpu.policy == f"{tmp_path / 'mine.py'}:policy"
+
+
+def test_workers_that_are_still_starting_end_with_a_terminated_sweep(tmp_path):
+    study = tmp_path / "long.toml"
+    study.write_text('rounds = 1000000\nmodel.kind = "none"\ncpu.policy = "max"\n[sweep]\nseed = [0]\n')
+    with subprocess.Popen([sys.executable, "-m", "simfl", "sweep", study], cwd=tmp_path) as process:
+        workers = []
+        while not workers:
+            assert process.poll() is None
+            time.sleep(0.02)
+            workers = [c for c in psutil.Process(process.pid).children() if "LokyProcess" in "".join(c.cmdline())]
+        time.sleep(0.05)
+        process.terminate()
+    [worker], deadline = workers, time.monotonic() + 30
+    with suppress(psutil.NoSuchProcess):
+        while worker.status() != psutil.STATUS_ZOMBIE:
+            if time.monotonic() > deadline:
+                worker.kill()
+                pytest.fail("the worker lived on")
+            time.sleep(0.05)
+
+
+def test_on_dask_a_run_that_kills_the_only_worker_fails_alone(tmp_path):
+    import dask
+    from distributed import LocalCluster
+
+    def policy(cohort):
+        if cohort.scenario.seed == 0:
+            os.kill(os.getpid(), 9)
+        return 1e9
+
+    study = TIMING | {"cpu.policy": policy, "sweep": {"seed": [1, 0, 2, 3]}}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK) as cluster,
+        pytest.warns(simfl.Notice, match="1 of 4 runs failed.*killed"),
+    ):
+        trace = simfl.sweep(study, out=tmp_path, scheduler=cluster.scheduler_address)
+    assert trace.runs.status.tolist() == ["complete", "failed", "complete", "complete"]
