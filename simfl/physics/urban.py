@@ -1,0 +1,75 @@
+"""Path loss, line of sight and shadowing of outdoor devices in a city (3GPP TR 38.901, section 7.4).
+
+Distances are horizontal and in metres, and losses are in dB. Arguments broadcast.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl.physics import Floats
+from simfl.physics.geometry import Points
+
+LIGHT_MPS = 299_792_458.0
+DEVICE_HEIGHT_M = 1.5
+SIGHT_DECORRELATION_M = 50.0
+WAVES = 64
+
+
+class Urban(NamedTuple):
+    """The constants of one environment. Pairs are for a link with line of sight, and then for one without."""
+
+    station_height_m: float
+    site_distance_m: float
+    least_distance_m: float
+    sight_scale_m: float
+    loss_at_1_m_db: tuple[float, float]
+    db_per_decade: tuple[float, float]
+    db_per_carrier_decade: tuple[float, float]
+    shadowing_db: tuple[float, float]
+    decorrelation_m: tuple[float, float]
+
+    def chance_of_sight(self, distance_m: Floats) -> Floats:
+        """Give the probability of a line of sight, 18/d + e^(−d/scale)·(1 − 18/d), which is 1 up to 18 m."""
+        near = 18 / np.maximum(distance_m, 18)
+        return near + np.exp(-distance_m / self.sight_scale_m) * (1 - near)
+
+    def loss_db(self, distance_m: Floats, carrier_hz: float, in_sight: NDArray[np.bool_] | bool) -> Floats:
+        """Give the path loss. In sight it is 40 dB a decade past the break point; out of sight it is no less."""
+        height_m = self.station_height_m - DEVICE_HEIGHT_M
+        break_m = 4 * (self.station_height_m - 1) * (DEVICE_HEIGHT_M - 1) * carrier_hz / LIGHT_MPS
+        decades = np.log10(np.hypot(distance_m, height_m))
+        clear, blocked = (
+            self.loss_at_1_m_db[state]
+            + self.db_per_decade[state] * decades
+            + self.db_per_carrier_decade[state] * math.log10(carrier_hz / 1e9)
+            for state in (0, 1)
+        )
+        clear += (40 - self.db_per_decade[0]) * np.maximum(decades - math.log10(math.hypot(break_m, height_m)), 0)
+        return np.where(in_sight, clear, np.maximum(clear, blocked))
+
+
+ENVIRONMENTS = {
+    "uma": Urban(25.0, 500.0, 35.0, 63.0, (28.0, 13.54), (22.0, 39.08), (20.0, 20.0), (4.0, 6.0), (37.0, 50.0)),
+    "umi": Urban(10.0, 200.0, 10.0, 36.0, (32.4, 22.4), (21.0, 35.3), (20.0, 21.3), (4.0, 7.82), (10.0, 13.0)),
+}
+
+
+class RandomMaps:
+    """Independent maps of a standard normal value over the plane, with the correlation e^(−distance/decorrelation).
+
+    Each is a sum of plane waves whose wave numbers k follow that correlation's spectrum,
+    P(k ≤ x) = 1 − 1/√(1 + (x·decorrelation)²). It depends on place alone, so a device that returns finds it unchanged.
+    """
+
+    def __init__(self, rng: np.random.Generator, maps: int, decorrelation_m: float) -> None:
+        quantiles, bearings, phases = rng.random((maps, 3, WAVES)).transpose(1, 0, 2)
+        numbers = np.sqrt((WAVES / (np.arange(WAVES) + 1 - quantiles)) ** 2 - 1) / decorrelation_m
+        self._waves, self._phases = numbers * np.exp(1j * math.tau * bearings), math.tau * phases
+
+    def at(self, points: Points) -> Floats:
+        """Give the value of each map at each point, shape (points, maps)."""
+        angles = (points[:, None, None] * self._waves).real + self._phases
+        return np.cos(angles).sum(axis=-1) * math.sqrt(2 / WAVES)

@@ -1,0 +1,1 @@
+"""The 5G NR uplink, slot by slot."""

@@ -1,0 +1,81 @@
+"""The uploads that the base stations of an NR network are serving, and the slots in which they do so."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from simfl.radio.nr.rules import open_loop_w
+from simfl.radio.nr.slots import run_slots
+from simfl.radio.nr.state import FREE, SENDING, USE, Rules, empty_network
+
+USES_AT_ONCE = 2**15
+TIE = 1e-6
+"""A time within this part of a slot of its boundary is at the boundary."""
+
+
+class Cells:
+    """Each upload takes a seat. The caller keeps `gains` filled, and ends the uploads that are no longer sending."""
+
+    def __init__(
+        self, rules: Rules, cells: int, frames: int, round_trip: int, power_control: tuple[float, float], record: bool
+    ) -> None:
+        self._rules, self._power_control = rules, power_control
+        self._network = empty_network(0, round_trip, frames, cells, rules.sizes.shape[1] - 1)
+        self._buffer = np.empty(USES_AT_ONCE if record else 0, USE)
+        self._free: list[int] = []
+        self.seats, self.gains = self._network.seats, self._network.gains
+        self.slot = 0
+        """The next slot to be run."""
+
+        self.uses: list[Any] = []
+        """If `record` is set, arrays of the resource blocks that were used."""
+
+    def admit(self, device: int, cell: int, bits: float, mean_gain: float, start_s: float, **fields: float) -> int:
+        """Seat an upload, which is scheduled from the next slot that begins. `fields` are further ones of `SEAT`."""
+        first_slot = math.ceil(start_s / self._rules.slot_s - TIE)
+        if len(self._free) == len(self.seats):
+            self.slot, self._network.interference_w[:] = first_slot, 0
+        if not self._free:
+            self._add_seats()
+        index = self._free.pop()
+        self.seats[index] = 0
+        whole_bits = math.ceil(bits)
+        fields |= {"state": SENDING, "device": device, "cell": cell, "start_s": start_s, "first_slot": first_slot}
+        fields |= {"bits": whole_bits, "missing_bits": whole_bits, "mean_rate": 1, "trust": 1}
+        for name, value in fields.items():
+            self.seats[name][index] = value
+        self.follow(index, mean_gain)
+        return index
+
+    def follow(self, index: int, mean_gain: float) -> None:
+        """Note an upload's mean gain to its own cell, which power control follows."""
+        seat = self.seats[index]
+        seat["mean_gain"], seat["open_loop_w"] = mean_gain, open_loop_w(mean_gain, *self._power_control)
+
+    def run(self, end_slot: int, origin_slot: int, frame_slots: int) -> None:
+        """Run up to `end_slot`, or less. Frame 0 of `gains` begins at `origin_slot`, which is before `slot`."""
+        self.slot, rows = run_slots(
+            self._network, self._rules, self.slot, end_slot, origin_slot, frame_slots, self._buffer
+        )
+        if rows:
+            self.uses.append(self._buffer[:rows].copy())
+
+    def bits_in_order(self, index: int) -> float:
+        """Give the bits of an upload that the base station has, up to the first gap."""
+        seat, processes = self.seats[index], self._network.processes[index]
+        returned = seat["first_returned_bit"] if seat["returned_bits"] else math.inf
+        return float(min(seat["next_bit"], returned, *processes["first_bit"][processes["attempt"] > 0]))
+
+    def release(self, index: int) -> None:
+        """Free a seat, and the blocks that it had reserved for retransmissions."""
+        self.seats["state"][index], self._network.processes["attempt"][index] = FREE, 0
+        self._free.append(index)
+
+    def _add_seats(self) -> None:
+        old, had = self._network, len(self.seats)
+        new = empty_network(had + max(4, had // 2), len(old.owners), *old.gains.shape[1:])
+        new.seats[:had], new.processes[:had], new.gains[:had] = old.seats, old.processes, old.gains
+        self._network = new._replace(owners=old.owners, combined=old.combined, interference_w=old.interference_w)
+        self.seats, self.gains = new.seats, new.gains
+        self._free = list(range(had, len(new.seats)))[::-1]

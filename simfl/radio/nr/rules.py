@@ -1,0 +1,46 @@
+"""The constants of an NR network: its tables of block sizes and error targets, and its power control."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from simfl.physics import Floats, transport
+from simfl.radio.nr.state import Rules
+
+
+def open_loop_w(mean_gain: Any, target_dbm: float, compensation: float) -> Any:
+    """Give the power on one resource block, P₀ + α·(path loss) in dBm, before the device's own limit."""
+    return 10 ** (target_dbm / 10 - 3) * mean_gain**-compensation
+
+
+@cache
+def _tables(blocks: int, target: float) -> tuple[Floats, ...]:
+    """Give the tables of `Rules`, with the least SINRs still to be multiplied by the gap."""
+    tables = np.ones((5, len(transport.CODE_RATES), blocks + 1))
+    for mcs in range(len(transport.CODE_RATES)):
+        for count in range(1, blocks + 1):
+            size, parts = transport.transport_block(mcs, count)
+            bits, symbols = size + transport.check_bits(size, parts), transport.SYMBOLS_PER_BLOCK * count
+            tables[:4, mcs, count] = size, parts, bits / parts, symbols / parts
+    _, parts, bits, symbols, least = tables
+    least[:, 1:] = least_snr(bits[:, 1:], symbols[:, 1:], 1 - (1 - target) ** (1 / parts[:, 1:]))
+    return tuple(tables)
+
+
+def least_snr(bits: Floats, symbols: Floats, error: Floats) -> Floats:
+    """Give the SNR at which `block_error` equals `error`. The dispersion moves so little that iterating converges."""
+    nats, margin = (bits * np.log(2) - np.log(symbols) / 2) / symbols, -ndtri(error) / np.sqrt(symbols)
+    snr = np.expm1(nats)
+    for _ in range(30):
+        snr = np.expm1(nats + margin * np.sqrt(1 - 1 / (1 + snr) ** 2))
+    return snr
+
+
+def make_rules(
+    key: int, blocks: int, slot_s: float, noise_w: float, gap_db: float, target: float, attempts: int, fair: bool
+) -> Rules:
+    """Gather the constants. `noise_w` is that on one resource block."""
+    gap, (*tables, least_snrs) = 10 ** (gap_db / 10), _tables(blocks, target)
+    return Rules(key, slot_s, noise_w, gap, target, attempts, fair, transport.EESM_BETAS, *tables, least_snrs * gap)

@@ -1,0 +1,343 @@
+"""The compiled slot: scheduling, link adaptation, interference, decoding and HARQ, for all cells at once.
+
+HARQ is synchronous. A transport block that fails is sent again on the same resource blocks, one round trip later.
+The formulas that a slot calls are in this file too, as the compiler's cache notices changes to this file alone.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from simfl.compilation import kernel
+from simfl.physics import Floats
+from simfl.physics.transport import SYMBOLS_PER_BLOCK
+from simfl.radio.nr.state import DELIVERED, EMPTY, LOST, SENDING, Network, Rules
+
+RATE_MEMORY = 0.98
+INTERFERENCE_MEMORY = 0.9
+STEP = 10**0.1
+"""A first attempt that fails lowers the expected SINR by 1 dB."""
+
+TOP_SINR = 2 ** (6 * 948 / 1024) - 1
+"""The SINR, less the gap, that carries the highest MCS."""
+
+THINNEST_SINR = 0.5
+"""A device at full power is not given so many blocks that their SINR, less the gap and its offset, falls below this."""
+
+FAILURES_OF_A_LOST_LINK = 200
+SPARE = 1.5
+"""An upload's last slot is offered this many times the blocks that it seems to need, and gives back the rest."""
+
+# The steps of a slot make no arrays, and counting references to those that they are given would take half of its time.
+step = kernel(_nrt=False, forceinline=True, fastmath={"contract", "nsz", "arcp"})
+
+
+@step
+def effective_sinr(sinrs: Floats, beta: float) -> float:
+    """Give the flat SINR that decodes as well as these do, −β·ln(mean of e^(−sinr/β)) (EESM)."""
+    least, total = math.inf, 0.0
+    for sinr in sinrs:
+        least = min(least, sinr)
+    for sinr in sinrs:
+        total += math.exp((least - sinr) / beta)
+    return least - beta * math.log(total / len(sinrs))
+
+
+@step
+def block_error(snr: float, bits: float, symbols: float) -> float:
+    """Give the chance that the best code loses `bits` in n complex `symbols`: Q((n·C − bits + ½·log₂n) / √(n·V))."""
+    spare_nats = symbols * math.log1p(snr) - bits * math.log(2) + math.log(symbols) / 2
+    return math.erfc(spare_nats / math.sqrt(2 * symbols * (1 - 1 / (1 + snr) ** 2))) / 2
+
+
+@step
+def _uniform(key: int, device: int, slot: int) -> float:
+    """Give a draw that depends on its arguments alone, by two rounds of SplitMix64."""
+    word = np.uint64(key)
+    for part in (device, slot):
+        word += np.uint64(part + 1) * np.uint64(0x9E3779B97F4A7C15)
+        word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        word ^= word >> np.uint64(31)
+    return (word >> np.uint64(11)) * 2.0**-53
+
+
+@step
+def block_power_w(open_loop_w: float, max_power_w: float, blocks: int) -> float:
+    """Give a device's power on each of its blocks."""
+    return min(open_loop_w, max_power_w / blocks)
+
+
+@step
+def _nats(sinr: float) -> float:
+    """Give the rate that the scheduler expects, ln(1 + sinr) up to the highest MCS, by a series good to 0.2%."""
+    root = math.sqrt(math.sqrt(1 + min(sinr, TOP_SINR)))
+    ratio = (root - 1) / (root + 1)
+    return 8 * ratio * (1 + ratio * ratio * (1 / 3 + ratio * ratio * (1 / 5))) + 1e-12
+
+
+@step
+def _ask(seat: Any, unwanted_w: float, gap: float, blocks: int) -> None:
+    """Work out what the scheduler expects of a seat, from its power, its queue and the offset of the outer loop."""
+    per_watt = seat.trust / (unwanted_w * gap)
+    seat.sinr_per_gain = block_power_w(seat.open_loop_w, seat.max_power_w, 1) * per_watt
+    useful = seat.max_power_w * max(1 / seat.open_loop_w, seat.mean_gain * per_watt / THINNEST_SINR)
+    seat.most_blocks = max(1, int(min(useful, blocks)))
+    seat.wanted_nats = SPARE * math.log(2) * (seat.bits - seat.next_bit + seat.returned_bits) / SYMBOLS_PER_BLOCK
+    seat.priority = 1 / seat.mean_rate
+
+
+@step
+def _grant(seat: Any, nats: float) -> None:
+    """Count one more block for a seat. Its priority becomes 0 if it could not use another.
+
+    Once it sends at full power, a further block thins all its others, and its priority falls to what that block adds.
+    """
+    seat.blocks += 1
+    first_w = block_power_w(seat.open_loop_w, seat.max_power_w, 1)
+    next_w = block_power_w(seat.open_loop_w, seat.max_power_w, seat.blocks + 1)
+    if next_w < first_w:
+        first = seat.sinr_per_gain * seat.mean_gain
+        thinned = first * next_w / first_w
+        part = (_nats(thinned) - (thinned / (1 + thinned) if thinned < TOP_SINR else 0)) / _nats(first)
+        seat.priority, nats = part / seat.mean_rate, nats * part
+    seat.wanted_nats -= nats
+    if seat.blocks == seat.most_blocks or seat.wanted_nats <= 0:
+        seat.priority = 0.0
+
+
+@step
+def _proportional_fair(network: Network, asking: Any, frame: int, cell: int, owners: Any, first_block: int) -> None:
+    """Give each free block to the seat whose rate on it is highest against its own mean rate."""
+    seats, rates, blocks = network.seats, network.rates, len(owners)
+    for index in asking:
+        per_gain, known, row = seats[index].sinr_per_gain, network.gains[index, frame, cell], rates[index]
+        for block in range(blocks):
+            row[block] = _nats(per_gain * known[block])
+    for offset in range(first_block, first_block + blocks):
+        block = offset if offset < blocks else offset - blocks
+        if owners[block] < 0:
+            best, best_claim = -1, 0.0
+            for index in asking:
+                claim = rates[index, block] * seats[index].priority
+                best, best_claim = index if claim > best_claim else best, max(claim, best_claim)
+            if best >= 0:
+                owners[block] = best
+                _grant(seats[best], rates[best, block])
+
+
+@step
+def _round_robin(seats: Any, asking: Any, owners: Any, first_block: int, turn: int) -> None:
+    """Deal the free blocks out evenly, starting with another seat in each slot. Each seat's blocks lie side by side."""
+    free, count, blocks = 0, len(asking), len(owners)
+    for owner in owners:
+        free += owner < 0
+    wanting, place = count, turn % count
+    while free and wanting:
+        seat = seats[asking[place]]
+        if seat.priority:
+            _grant(seat, _nats(seat.sinr_per_gain * seat.mean_gain))
+            free, wanting = free - 1, wanting - (not seat.priority)
+        place = (place + 1) % count
+    block = first_block
+    for index in asking:
+        for _ in range(seats[index].blocks):
+            while owners[block] >= 0:
+                block = (block + 1) % blocks
+            owners[block] = index
+
+
+@step
+def _adapt(seat: Any, process: Any, expected: Floats, rules: Rules) -> None:
+    """Fill a transport block with the highest MCS that should meet the error target, on as few blocks as it can."""
+    blocks, sizes = len(expected), rules.sizes
+    sinr = effective_sinr(expected, rules.betas[seat.mcs]) * seat.trust
+    mcs = len(sizes) - 1
+    while mcs and sinr < rules.least_sinrs[mcs, blocks]:
+        mcs -= 1
+    queued = seat.bits - seat.next_bit + seat.returned_bits
+    while blocks > 1 and sizes[mcs, blocks - 1] >= queued:
+        blocks -= 1
+    bits = min(sizes[mcs, blocks], queued)
+    returned = min(bits, seat.returned_bits)
+    process.first_bit = seat.first_returned_bit if returned else seat.next_bit
+    process.attempt, process.bits, process.mcs, process.blocks = 1, bits, mcs, blocks
+    seat.returned_bits -= returned
+    seat.first_returned_bit += returned
+    seat.next_bit += bits - returned
+    seat.mcs = mcs
+
+
+@step
+def _gather(gathered: Floats, values: Any, factor: float, owners: Any, index: int) -> None:
+    """Put the values of a seat's blocks, times a factor, at the start of `gathered`. It is quickest with no branch."""
+    found = 0
+    for block in range(len(owners)):
+        gathered[found] = factor * values[block]
+        found += owners[block] == index
+
+
+@step
+def _schedule(network: Network, rules: Rules, slot: int, cell: int, members: Any, frame: int) -> None:
+    """Share out one cell's blocks, and choose each sender's power and MCS."""
+    ring = slot % len(network.owners)
+    seats, processes, owners = network.seats, network.processes[:, ring], network.owners[ring, cell]
+    blocks, unwanted_w = len(owners), rules.noise_w + network.interference_w[cell]
+    asking, count = network.asking, 0
+    for index in members:
+        seat = seats[index]
+        seat.blocks = 0
+        if not processes[index].attempt and (seat.next_bit < seat.bits or seat.returned_bits):
+            _ask(seat, unwanted_w, rules.gap, blocks)
+            asking[count], count = index, count + 1
+    # Cells start at different blocks, so that they do not all meet on the lowest when there is room to spare.
+    first_block = int(blocks * _uniform(rules.key, -2 - cell, slot))
+    if rules.proportional_fair:
+        _proportional_fair(network, asking[:count], frame, cell, owners, first_block)
+    elif count:
+        _round_robin(seats, asking[:count], owners, first_block, slot)
+    for index in members:
+        seat, process = seats[index], processes[index]
+        if seat.blocks:
+            per_gain = block_power_w(seat.open_loop_w, seat.max_power_w, seat.blocks) / unwanted_w
+            _gather(network.sinrs, network.gains[index, frame, cell], per_gain, owners, index)
+            _adapt(seat, process, network.sinrs[: seat.blocks], rules)
+            block = 0
+            while seat.blocks > process.blocks:
+                if owners[block] == index:
+                    owners[block] = -1
+                    seat.blocks -= 1
+                block += 1
+        if process.attempt:
+            seat.block_power_w = block_power_w(seat.open_loop_w, seat.max_power_w, process.blocks)
+
+
+@step
+def _receive(network: Network, noise_w: float, ring: int, gains: Any) -> None:
+    """Add this slot's SINR to each block in use (chase combining), and let each cell measure its interference."""
+    seats, owners, combined = network.seats, network.owners[ring], network.combined[ring]
+    cells, blocks = owners.shape
+    for cell in range(cells):
+        total_w = 0.0
+        for block in range(blocks):
+            heard_w = 0.0
+            for other in range(cells):
+                sender = owners[other, block]
+                if sender >= 0 and other != cell:
+                    heard_w += seats[sender].block_power_w * gains[sender, cell, block]
+            total_w += heard_w
+            index = owners[cell, block]
+            if index >= 0:
+                seat = seats[index]
+                combined[cell, block] += seat.block_power_w * gains[index, cell, block] / (noise_w + heard_w)
+                seat.sum_of_fades += gains[index, cell, block] / seat.mean_gain
+        network.interference_w[cell] += (1 - INTERFERENCE_MEMORY) * (total_w / blocks - network.interference_w[cell])
+
+
+@step
+def _acknowledge(seat: Any, process: Any, decoded: bool, rules: Rules) -> None:
+    """Move the outer loop's offset after a first attempt, and free the process or keep it for another."""
+    # Where the table ends, the offset could only wind up.
+    if process.attempt == 1 and decoded and process.mcs < len(rules.sizes) - 1:
+        seat.trust *= STEP ** (rules.target / (1 - rules.target))
+    elif process.attempt == 1 and not decoded and process.mcs:
+        seat.trust /= STEP
+    seat.failures_in_a_row = 0 if decoded else seat.failures_in_a_row + 1
+    if decoded:
+        seat.missing_bits -= process.bits
+        seat.mean_rate += (1 - RATE_MEMORY) * process.bits
+        process.attempt = 0
+    elif process.attempt < rules.attempts:
+        process.attempt += 1
+    else:
+        earliest = min(seat.first_returned_bit, process.first_bit)
+        seat.first_returned_bit = earliest if seat.returned_bits else process.first_bit
+        seat.returned_bits += process.bits
+        process.attempt = 0
+    if not seat.missing_bits:
+        seat.state = DELIVERED
+    elif seat.failures_in_a_row >= FAILURES_OF_A_LOST_LINK:
+        seat.state = LOST
+
+
+@step
+def _log(uses: Any, count: int, slot: int, index: int, network: Network, sinr_db: float, decoded: bool) -> int:
+    """Append a row for each run of adjacent blocks that a seat has, and give the new number of rows."""
+    seat, ring = network.seats[index], slot % len(network.owners)
+    process, owners = network.processes[index, ring], network.owners[ring, seat.cell]
+    for block in range(len(owners)):
+        if owners[block] == index:
+            if not block or owners[block - 1] != index:
+                use, count = uses[count], count + 1
+                use.slot, use.update, use.device, use.cell = slot, seat.update, seat.device, seat.cell
+                use.first_block, use.blocks, use.mcs, use.attempt = block, 0, process.mcs, process.attempt
+                use.sinr_db, use.decoded = sinr_db, decoded
+            uses[count - 1].blocks += 1
+    return count
+
+
+@step
+def _decode(network: Network, rules: Rules, slot: int, index: int, uses: Any, logged: int) -> int:
+    """Charge a seat for the slot, and try to decode what it sent. Gives the new number of rows in `uses`."""
+    seat, ring = network.seats[index], slot % len(network.owners)
+    process = network.processes[index, ring]
+    mcs, blocks = process.mcs, process.blocks
+    seat.mean_rate = max(RATE_MEMORY * seat.mean_rate, 1e-3)
+    if process.attempt:
+        seat.sum_of_power_w += seat.block_power_w * blocks
+    if seat.sum_of_power_w * rules.slot_s + seat.idle_w * ((slot + 1) * rules.slot_s - seat.start_s) > seat.battery_j:
+        seat.state = EMPTY
+    if not process.attempt:
+        return logged
+    _gather(network.sinrs, network.combined[ring, seat.cell], 1.0, network.owners[ring, seat.cell], index)
+    sinr = max(effective_sinr(network.sinrs[:blocks], rules.betas[mcs]), 1e-12)
+    error = block_error(sinr / rules.gap, rules.code_block_bits[mcs, blocks], rules.code_block_symbols[mcs, blocks])
+    chance = (1 - error) ** int(rules.code_blocks[mcs, blocks])
+    decoded, sinr_db = seat.state == SENDING and _uniform(rules.key, seat.device, slot) < chance, 10 * math.log10(sinr)
+    seat.transport_blocks += 1
+    seat.retransmissions += process.attempt > 1
+    seat.sum_of_blocks += blocks
+    seat.sum_of_mcs += mcs
+    seat.sum_of_sinr_db += sinr_db
+    if len(uses):
+        logged = _log(uses, logged, slot, index, network, sinr_db, decoded)
+    if seat.state == SENDING:
+        _acknowledge(seat, process, decoded, rules)
+    return logged
+
+
+@kernel()
+def run_slots(
+    network: Network, rules: Rules, slot: int, end_slot: int, origin_slot: int, frame_slots: int, uses: Any
+) -> tuple[int, int]:
+    """Run the slots from `slot` up to `end_slot`, and give the slot reached and the rows written into `uses`.
+
+    It stops early once an upload has ended, or `uses` is nearly full; pass an empty one to record nothing.
+    Frame 0 of the gains begins at `origin_slot`. The scheduler knows the gains of the slot before.
+    """
+    seats, (rings, cells, blocks) = network.seats, network.owners.shape
+    members, counts = np.empty((cells, len(seats)), np.int64), np.empty(cells, np.int64)
+    logged, ended = 0, False
+    while slot < end_slot and not ended and not (len(uses) and logged + cells * blocks > len(uses)):
+        ring, counts[:] = slot % rings, 0
+        for index in range(len(seats)):
+            if seats[index].state == SENDING and seats[index].first_slot <= slot:
+                cell = seats[index].cell
+                members[cell, counts[cell]] = index
+                counts[cell] += 1
+        owners, combined, processes = network.owners[ring], network.combined[ring], network.processes[:, ring]
+        known = (slot - 1 - origin_slot) // frame_slots
+        for cell in range(cells):
+            for block in range(blocks):
+                if owners[cell, block] < 0 or not processes[owners[cell, block]].attempt:
+                    owners[cell, block], combined[cell, block] = -1, 0.0
+            if counts[cell]:
+                _schedule(network, rules, slot, cell, members[cell, : counts[cell]], known)
+        _receive(network, rules.noise_w, ring, network.gains[:, (slot - origin_slot) // frame_slots])
+        for cell in range(cells):
+            for index in members[cell, : counts[cell]]:
+                logged = _decode(network, rules, slot, index, uses, logged)
+                ended |= seats[index].state != SENDING
+        slot += 1
+    return slot, logged

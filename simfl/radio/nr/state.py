@@ -1,0 +1,137 @@
+"""The arrays that the slot kernel works on. Gains, SINRs and the gap to Shannon are ratios, unless named dB."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simfl.physics import Floats
+
+FREE, SENDING, DELIVERED, EMPTY, LOST = range(5)
+"""What a seat holds: nothing, an upload under way, or one that has just ended in one of three ways."""
+
+SEAT = np.dtype(
+    [
+        # The upload.
+        ("state", "i8"),
+        ("update", "i8"),
+        ("device", "i8"),
+        ("cell", "i8"),
+        ("start_s", "f8"),
+        ("first_slot", "i8"),
+        ("mean_gain", "f8"),
+        ("max_power_w", "f8"),
+        ("open_loop_w", "f8"),  # On each block, as long as `max_power_w` allows it.
+        ("idle_w", "f8"),
+        ("battery_j", "f8"),
+        # Its bits. Those of a transport block that ran out of attempts go back to the head of the queue.
+        ("bits", "f8"),
+        ("next_bit", "f8"),
+        ("returned_bits", "f8"),
+        ("first_returned_bit", "f8"),
+        ("missing_bits", "f8"),
+        # What the base station remembers of it.
+        ("mean_rate", "f8"),
+        ("trust", "f8"),  # The outer loop's offset, as a factor on the expected SINR.
+        ("mcs", "i8"),
+        ("failures_in_a_row", "i8"),
+        # The slot under way.
+        ("sinr_per_gain", "f8"),
+        ("most_blocks", "i8"),
+        ("wanted_nats", "f8"),
+        ("priority", "f8"),
+        ("blocks", "i8"),
+        ("block_power_w", "f8"),
+        # Sums over its transport blocks.
+        ("transport_blocks", "i8"),
+        ("retransmissions", "i8"),
+        ("sum_of_blocks", "i8"),
+        ("sum_of_power_w", "f8"),
+        ("sum_of_mcs", "i8"),
+        ("sum_of_sinr_db", "f8"),
+        ("sum_of_fades", "f8"),
+    ]
+)
+"""One upload in flight."""
+
+PROCESS = np.dtype([("attempt", "i8"), ("first_bit", "f8"), ("bits", "f8"), ("mcs", "i8"), ("blocks", "i8")])
+"""A HARQ process, which holds a transport block until it is decoded. It is free while `attempt` is 0."""
+
+USE = np.dtype(
+    [
+        ("slot", "i8"),
+        ("update", "i8"),
+        ("device", "i8"),
+        ("cell", "i8"),
+        ("first_block", "i8"),
+        ("blocks", "i8"),
+        ("mcs", "i8"),
+        ("attempt", "i8"),
+        ("sinr_db", "f8"),
+        ("decoded", "?"),
+    ]
+)
+"""A run of adjacent resource blocks that one upload used in one slot."""
+
+
+class Rules(NamedTuple):
+    """The network's constants. Tables have the shape (MCS, blocks + 1)."""
+
+    key: int
+    """Of the draws that decide whether a transport block is decoded."""
+
+    slot_s: float
+    noise_w: float
+    """On one resource block."""
+
+    gap: float
+    target: float
+    attempts: int
+    proportional_fair: bool
+    betas: Floats
+    sizes: Floats
+    code_blocks: Floats
+    code_block_bits: Floats
+    code_block_symbols: Floats
+    least_sinrs: Floats
+    """The effective SINR from which a transport block meets the error target."""
+
+
+class Network(NamedTuple):
+    """All that changes from slot to slot. Slot number t uses HARQ process t modulo `processes`."""
+
+    seats: Any
+    processes: Any
+    """Shape (seats, processes)."""
+
+    owners: Any
+    """The seat that has each resource block, or −1; shape (processes, cells, blocks)."""
+
+    combined: Floats
+    """Each resource block's SINR, summed over the attempts so far; the same shape."""
+
+    interference_w: Floats
+    """Each cell's running mean, on one resource block."""
+
+    gains: Any
+    """From each seat to each base station, as float32; shape (seats, frames, cells, blocks). A frame is some slots."""
+
+    asking: Any
+    rates: Floats
+    sinrs: Floats
+    """These three are room for a slot's own work."""
+
+
+def empty_network(seats: int, processes: int, frames: int, cells: int, blocks: int) -> Network:
+    """Make a network in which nobody sends."""
+    grid = (processes, cells, blocks)
+    return Network(
+        np.zeros(seats, SEAT),
+        np.zeros((seats, processes), PROCESS),
+        np.full(grid, -1, np.int64),
+        np.zeros(grid),
+        np.zeros(cells),
+        np.zeros((seats, frames, cells, blocks), np.float32),
+        np.empty(seats, np.int64),
+        np.empty((seats, blocks)),
+        np.empty(blocks + 1),
+    )
