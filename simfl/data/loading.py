@@ -13,7 +13,7 @@ from simfl.data.partitions import Integers, deal_dirichlet, deal_iid, deal_shard
 from simfl.data.sources import read_source
 from simfl.data.splitting import Prepared, prepare
 from simfl.errors import InputError, Notice
-from simfl.io.categories import category_name, differing_in_case
+from simfl.io.categories import category_name, spelt_alike
 from simfl.randomness import generator
 from simfl.scenario.draws import Draws
 from simfl.scenario.files import path_digest, with_paths
@@ -77,7 +77,7 @@ def _device_of_each_owner(
             raise InputError(f"devices.count = {draws.devices:,} is more than the {len(owners)} writers in the data")
         order = generator(draws.seed, "data.partition").permutation(len(owners))
         return np.where(order < draws.devices, order, -1)
-    if names is None and settings.device_column is not None and (alike := differing_in_case(owners)):
+    if names is None and settings.device_column is not None and (alike := spelt_alike(owners)):
         raise InputError(
             f"{settings.source} has the devices {alike[0]!r} and {alike[1]!r}. Spell them alike or, if they are "
             "different devices, list the devices in devices.names"

@@ -92,7 +92,7 @@ def _bits_per_second(table: Table, column: int, unit: str | None) -> float:
             raise InputError(f"{place} has no unit. End its name in _bps, _kbps or _mbps, or set radio.rate_unit")
         return given
     named = _PREFIXES[found["prefix"].lower()] * (8 if found["unit"].lower() == "byte" else 1)
-    if found["unit"] == "B" or name.endswith("b_s"):
+    if (found["unit"] == "B" and "BPS" not in name) or name.endswith("b_s"):
         raise InputError(f"{place} could be in bits or in bytes. End its name in a unit such as _kbps or _kbytes_s")
     if given not in (None, named):
         raise InputError(f"{place} has another unit than radio.rate_unit = {unit!r}")

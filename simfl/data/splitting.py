@@ -12,7 +12,7 @@ from simfl.data.partitions import Integers
 from simfl.data.preparation import Preparation
 from simfl.data.records import Parts, Records
 from simfl.errors import InputError, Notice, suggest
-from simfl.io.categories import NO_VALUE, as_values, categories, category_name, differing_in_case, places_among
+from simfl.io.categories import NO_VALUE, as_values, categories, category_name, places_among, spelt_alike
 from simfl.randomness import generator
 from simfl.scenario.sections.data import SYNTHETIC_SETS, Data
 
@@ -119,7 +119,7 @@ def _check_labels(names: list[str], counts: Integers, source: str) -> None:
             f"{source} has {len(names)} different labels in {counts.sum()} samples. A classifier "
             "needs at least two classes, each of several samples; check data.label_column"
         )
-    if alike := differing_in_case(names):
+    if alike := spelt_alike(names):
         raise InputError(
             f"{source} has the labels {alike[0]!r} and {alike[1]!r}. Spell them alike or, "
             "if they are different classes, list the classes in data.classes"

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfl.data.records import LARGEST, Column
-from simfl.io.categories import FLAGS, NO_VALUE, categories, differing_in_case, places_among
+from simfl.io.categories import FLAGS, NO_VALUE, categories, places_among, spelt_alike
 from simfl.io.table import Table
 from simfl.io.table_header import NUMBER
 
@@ -30,11 +30,12 @@ def describe_column(table: Table, column: int, is_text: bool) -> Column:
         return Column(name)
     levels = categories(present.to_numpy(dtype=str))[0]
     if not is_text:
-        if alike := differing_in_case(levels):
+        if alike := spelt_alike(levels):
             table.refuse(column, (text == alike[1]).to_numpy(bool)[codes], f"another row has {alike[0]!r}{_HINT}")
         quantities = present.str.match(r"\W{0,2}[0-9]").all()
         if len(levels) > _FEW_TEXTS and (quantities or len(levels) > len(codes) / 4):
-            cause = f"with {len(levels):,} different texts, it looks like names, dates or numbers with a unit{_HINT}"
+            kinds = "names, dates, or numbers with a unit or a thousands separator"
+            cause = f"with {len(levels):,} different texts, it looks like {kinds}{_HINT}"
             table.refuse(column, text.index.isin(present.index)[codes], cause)
     return Column(name, tuple(levels))
 

@@ -3,7 +3,6 @@
 import math
 import unicodedata
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -41,9 +40,14 @@ def places_among(names: Sequence[str], values: NDArray[Any]) -> NDArray[np.int64
     return np.array([place.get(name, -1) for name in found], dtype=np.int64)[codes]
 
 
-def differing_in_case(names: Sequence[str]) -> tuple[str, str] | None:
-    """Find two of the names, sorted as by `categories`, that differ only in letter case."""
-    return next((pair for pair in pairwise(names) if pair[0].casefold() == pair[1].casefold()), None)
+def spelt_alike(names: Sequence[str]) -> tuple[str, str] | None:
+    """Find two names that differ only in letter case, in the width of their letters or in a final full stop."""
+    first: dict[str, str] = {}
+    for name in names:
+        earlier = first.setdefault(unicodedata.normalize("NFKC", name).casefold().removesuffix("."), name)
+        if earlier != name:
+            return earlier, name
+    return None
 
 
 def as_values(names: Sequence[str]) -> tuple[int | float | str, ...]:

@@ -3,6 +3,7 @@
 import csv
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -36,7 +37,7 @@ def find_header(file: Path, stream: TextIO, expected: Collection[str], hint: str
     keys = set(map(column_key, expected))
     if header := _search(lines, _SEPARATORS, keys) or _search(lines, (SPACES,), keys):
         return header
-    fullest = max(([*filter(None, _cells(line, _separator(line)))] for line in lines), key=len)
+    fullest = max(([*filter(None, _cells(line, _separator([line])))] for line in lines), key=len)
     found = f"; its fullest row has {listed(fullest, 'and')}" if fullest else ""
     raise InputError(f"{file} has no header with a column {listed(expected)}{found}{hint}")
 
@@ -44,9 +45,9 @@ def find_header(file: Path, stream: TextIO, expected: Collection[str], hint: str
 def numbered_columns(file: Path, stream: TextIO) -> Header:
     """Name the columns of a table without a header by their positions, from 0."""
     lines = [line for line in _first_lines(file, stream) if line.strip()]
-    separator = _separator(lines[0])
+    separator = _separator(lines)
     rows = [_cells(line, separator) for line in lines]
-    width = len(rows[0])
+    width = Counter(map(len, rows)).most_common(1)[0][0]
     # A separator at the end of each row starts no column.
     while width > 1 and not any(cell for row in rows for cell in row[width - 1 : width]):
         width -= 1
@@ -81,9 +82,10 @@ def _search(lines: list[str], separators: tuple[str, ...], keys: set[str]) -> He
     return best
 
 
-def _separator(line: str) -> str:
-    """Commas come last, as between other separators they may be decimal commas."""
-    return next((mark for mark in (*reversed(_SEPARATORS), SPACES) if len(_cells(line, mark)) > 1), ",")
+def _separator(lines: list[str]) -> str:
+    """Find what splits most of the lines. Beside semicolons or tabs, commas may be decimal commas."""
+    marks = (*reversed(_SEPARATORS), SPACES)
+    return next((mark for mark in marks if 2 * sum(len(_cells(line, mark)) > 1 for line in lines) > len(lines)), ",")
 
 
 def _cells(line: str, separator: str) -> list[str]:

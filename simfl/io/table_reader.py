@@ -102,7 +102,7 @@ def _read_text(file: Path, stream: TextIO, header: Header, as_text: Collection[s
             raise InputError(f"{file} has a quotation mark that is never closed") from None
         line = re.search(r"in line (\d+)", str(error))
         row = header_row + (int(line[1]) if line else 1)
-        first = "the header" if header_row else "the first row"
+        first = "the header" if header_row else "the others"
         raise InputError(f"{file}, row {row} has more cells than {first}. Is there a decimal comma?") from None
     cells.index += header_row + 1
     table = Table(file, names, cells, separator)

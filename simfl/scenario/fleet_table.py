@@ -9,7 +9,7 @@ import numpy as np
 
 from simfl import limits
 from simfl.errors import InputError, Notice
-from simfl.io.categories import categories, differing_in_case
+from simfl.io.categories import categories, spelt_alike
 from simfl.io.table_reader import Table, column_key, read_table
 from simfl.scenario.combinations import PER_DEVICE_KEYS
 from simfl.scenario.keys import PerDevice
@@ -86,6 +86,6 @@ def _sorted_devices(table: Table, column: int) -> tuple[list[str], Any]:
     repeated = np.ones(len(devices), dtype=bool)
     repeated[np.unique(devices, return_index=True)[1]] = False
     table.refuse(column, repeated, "that device has a row already")
-    if alike := differing_in_case(names):
-        table.refuse(column, devices == names.index(alike[1]), f"only its letter case tells it from {alike[0]!r}")
+    if alike := spelt_alike(names):
+        table.refuse(column, devices == names.index(alike[1]), f"another row has {alike[0]!r}; name them apart")
     return names, np.argsort(devices)

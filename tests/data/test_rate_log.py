@@ -24,6 +24,7 @@ def test_a_mahimahi_trace_by_hand(read):
     ("name", "keys", "unit"),
     [
         ("rate_bps", {}, 1),
+        ("RATE_KBPS", {}, 1e3),
         ("Throughput (Mbit/s)", {}, 1e6),
         ("Rate [Mb/s]", {}, 1e6),
         ("uplink_kbps", {"unit": "kbps"}, 1e3),

@@ -111,6 +111,7 @@ def test_likely_slips_get_a_notice(load_all, tmp_path, frame, message):
         (FRAME.assign(label=ROWS % 13 / 10), {}, "13 different labels.*regression target"),
         (FRAME.assign(label=ROWS % 22 + 30), {}, "regression target"),
         (FRAME.assign(user=["Ann", "ann"] * 20), {"device_column": "user"}, "'Ann' and 'ann'"),
+        (FRAME.assign(user=["ann.", "ann"] * 20), {"device_column": "user"}, "'ann' and 'ann.'"),
         (FRAME, {"label_column": 3}, "data.header = false"),
         (FRAME, {"label_column": -1, "header": False}, "looks like a header"),
         (FRAME, {"label_column": 4, "header": False}, "columns are 0 to 3"),

@@ -105,3 +105,9 @@ def test_any_text_is_read_or_refused(tmp_path_factory, body):
         assert gains(tmp_path_factory.getbasetemp(), f"name,gain_db\n{body}")
     except InputError as error:
         assert "table.csv" in str(error)
+
+
+@pytest.mark.parametrize("text", ["a;b", "a\tb", '"a\nb"', '"a,b"'])
+def test_without_a_header_one_odd_cell_does_not_choose_the_separator(tmp_path, text):
+    (file := tmp_path / "d.csv").write_text(f"1,{text},2\n" + "3,c,4\n" * 4)
+    assert read_table(file, None).numbers(2).tolist() == [2, 4, 4, 4, 4]
