@@ -12,21 +12,29 @@ BITS_PER_VALUE = 32
 class Workload:
     """The size of a job and of its upload. Arrays have one entry per device."""
 
+    layer_sizes: tuple[int, ...]
+    """The values in each layer of the model."""
+
     layer_bits: tuple[float, ...]
-    """The expected upload, by layer."""
+    """The expected size of each layer of an upload."""
 
-    model_bits: float
-    """The download."""
+    download_bits: float
+    operations_by_depth: tuple[float, ...]
+    """The arithmetic to train on one sample once, for a device that trains 1, 2 and more layers."""
 
-    operations_per_sample: float
-    circuits_per_sample: int
     samples: NDArray[np.float64]
+    depths: NDArray[np.int64]
+    """The layers that each device trains and sends."""
+
+    heterogeneity: NDArray[np.float64]
+    """The total-variation distance from each device's label mix to the fleet's; NaN without data."""
+
+    qpu_s_per_sample: NDArray[np.float64] | float = 0.0
     class_counts: dict[str, NDArray[np.int64]] = field(default_factory=dict)
 
-    def heterogeneity(self) -> NDArray[np.float64]:
-        """Total-variation distance from each device's label mix to the fleet's; NaN without data."""
-        if not self.class_counts:
-            return np.broadcast_to(np.nan, len(self.samples))
-        counts = np.array(list(self.class_counts.values()))
-        overall = counts.sum(axis=1, keepdims=True) / counts.sum()
-        return np.abs(counts / self.samples - overall).sum(axis=0) / 2
+    def upload_bits(self, device: int, bits_per_value: int | None = None) -> tuple[float, ...]:
+        """Give the expected size of each layer that a device sends. A quantised layer also needs its scale."""
+        depth = self.depths.item(device)
+        if bits_per_value is None or bits_per_value == BITS_PER_VALUE:
+            return self.layer_bits[:depth]
+        return tuple(float(size * bits_per_value + BITS_PER_VALUE) for size in self.layer_sizes[:depth])

@@ -5,14 +5,14 @@ from contextlib import suppress
 
 from simfl.agent.ddpg import train
 from simfl.agent.policy import Agent, load_policy
-from simfl.agent.twin import Twin
+from simfl.agent.training_ground import TrainingGround
 from simfl.errors import InputError
 from simfl.io.locks import taking_turns
 from simfl.io.storage import cache_folder
 from simfl.scenario.files import code_digest, digest
 
 
-def cached_agent(twin: Twin, progress: Callable[[str, int, int], None]) -> Agent:
+def cached_agent(twin: TrainingGround, progress: Callable[[str, int, int], None]) -> Agent:
     """A missing or damaged entry is trained. A second process that wants it waits for the first."""
     file = cache_folder("policies") / f"{digest([twin.description(), code_digest()])[:32]}.npz"
     with taking_turns(file.with_suffix(".lock"), 300):

@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from simfl.agent.experience import Episode, Replay, Rows, play
+from simfl.agent.experience import Experience, Replay, Rows, play
 from simfl.agent.features import BATTERY, FEATURES, HIGHEST, JOBS_LEFT, LOWEST
 from simfl.agent.networks import Array, Network, Trainee
 from simfl.agent.policy import Agent
-from simfl.agent.twin import COHORT_REACH, Twin
+from simfl.agent.training_ground import COHORT_REACH, TrainingGround
 from simfl.errors import InputError
 from simfl.physics import Floats
 from simfl.randomness import generator
@@ -28,7 +28,7 @@ WARM_UP = 0.1
 """The share of the steps taken at random, from which the features' scales are set."""
 
 
-def train(twin: Twin, progress: Callable[[str, int, int], None]) -> Agent:
+def train(twin: TrainingGround, progress: Callable[[str, int, int], None]) -> Agent:
     settings = twin.scenario.ddpg
     # A large cohort takes long to simulate and teaches much, so fewer are run and each is studied longer.
     plentiful = twin.in_cohorts and not (settings.steps or twin.has_batteries)
@@ -66,21 +66,24 @@ def train(twin: Twin, progress: Callable[[str, int, int], None]) -> Agent:
     return learner.agent
 
 
-def _episodes(twin: Twin, rng: np.random.Generator, act: Callable[[Floats], Floats]) -> Iterator[Episode]:
+def _episodes(twin: TrainingGround, rng: np.random.Generator, act: Callable[[Floats], Floats]) -> Iterator[Experience]:
     """Their seeds are far from any that a user would pick, so that no run meets a fleet that was trained on."""
     cohort, empty = twin.scenario.server.cohort, 0
     while empty < max(3, 1000 // twin.scenario.devices.count):
         other_size = twin.any_size and rng.random() < 0.3
         size = round((COHORT_REACH * cohort) ** rng.random()) if other_size else cohort
-        episode = play(twin.episode(int(rng.integers(2**62, 2**63)), size), act)
+        episode = play(twin, int(rng.integers(2**62, 2**63)), size, act)
         empty = 0 if episode else empty + 1
         if episode:
             yield episode
-    raise InputError("cpu.policy = ddpg has nothing to learn from, as no device can ever take a job")
+    raise InputError(
+        "cpu.policy = ddpg has nothing to learn from, as no device can take a job, or as server.planner sets every "
+        'frequency. Set cpu.policy = "optimal"'
+    )
 
 
 class _Learner:
-    def __init__(self, twin: Twin, warm_up: list[Episode], rng: np.random.Generator) -> None:
+    def __init__(self, twin: TrainingGround, warm_up: list[Experience], rng: np.random.Generator) -> None:
         settings = self._settings = twin.scenario.ddpg
         self._rng, self._has_batteries = rng, twin.has_batteries
         self._slowest_counts = twin.scenario.cpu.objective == "cohort"
@@ -107,7 +110,7 @@ class _Learner:
         for episode in warm_up:
             self.remember(episode)
 
-    def remember(self, episode: Episode) -> None:
+    def remember(self, episode: Experience) -> None:
         agent, features = self.agent, episode.features
         self._replay.add(
             episode,

@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.agent.costs import cost_of_jobs_never_run, dispatch_cost, measures, prices
 from simfl.agent.features import observe
-from simfl.control.views import Cohort
-from simfl.engine import Job, Simulation
+from simfl.agent.training_ground import TrainingGround
+from simfl.engine import Job
 from simfl.physics import Floats
+from simfl.planning.views import Cohort
 
 Rows = NDArray[np.int64]
 
 
-class Episode(NamedTuple):
-    """One row per job, in order of dispatch."""
+class Experience(NamedTuple):
+    """What an episode teaches, with one row per job in order of dispatch."""
 
     features: Floats
     log_frequencies: Floats
@@ -29,28 +29,29 @@ class Episode(NamedTuple):
     """The same device's next job, or −1."""
 
     sizes: Rows
-    """Of each dispatch."""
+    """The number of jobs in each dispatch."""
 
     dispatch_costs: list[float]
-    """With the penalties spread evenly over them."""
+    """The cost of each dispatch, with the penalties spread evenly over them."""
 
 
-def play(simulation: Simulation, act: Callable[[Floats], Floats]) -> Episode | None:
-    """Run an episode in which `act` maps features to log frequencies. None if no device ever took a job."""
+def play(ground: TrainingGround, seed: int, cohort: int, act: Callable[[Floats], Floats]) -> Experience | None:
+    """Run an episode in which `act` maps features to log frequencies. None if the agent never had to choose."""
     seen: list[Floats] = []
     chosen: list[Floats] = []
     dispatches: list[list[Job]] = []
 
     def policy(cohort: Cohort) -> Floats:
-        dispatches.append(simulation.last_dispatched)
         seen.append(observe(cohort))
         chosen.append(act(seen[-1]))
         return np.exp(chosen[-1])
 
-    simulation.run(policy)
+    episode = ground.episode(seed, policy, cohort)
+    # A planner may set the frequencies of some dispatches itself.
+    episode.simulation.run.on_dispatch = lambda jobs: dispatches.append(jobs) if len(dispatches) < len(seen) else None
+    episode.simulation.complete()
     if not seen:
         return None
-    dispatches = [*dispatches[1:], simulation.last_dispatched]
     jobs = [job for dispatch in dispatches for job in dispatch]
     penalties, next_rows = np.zeros(len(jobs)), np.full(len(jobs), -1)
     last_rows: dict[int, int] = {}
@@ -58,25 +59,21 @@ def play(simulation: Simulation, act: Callable[[Floats], Floats]) -> Episode | N
         if job.device in last_rows:
             next_rows[last_rows[job.device]] = row
         last_rows[job.device] = row
-    if simulation.scenario.devices.battery_j is not None:
+    if ground.has_batteries:
         rows = [row for row in last_rows.values() if jobs[row].outcome == "battery" or jobs[row].battery_j <= 0]
         # The sooner a battery ran out, the more of the missing jobs are its fault.
-        blame = np.array([simulation.scenario.rounds - jobs[row].round + 1e-9 for row in rows])
-        missing = cost_of_jobs_never_run(simulation, sum(job.draws for job in jobs))
-        penalties[rows] = missing * blame / blame.sum()
-    sizes = np.array([len(dispatch) for dispatch in dispatches])
-    penalty_each = penalties.sum() / len(sizes)
-    dispatch_costs = [dispatch_cost(simulation, dispatch) + penalty_each for dispatch in dispatches]
-    measured = np.array([measures(job) for job in jobs])
-    return Episode(
-        np.concatenate(seen),
-        np.concatenate(chosen),
-        measured,
-        prices(simulation),
-        penalties,
-        next_rows,
-        sizes,
-        dispatch_costs,
+        blame = np.array([episode.scenario.rounds - jobs[row].round + 1e-9 for row in rows])
+        penalties[rows] = episode.cost_of_jobs_never_run(sum(job.draws for job in jobs)) * blame / blame.sum()
+    penalty_each = penalties.sum() / len(dispatches)
+    return Experience(
+        features=np.concatenate(seen),
+        log_frequencies=np.concatenate(chosen),
+        measures=np.array([episode.measures(job) for job in jobs]),
+        prices=(episode.cost(1, 0, 0), episode.cost(0, 1, 0), episode.cost(0, 0, 1)),
+        penalties=penalties,
+        next_rows=next_rows,
+        sizes=np.array([len(dispatch) for dispatch in dispatches]),
+        dispatch_costs=[episode.dispatch_cost(dispatch) + penalty_each for dispatch in dispatches],
     )
 
 
@@ -88,7 +85,7 @@ class Replay:
         self._cohorts: dict[str, np.ndarray] = {}
         self._rows = self._cohort_count = 0
 
-    def add(self, episode: Episode, **columns: np.ndarray) -> None:
+    def add(self, episode: Experience, **columns: np.ndarray) -> None:
         next_rows = np.where(episode.next_rows < 0, -1, episode.next_rows + self._rows)
         starts = self._rows + np.cumsum(episode.sizes) - episode.sizes
         self._cohort_count = _append(self._cohorts, self._cohort_count, start=starts, size=episode.sizes)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from simfl.control.views import Cohort
 from simfl.physics import Floats
+from simfl.planning.views import Cohort
 
 FEATURES = (
     "log min frequency",
@@ -24,7 +24,10 @@ FEATURES = (
     "log cohort's longest time at full speed",
     "log cohort's mean capacitance",
 )
-LOWEST, HIGHEST, BATTERY, JOBS_LEFT = 0, 1, 10, 11
+LOWEST, HIGHEST, BATTERY, JOBS_LEFT = map(
+    FEATURES.index, ("log min frequency", "log max frequency", "log battery per job left", "log jobs left")
+)
+GROW_WITH_JOB = [place for place, name in enumerate(FEATURES) if "cycles" in name or "longest time" in name]
 _PLAIN = slice(4, 6)
 
 

@@ -2,21 +2,22 @@
 
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from simfl.agent.features import FEATURES, HIGHEST, LOWEST, observe
+from simfl.agent.features import FEATURES, GROW_WITH_JOB, HIGHEST, LOWEST, observe
 from simfl.agent.networks import Array, Network
-from simfl.agent.twin import COHORT_REACH, Twin
-from simfl.control.views import Cohort
+from simfl.agent.training_ground import COHORT_REACH, TrainingGround
 from simfl.errors import InputError
 from simfl.io.archives import read_arrays, write_arrays
 from simfl.io.outputs import writing
 from simfl.physics import Floats
+from simfl.planning.views import Cohort
+from simfl.scenario.schema import default_values
 
 
 @dataclass(eq=False)
@@ -63,20 +64,34 @@ class Agent:
         wanted = np.clip(centre + half_width * self.actor(self.states(features))[:, 0], lowest, highest)
         return np.clip(wanted + half_width * noise, lowest, highest)
 
-    def check_fits(self, twin: Twin, name: str) -> None:
-        """Refuse a scenario whose best frequencies may differ from those that the agent learnt."""
-        wanted, trained = twin.description(), self.trained_on
+    def fitted_to(self, twin: TrainingGround, name: str) -> "Agent":
+        """Give the agent for another scenario, unless the best frequencies there may differ from those it learnt."""
+        wanted, trained, defaults = twin.description(), self.trained_on, default_values()
         free = ["seed", "ddpg."]
         if twin.any_size and wanted["server.cohort"] <= COHORT_REACH * trained["server.cohort"]:
             free.append("server.cohort")
-        differing = [key for key in wanted if wanted[key] != trained.get(key, wanted[key])]
-        if differing := [key for key in differing if not key.startswith(tuple(free))]:
+        if not twin.radio_matters:
+            free.append(twin.JOB_SIZE)
+        # A key that is newer than the agent, or that did not matter to it, must be left alone.
+        differing = [
+            key
+            for key, value in wanted.items()
+            if not key.startswith(tuple(free))
+            and (value != trained[key] if key in trained else key in defaults and value not in (None, defaults[key]))
+        ]
+        if differing:
             # What brings the radio in changes many keys at once, so it is named first.
             key = min(differing, key=lambda key: not key.startswith(("devices.", "cpu.", "server.deadline")))
             raise InputError(
                 f"cpu.policy = {name} does not fit this scenario: it was trained with {key} = "
-                f'{trained[key]!r:.80}, not {wanted[key]!r:.80}. Train another, or set cpu.policy = "ddpg"'
+                f'{trained.get(key)!r:.80}, not {wanted[key]!r:.80}. Train another, or set cpu.policy = "ddpg"'
             )
+        if twin.JOB_SIZE not in wanted:
+            return self
+        # Time and energy both grow in proportion to the cycles, so larger jobs have the same best frequencies.
+        centres = self.feature_centres.copy()
+        centres[GROW_WITH_JOB] += np.log(wanted[twin.JOB_SIZE] / trained[twin.JOB_SIZE])
+        return replace(self, feature_centres=centres, trained_on=trained | {twin.JOB_SIZE: wanted[twin.JOB_SIZE]})
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a .npz file, which a scenario can name as its `cpu.policy`."""

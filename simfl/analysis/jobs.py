@@ -11,6 +11,8 @@ from simfl.analysis.runs import chose, ended_because, located, present, setting,
 from simfl.analysis.statistics import average, group_numbers, identity, wilson_interval
 from simfl.errors import InputError, suggest
 from simfl.trace.columns import DECODE_PROBABILITY, MERGED, OUTCOMES, RECEIVED
+from simfl.trace.cost import cost as cost_of
+from simfl.trace.cost import not_missed
 from simfl.trace.tables import Trace
 
 ENDED = tuple(outcome for outcome in OUTCOMES if outcome != "unfinished")
@@ -88,11 +90,14 @@ def cost(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     """The CPU policies' `cost`: σ · `compute_s` + (1 − σ) · `compute_energy_j` + `cpu.drop_cost` · `missed`.
 
     `compute_s` adds up each dispatch's slowest job, or under `cpu.objective = "sum"` every job. `missed`
-    counts the planned updates that the server did not get. `cost_per_round` divides by the planned rounds.
+    counts the planned updates that the server did not get; unless `cpu.drop_cost` is set, those
+    that the channel lost are left out. `cost_per_round` divides by the planned rounds.
     A run that reached its `stop_accuracy` planned no more rounds than it took.
     """
     jobs = located(trace, trace.updates, ["dispatch", "compute_s", "compute_energy_j"])
-    jobs["received"] = trace.updates["draws"].where(trace.updates["outcome"].isin(RECEIVED), 0)
+    is_set = ~np.isnan(setting(trace, "cpu.drop_cost"))[jobs["position"]]
+    spared = np.where(is_set, *(trace.updates["outcome"].isin(not_missed(case)) for case in (True, False)))
+    jobs["received"] = trace.updates["draws"].where(spared, 0)
     every_run = pd.RangeIndex(len(trace.runs), name="position")
     sums = jobs.groupby("position").sum().reindex(every_run, fill_value=0)
     slowest = jobs.groupby(["position", "dispatch"])["compute_s"].max().groupby("position").sum()
@@ -100,8 +105,11 @@ def cost(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     stopped = ended_because(trace, "reached stop_accuracy")
     rounds = np.where(stopped, setting(trace, "rounds"), setting(trace, "planned_rounds"))
     weight = setting(trace, "cpu.time_weight")
-    missed = (rounds * setting(trace, "server.cohort") - sums["received"]).clip(lower=0)
-    total = weight * time + (1 - weight) * sums["compute_energy_j"] + setting(trace, "drop_cost") * missed
+    missed = (
+        rounds * setting(trace, "server.cohort") * np.nan_to_num(setting(trace, "server.edge_rounds"), nan=1)
+        - sums["received"]
+    ).clip(lower=0)
+    total = cost_of(weight, setting(trace, "drop_cost"), time, sums["compute_energy_j"], missed)
     parts = {"compute_s": time, "compute_energy_j": sums["compute_energy_j"], "missed": missed}
     rows = pd.DataFrame({"cost": total, "cost_per_round": total / rounds} | parts)
     return present(trace, rows.reset_index(), per_run, valid=states(trace) == "complete")

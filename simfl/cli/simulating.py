@@ -36,13 +36,14 @@ def run(
     assignments: Assignments = None,
     out: Annotated[Path | None, typer.Option(help="A new folder for the run. [default: one in traces/]")] = None,
     resume: Annotated[Path | None, typer.Option(help="Finish the incomplete run in this folder.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Cores to train on. [default: as many as pay]")] = None,
 ) -> None:
     """Simulate one scenario, write its trace and print a summary."""
     if resume:
         if scenario or assignments or out:
             raise InputError("--resume takes the scenario from its folder; leave out SCENARIO, --set and --out")
         with _resumable(resume), progress_bar() as progress:
-            trace = simfl.resume(resume, progress=progress)
+            trace = simfl.resume(resume, workers=workers, progress=progress)
         _print_summary(trace, resume)
         return
     from simfl.scenario.reading import resolve, source_name
@@ -57,7 +58,7 @@ def run(
 
     try:
         with _resumable(folder), progress_bar() as progress:
-            run_into(folder, resolved, new_manifest(name, resolved, notices), progress)
+            run_into(folder, resolved, new_manifest(name, resolved, notices), progress, workers)
     except InputError:
         if not out and not (folder / "run.json").exists():
             shutil.rmtree(folder)

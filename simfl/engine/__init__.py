@@ -1,4 +1,4 @@
-"""The SimPy loop. Only jobs in flight have a process."""
+"""The clock, and the only user of SimPy. Each server is a process, and so is each job in flight."""
 
 from simfl.engine.job import Job
 from simfl.engine.simulation import Simulation

@@ -1,67 +1,88 @@
-"""From the policies' decisions to jobs."""
+"""From an assignment to jobs."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from simfl.cell.state import Cell
-from simfl.control.policies import Policies
-from simfl.control.views import Candidates, Cohort, Moment, Senders
 from simfl.engine.job import Job
+from simfl.learning.interface import Learner, Order
+from simfl.planning.network import Network
+from simfl.planning.planning import Assignment
+from simfl.randomness import uniform_pair
 
 
 class Dispatcher:
-    """A dispatch takes two calls, between which the cohort's CPU frequencies are chosen."""
+    """It numbers the jobs, takes their devices, and tells the learner and the medium of them."""
 
-    def __init__(self, cell: Cell, in_cohorts: bool) -> None:
-        self._cell, self._policies = cell, Policies(cell)
-        self._allocates = in_cohorts and not cell.channel.takes_turns
-        self._time_allowed_s = cell.scenario.server.deadline_s or math.inf
+    def __init__(self, network: Network, learner: Learner, partial_work: bool) -> None:
+        self._network, self._learner = network, learner
+        self._partial_work = partial_work and network.deadline_s < math.inf
         self._updates = self._dispatches = 0
-        self._draws: dict[int, int] = {}
 
-    def pick(self, now_s: float, round_: int, count: int) -> Cohort | None:
-        """Up to `count` of the devices that are ready; None if the policy wants none."""
-        moment = Moment(now_s, round_, self._dispatches)
-        self._draws = self._policies.select(Candidates(self._cell, moment), count)
-        return Cohort(self._cell, moment, np.array(list(self._draws))) if self._draws else None
-
-    def make_jobs(self, cohort: Cohort, answer: Any, version: int) -> list[Job]:
-        """Given the frequency policy's `answer`, and the `version` of the model that the jobs download."""
-        cell, draws = self._cell, self._draws
-        fleet, fades, (now_s, round_, dispatch) = cell.fleet, cell.channel.fades, cohort._moment
-        frequencies_hz = self._policies.frequencies(cohort, answer)
-        if self._allocates:
-            shares = self._policies.shares(Senders(cohort, frequencies_hz))
-        else:
-            shares = [cell.channel.equal_share] * len(draws)
+    def make_jobs(self, assignment: Assignment, versions: list[int]) -> list[Job]:
+        """Make a dispatch's jobs. `versions` counts the merges of each server: of the only one, or of each cell's."""
+        network, (cohort, draws, frequencies_hz, shares, weights) = self._network, assignment
+        fleet, links, knowledge, (now_s, round_, _) = network.fleet, network.links, network.knowledge, cohort._moment
+        devices, (planned_steps, planned_bits, planned_w) = list(draws), cohort._choices
+        cells = cohort.cell.tolist() if links.cells > 1 else None
+        downloads = network.downlink.send(devices, now_s)
+        upload_s = cohort.upload_s(np.maximum(shares, 1e-30)).tolist() if self._partial_work else []
         jobs = []
-        for device, frequency_hz, share in zip(draws, frequencies_hz, shares, strict=True):
-            index = cell.jobs.item(device)
-            cell.jobs[device] = index + 1
-            battery_j, leaves_s = cell.presence.take(device, now_s)
+        for place, device in enumerate(devices):
+            index = knowledge.jobs.item(device)
+            knowledge.jobs[device], knowledge.last_round[device] = index + 1, round_
+            battery_j, leaves_s = network.availability.take(device, now_s)
+            fade, cell = links.fades.at(device, now_s), cells[place] if cells else 0
+            server = cell if len(versions) > 1 else 0
             job = Job(
-                self._updates,
-                round_,
-                dispatch,
-                device,
-                draws[device],
-                1.0 if self._policies.draws_by_size else fleet.samples.item(device),
-                index,
-                version,
-                now_s,
-                fleet.actual_cycles(device, index),
-                frequency_hz,
-                share,
-                fades.at(device, now_s),
-                battery_j,
-                now_s + self._time_allowed_s,
-                leaves_s,
+                update=self._updates + place,
+                dispatch=self._dispatches,
+                device=device,
+                share=shares[place],
+                power_w=links.power_w.item(device) if planned_w is None else planned_w.item(place),
+                holds_power=planned_w is not None,
+                fade_at_dispatch=fade,
+                deadline_s=now_s + network.deadline_s,
+                battery_j=battery_j,
+                idle_w=fleet.idle_power_w.item(device),
+                rank=1 + uniform_pair(network.seed, b"tie", device, index)[0],
+                round=round_,
+                draws=draws[device],
+                weight=weights[place],
+                version=versions[server],
+                start_s=now_s,
+                leaves_s=leaves_s,
+                steps=int(fleet.steps.item(device)),
+                cycles=fleet.cycles.item(device) * fleet.cycle_factor(device, index),
+                qpu_s=fleet.qpu_s.item(device),
+                frequency_hz=frequencies_hz[place],
+                bandwidth_hz=shares[place] * links.bandwidth_hz,
+                known_fade=fade if network.medium.knows_fade else 1.0,
+                server=server,
+                cell=cell,
+                download=downloads[place],
+                since_s=now_s,
+                can_stop=min(network.deadline_s, leaves_s, battery_j) < math.inf,
             )
+            steps = None if planned_steps is None else int(planned_steps.item(place))
+            if self._partial_work:
+                steps = self._steps_in_time(job, steps, upload_s[place])
+            if steps is not None:
+                size = float(fleet.job_size(device, steps))
+                job.steps, job.cycles, job.qpu_s = steps, job.cycles * size, job.qpu_s * size
+            bits = None if planned_bits is None else int(planned_bits.item(place))
+            self._learner.start(Order(job.update, device, index, round_, server, steps, bits))
             jobs.append(job)
-            self._updates += 1
-        self._dispatches += 1
-        fades.renew(cell.measured.union(draws))
-        cell.measured.clear()
+        self._updates, self._dispatches = self._updates + len(jobs), self._dispatches + 1
+        links.fades.renew(devices)
+        network.medium.expect(jobs)
         return jobs
+
+    def _steps_in_time(self, job: Job, planned: int | None, upload_s: float) -> int | None:
+        """Give the steps after which a device stops so as to send by its deadline, if it cannot take them all."""
+        left_s = self._network.deadline_s - job.download.attempts * job.download.attempt_s - upload_s
+        job_s = job.cycles / job.frequency_hz + job.qpu_s
+        step_s = job_s * float(self._network.fleet.job_size(job.device, 1))
+        if (job_s if planned is None else planned * step_s) <= left_s or not left_s >= step_s:
+            return planned
+        return int(left_s / step_s)

@@ -1,98 +1,96 @@
-"""One local job, from dispatch to its row in the trace."""
+"""One local job, from its dispatch to its row in the trace."""
 
-import math
 from dataclasses import dataclass
-from math import nan
+from math import log10, nan
+from operator import attrgetter
 
-from simfl.cell.coding import Transmission
+import simpy
+
+from simfl.radio.downlink import INSTANT, Download
+from simfl.radio.medium import SILENT, Transmission, Upload
 from simfl.trace.columns import OUTCOMES
 
 _OUTCOME_CODES = {name: code for code, name in enumerate(OUTCOMES)}
-_UNSENT = Transmission(nan, nan, nan, nan, 0, 0, [])
 
 
-@dataclass(slots=True, eq=False)
-class Job:
-    """Fields that are also columns of `updates` mean the same here."""
+@dataclass(slots=True, eq=False, kw_only=True)
+class Job(Upload):
+    """Fields that are named like columns of `updates` mean the same here."""
 
-    update: int
     round: int
-    dispatch: int
-    device: int
     draws: int
     weight: float
-    """Of one draw, in a mean over devices."""
-
-    index: int
-    """This device's earlier jobs."""
-
     version: int
-    """Of the model that it downloaded."""
+    """The number of merges that the model had been through when the device downloaded it."""
 
     start_s: float
-    cycles: float
-    frequency_hz: float
-    share: float
-    fade_at_dispatch: float
-    battery_j: float
-    deadline_s: float
     leaves_s: float
+    steps: int
+    cycles: float
+    qpu_s: float
+    frequency_hz: float
+    bandwidth_hz: float
+    known_fade: float
+    server: int = 0
+    cell: int = 0
+    download: Download = INSTANT
 
     outcome: str = ""
     diverged: bool = False
+    end_s: float = nan
     energy_j: float = 0.0
     compute_s: float = 0.0
     compute_energy_j: float = 0.0
     local_loss: float = nan
     local_accuracy: float = nan
-    fade: float = nan
     bits: float = 0.0
-    transmission: Transmission = _UNSENT
-    uploaded: bool = False
-    """Once the server has the signal, nothing that befalls the device can stop the job."""
-
+    transmission: Transmission = SILENT
     layers_decoded: int = 0
-    probabilities: list[float] | None = None
+    staleness: int = 0
+    can_stop: bool = False
+    """Whether a deadline, its battery or its leaving could still stop it. None can once the server has its signal."""
+
+    with_medium: bool = True
+    turn: simpy.Event | None = None
+    """The event that it waits for until the medium has settled its upload."""
+
+    decoder: int = -1
+    attempt: int = 0
 
     # The span under way.
     activity: int = -1
     since_s: float = 0.0
-    drawing_w: float = 0.0
-    layer: int = 0
-    slot: int = -1
-    """The decoder, or the turn on the band, that it holds."""
+    length_s: float | None = None
+    """None for a wait whose end is not known."""
 
-    def row(self, end_s: float, band_hz: float, knew_fade: bool, staleness: int, layers: int) -> tuple:
-        """Its values in the order of the `updates` table."""
-        sent = self.transmission
-        mean_snr_db = 10 * math.log10(sent.mean_snr)
-        return (
-            self.update,
-            self.round,
-            self.dispatch,
-            self.device,
-            self.draws,
-            self.start_s,
-            end_s,
-            end_s - self.start_s,
-            self.cycles,
-            self.frequency_hz,
-            self.compute_s,
-            self.compute_energy_j,
-            self.share * band_hz,
-            sent.power_w,
-            mean_snr_db,
-            mean_snr_db + 10 * math.log10(self.fade),
-            self.fade,
-            self.fade_at_dispatch if knew_fade else 1.0,
-            sent.threshold,
-            self.bits,
-            self.layers_decoded,
-            staleness,
-            _OUTCOME_CODES[self.outcome],
-            self.energy_j,
-            self.battery_j,
-            self.local_loss,
-            self.local_accuracy,
-            *(self.probabilities or [nan] * layers),
-        )
+    allowed_s: float = 0.0
+    drawing_w: float = 0.0
+    """Beside the idle power."""
+
+    @property
+    def latency_s(self) -> float:
+        return self.end_s - self.start_s
+
+    @property
+    def mean_snr_db(self) -> float:
+        return _decibels(self.transmission.mean_snr)
+
+    @property
+    def snr_db(self) -> float:
+        return _decibels(self.transmission.mean_snr * self.fade)
+
+    @property
+    def outcome_code(self) -> int:
+        return _OUTCOME_CODES[self.outcome]
+
+
+def _decibels(ratio: float) -> float:
+    return 10 * log10(ratio or 1e-300)
+
+
+_HELD_AS = {"power_w": "transmission.power_w", "threshold": "transmission.threshold", "outcome": "outcome_code"}
+
+
+def column_reader(columns: list[str]) -> attrgetter:
+    """Make the function that gives a job's values for these columns of `updates`."""
+    return attrgetter(*(_HELD_AS.get(column, column) for column in columns))

@@ -8,13 +8,13 @@ import numpy as np
 from simfl.data import load_federated_data
 from simfl.data.dataset import FederatedData
 from simfl.learning.compression import Context
-from simfl.learning.interface import Arrival, Learner, Trained
+from simfl.learning.interface import Arrival, Learner, Order, Trained
 from simfl.learning.local import draw_batches, train_blended
 from simfl.learning.merging import choose_rule
 from simfl.learning.optimisers import choose_optimiser
 from simfl.learning.uploading import Uploader
 from simfl.models.choice import build_model
-from simfl.models.interface import Client, Parameters, Score
+from simfl.models.interface import Client, Parameters
 from simfl.randomness import generator
 from simfl.scenario import Scenario
 from simfl.scenario.draws import Draws
@@ -46,21 +46,26 @@ class Federation(Learner):
         self.restorable = self._uploader.built_in
         super().__init__(
             Workload(
+                layer_sizes=self._model.layer_sizes,
                 layer_bits=self._uploader.expected_bits(),
-                model_bits=BITS_PER_VALUE * len(parameters),
-                operations_per_sample=self._model.operations_by_depth[-1],
-                circuits_per_sample=getattr(self._model, "circuits_per_sample", 0),
+                download_bits=BITS_PER_VALUE * len(parameters),
+                operations_by_depth=self._model.operations_by_depth,
+                depths=(depths := np.full(scenario.devices.count, len(self._layers))),
+                qpu_s_per_sample=self._model.qpu_s_per_sample("sgd", depths),
                 samples=np.diff(self._data.offsets).astype(float),
-                class_counts=_class_counts(self._data),
+                class_counts=(counts := _class_counts(self._data)),
+                heterogeneity=_heterogeneity(np.array(list(counts.values()))),
             )
         )
 
-    def download(self, update: int) -> None:
-        self._jobs[update] = {
+    def start(self, order: Order) -> None:
+        super().start(order)
+        self._jobs[order.update] = {
             name: self._server[name] for name in ("model", "last_change", "ideal") if name in self._server
         }
 
-    def train(self, update: int, device: int, job: int, round_: int) -> Trained:
+    def finish(self, update: int) -> Trained:
+        _, device, job, round_, *_ = self._orders[update]
         scenario, held, uploader = self._scenario, self._jobs[update], self._uploader
         rng = generator(scenario.seed, "training", device, job)
         rows = self._data.rows[self._data.offsets[device] : self._data.offsets[device + 1]]
@@ -86,10 +91,11 @@ class Federation(Learner):
         return Trained(layer_bits, fit.loss, fit.accuracy)
 
     def receive(self, update: int, arrival: Arrival) -> None:
+        super().receive(update, arrival)
         held = self._jobs.pop(update)
         self._merger.add(held["change"] if arrival.layers else None, held["model"], self._server["model"], arrival)
 
-    def merge(self) -> None:
+    def merge(self, server: int) -> float:
         model, optimiser = self._server["model"].copy(), self._optimiser
         for layer, change in self._merger.take():
             moments = self._server["moments"][:, layer]
@@ -97,6 +103,7 @@ class Federation(Learner):
                 change, moments, self._scenario.server.momentum
             )
         self._server["model"] = model
+        return math.nan
 
     def end_round(self) -> None:
         server = self._server
@@ -108,12 +115,17 @@ class Federation(Learner):
         if "unmasked" in server:
             server["ideal"] = server.pop("unmasked")
 
-    def evaluate(self, round_: int) -> list[Score]:
+    def evaluate(self, round_: int) -> list[dict[str, float]]:
         rng, model = generator(self._scenario.seed, "evaluation", round_), self._model
-        return model.evaluate(self._server["model"], rng, lambda call, tasks: [call(model, *task) for task in tasks])
+        scores = model.evaluate(self._server["model"], rng, lambda call, tasks: [call(model, *task) for task in tasks])
+        return [dict(zip(score._fields[:7], score, strict=False)) for score in scores]
+
+    def final_arrays(self) -> dict[str, np.ndarray]:
+        return {"parameters": self._server["model"]}
 
     def state(self) -> dict[str, np.ndarray]:
         state = self._server | {"sums": self._merger.sums, "weights": self._merger.weights}
+        state["orders"] = np.array([order[:4] for order in self._orders.values()], int).reshape(-1, 4)
         for kind, owners in (("job", self._jobs), ("memory", self._memories)):
             for owner, arrays in owners.items():
                 state |= {f"{kind}/{owner}/{name}": array for name, array in arrays.items()}
@@ -121,6 +133,7 @@ class Federation(Learner):
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._merger.sums, self._merger.weights = state.pop("sums"), state.pop("weights")
+        self._orders = {row[0]: Order(*row) for row in state.pop("orders").tolist()}
         self._server, self._jobs, self._memories = {}, {}, {}
         for path, array in state.items():
             if "/" in path:
@@ -128,6 +141,10 @@ class Federation(Learner):
                 (self._jobs if kind == "job" else self._memories).setdefault(int(owner), {})[name] = array
             else:
                 self._server[path] = array
+
+
+def _heterogeneity(counts: np.ndarray) -> np.ndarray:
+    return np.abs(counts / counts.sum(axis=0) - counts.sum(axis=1, keepdims=True) / counts.sum()).sum(axis=0) / 2
 
 
 def _read_only(array: Parameters) -> Parameters:

@@ -5,82 +5,136 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simfl.models.interface import Score
-from simfl.scenario import Scenario
-from simfl.scenario.draws import per_device
-from simfl.workload import BITS_PER_VALUE, Workload
+from simfl.logbook import Entry
+from simfl.workload import Workload
+
+
+class Order(NamedTuple):
+    """What a device is told when it is given a job."""
+
+    update: int
+    device: int
+    job: int
+    """The number of jobs that this device has had before."""
+
+    round: int
+    server: int = 0
+    """The edge server whose model the device downloads, and which merges its update. There is one by default."""
+
+    steps: int | None = None
+    """The local steps to take, in place of the scenario's steps or epochs."""
+
+    bits: int | None = None
+    """The bits to send for each value, in place of the scenario's."""
 
 
 class Trained(NamedTuple):
     """The result of a local job, as far as the engine needs it."""
 
     layer_bits: tuple[float, ...]
-    """All zero if nothing is to be sent."""
+    """The upload's size, for each layer that the device trains. All are zero if nothing is to be sent."""
 
     loss: float = math.nan
     accuracy: float = math.nan
     diverged: bool = False
 
 
+class Analog(NamedTuple):
+    """What befell an update that was added to others in the air. Its symbols have a mean power of at most 1."""
+
+    amplitude: float
+    """The factor with which its symbols enter the server's estimate of the sum; ideally 1."""
+
+    kept: float
+    """The chance that any one of its values was sent, and not left out in a deep fade."""
+
+    noise: float
+    """The standard deviation of the noise on each value of the estimated sum."""
+
+
 class Arrival(NamedTuple):
     """How a job ended, as far as merging needs it."""
 
     layers: int
-    """Decoded; 0 for a job that was lost."""
+    """The layers that were decoded; 0 for a job that was lost."""
 
     weight: float
-    """Of one draw."""
+    """The update's weight in a mean over devices, for each time that its device was drawn."""
 
     draws: int
     staleness: int
     probabilities: list[float]
+    """The chance in theory that each layer is decoded."""
+
+    analog: Analog | None = None
 
 
 class Learner:
-    """The interface, and as it stands a timing-only run. `update` numbers a job."""
+    """The interface, and as it stands a timing-only run. A job is known by its number, `update`."""
 
     restorable = False
-    """Whether to resume from `state`. If not, a resumed run does the work again."""
+    """Whether a run can resume from `state`. If not, a resumed run does the work again."""
+
+    works_as_planned = True
+    """Whether every job takes one gradient of each of its batches. If not, the engine asks for its `work`."""
 
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
-        self._trained = Trained(workload.layer_bits)
+        self.logs: list[Entry] = []
+        """What plug-ins have logged. The engine stamps it with the time, and empties the list."""
 
-    def download(self, update: int) -> None:
-        """The job takes the current model."""
+        self._orders: dict[int, Order] = {}
 
-    def train(self, update: int, device: int, job: int, round_: int) -> Trained:
-        """Train and compress. `job` counts this device's earlier jobs."""
-        return self._trained
+    def start(self, order: Order) -> None:
+        """Let a job take its server's model as it is now. Training may begin at once, on any core."""
+        self._orders[order.update] = order
+
+    def work(self, update: int) -> float:
+        """Give the arithmetic that the job really does, over that of one gradient of each of its batches."""
+        return 1.0
+
+    def qpu_s(self, update: int) -> float | None:
+        """Give the time that the job really needs on its quantum processor; None for the time that was planned."""
+        return None
+
+    def finish(self, update: int) -> Trained:
+        """End the job's training, keep the device's new state, and compress. A job stopped before keeps nothing."""
+        order = self._orders[update]
+        layer_bits = self.workload.upload_bits(order.device, order.bits)
+        return Trained(layer_bits)
 
     def receive(self, update: int, arrival: Arrival) -> None:
-        """The job has ended, well or not."""
+        """Note that a job has ended, well or not."""
+        del self._orders[update]
 
-    def merge(self) -> None:
-        """Apply what has been received."""
+    def merge(self, server: int) -> float:
+        """Apply what a server has received. Gives the mean squared error of a sum in the air, and else NaN."""
+        return math.nan
+
+    def merge_edges(self) -> None:
+        """Make the global model the mean of the edge servers' models, by the weight that each has merged."""
 
     def end_round(self) -> None:
         """Close the round."""
 
-    def evaluate(self, round_: int) -> list[Score]:
+    def evaluate(self, round_: int) -> list[dict[str, float]]:
+        """Score the global model. Each usable depth, shallowest first, gives its columns of `evaluations` by name."""
         return []
 
+    def device_columns(self) -> dict[str, np.ndarray]:
+        """Give further columns of the `devices` table, as they stand at the end of the run."""
+        return {}
+
+    def final_arrays(self) -> dict[str, np.ndarray]:
+        """Give what `model.npz` holds: the global model as `parameters`, and all that was fitted to the data."""
+        return {}
+
     def state(self) -> dict[str, np.ndarray]:
-        """Every array that a resumed run needs. `model` is the global model."""
+        """Give every array that a resumed run needs, for jobs in flight too."""
         return {}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Carry on from `state`."""
 
-
-def stand_in_workload(scenario: Scenario) -> Workload:
-    """The sizes that a scenario with no model states."""
-    model = scenario.model
-    each, extra = divmod(model.parameters, model.layers)
-    return Workload(
-        layer_bits=tuple(float(BITS_PER_VALUE * (each + (layer < extra))) for layer in range(model.layers)),
-        model_bits=BITS_PER_VALUE * model.parameters,
-        operations_per_sample=model.operations_per_sample,
-        circuits_per_sample=0,
-        samples=per_device(scenario, "data.samples_per_device"),
-    )
+    def close(self) -> None:
+        """Stop any workers."""

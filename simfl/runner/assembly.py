@@ -1,43 +1,47 @@
-"""The parts that every run is made of."""
+"""What a run needs beside its simulation: its learner, its agent, its manifest and its ending."""
 
 import platform
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import ThreadpoolController
 
 from simfl import __version__
 from simfl.agent.cache import cached_agent
 from simfl.agent.policy import Agent, load_policy
-from simfl.agent.twin import Twin
-from simfl.control.frequency import FrequencyPolicy
-from simfl.control.policies import fixed_frequency_policy
-from simfl.engine import Simulation
+from simfl.engine.run import Run
 from simfl.errors import Notice
-from simfl.learning.interface import Learner, stand_in_workload
+from simfl.learning.interface import Learner
+from simfl.planning.network import Network
 from simfl.plugins import one_run, plugin_name
+from simfl.runner.building import stand_in_workload
+from simfl.runner.twin import Twin
 from simfl.scenario import Scenario
 from simfl.scenario.files import code_digest, input_paths, path_digest
 from simfl.threads import holding_torch
-from simfl.trace.manifest import RunManifest
+from simfl.trace.columns import CLASS_COUNT, TABLES
+from simfl.trace.manifest import RunManifest, Totals
 from simfl.workload import Workload
 
 Progress = Callable[[str, int, int], None]
-"""Hears a stage's name, its steps done and its steps in all."""
+"""It hears a stage's name, its steps done and its steps in all."""
 
 POLICY_FILE = "policy.npz"
 
 
 def silent(stage: str, done: int, total: int) -> None:
-    """No progress is shown."""
+    """Show no progress."""
 
 
-def make_learner(scenario: Scenario) -> Learner:
+def make_learner(scenario: Scenario, workers: int | None = 1) -> Learner:
+    """Load the data and build the model. `workers` is the number of cores to train on; None for as many as pay."""
     if scenario.model.kind == "none":
         return Learner(stand_in_workload(scenario))
     from simfl.learning.federation import Federation
@@ -45,39 +49,53 @@ def make_learner(scenario: Scenario) -> Learner:
     return Federation(scenario)
 
 
-def make_learner_noting(scenario: Scenario, manifest: RunManifest) -> Learner:
-    """Also keep what loading the data and the model had to say, such as that features were reduced."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", Notice)
-        learner = make_learner(scenario)
-    for warning in caught:
-        warnings.warn(warning.message, stacklevel=2)
-        if warning.category is Notice and str(warning.message) not in manifest.notices:
-            manifest.notices.append(str(warning.message))
-    return learner
+@contextmanager
+def learning(scenario: Scenario, manifest: RunManifest, workers: int | None) -> Iterator[Learner]:
+    """Give a run its learner and its reproducible arithmetic. What loading had to say is kept in the manifest."""
+    with reproducible_arithmetic():
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", Notice)
+            learner = make_learner(scenario, workers)
+        with closing(learner):
+            for warning in caught:
+                warnings.warn(warning.message, stacklevel=2)
+                if warning.category is Notice and str(warning.message) not in manifest.notices:
+                    manifest.notices.append(str(warning.message))
+            yield learner
 
 
-def frequency_policy(
+def learnt_policy(
     scenario: Scenario, workload: Workload, progress: Progress, folder: Path | None = None
-) -> FrequencyPolicy:
-    """The scenario's CPU policy. A run's folder keeps the agent that was trained for it."""
+) -> Agent | None:
+    """Give the scenario's DDPG agent, if it has one. A run's folder keeps the agent that was trained for it."""
     choice, kept = scenario.cpu.policy, folder and folder / POLICY_FILE
     if kept and kept.exists():
         return load_policy(kept)
     if choice == "ddpg":
         agent = cached_agent(Twin(scenario, workload), progress)
-    elif isinstance(choice, Agent) or str(choice).endswith(".npz"):
+    elif isinstance(choice, Agent) or (isinstance(choice, str) and choice.endswith(".npz")):
         agent = choice if isinstance(choice, Agent) else load_policy(choice)
-        agent.check_fits(Twin(scenario, workload), plugin_name(choice))
+        agent = agent.fitted_to(Twin(scenario, workload), plugin_name(choice))
     else:
-        return fixed_frequency_policy(scenario)
+        return None
     if kept:
         agent.save(kept)
     return agent
 
 
-def final_model(simulation: Simulation, learner: Learner) -> np.ndarray | None:
-    return None if simulation.reason.startswith("diverged") else learner.state().get("model")
+def device_table(network: Network, learnt: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Gather the `devices` table from the parts that know its columns."""
+    classes = {CLASS_COUNT.format(name=name): counts for name, counts in network.fleet.workload.class_counts.items()}
+    columns = network.fleet.device_columns() | network.links.device_columns() | learnt | classes
+    return pd.DataFrame({name: columns[name] for name in TABLES["devices"] if name in columns} | columns)
+
+
+def ended(run: Run, learner: Learner) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Give what the manifest says of a run that is over, and the arrays of its final model."""
+    arrays = {} if run.ending == "diverged" else learner.final_arrays()
+    totals = Totals.model_validate(run.totals())
+    fields = {"status": "complete", "ending": run.ending, "reason": run.reason, "totals": totals}
+    return fields | {"has_model": bool(arrays)}, arrays
 
 
 def new_manifest(name: str, scenario: Scenario, notices: list[str]) -> RunManifest:
@@ -94,7 +112,7 @@ def _versions() -> dict[str, str]:
 
 @contextmanager
 def reproducible_arithmetic() -> Iterator[None]:
-    """One BLAS thread, as the order of sums depends on their number. Overflow is reported as divergence."""
+    """Use one BLAS thread, as the order of sums depends on their number. Overflow is reported as divergence."""
     with one_run(), _thread_pools().limit(limits=1), holding_torch(), np.errstate(over="ignore", invalid="ignore"):
         yield
 

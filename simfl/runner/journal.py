@@ -1,12 +1,16 @@
 """What the learning side told the engine, kept so that the event loop can be replayed without training."""
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from simfl.learning.interface import Arrival, Learner, Trained
-from simfl.models.interface import Score
+from simfl.learning.interface import Arrival, Learner, Order, Trained
+
+
+class ReplayDiffersError(Exception):
+    """Running the event loop again did not give what was stored."""
 
 
 class Journal(Learner):
@@ -14,60 +18,55 @@ class Journal(Learner):
 
     def __init__(self, learner: Learner, past: Iterator[dict[str, np.ndarray]] | None) -> None:
         super().__init__(learner.workload)
-        self._learner = learner
-        self._active = learner if past is None else Learner(learner.workload)
-        self._past = None if past is None else _entries(past)
-        self._noted: list[list[float]] = []
+        self._learner, self.works_as_planned = learner, learner.works_as_planned
+        self._past = None if past is None else (entry for part in past for entry in json.loads(part["json"].tobytes()))
+        self._noted: list[tuple[str, Any, list[Any]]] = []
 
     def go_live(self, state: dict[str, np.ndarray]) -> None:
         self._learner.restore(state)
-        self._active, self._past = self._learner, None
+        self._past = None
 
     def take(self) -> dict[str, np.ndarray]:
-        """The answers since the last call, as flat arrays."""
+        """Give the answers since the last call, as the bytes of their JSON."""
         noted, self._noted = self._noted, []
-        return {"lengths": np.array([len(entry) for entry in noted]), "numbers": np.concatenate([[], *noted])}
+        return {"json": np.frombuffer(json.dumps(noted, default=float).encode(), np.uint8)}
 
-    def _answer(self, live: Callable[[], list[Any]]) -> list[float]:
-        if self._past is not None:
-            return next(self._past)
-        self._noted.append(live())
-        return self._noted[-1]
+    def start(self, order: Order) -> None:
+        self._answer("start", order)
 
-    def train(self, update: int, device: int, job: int, round_: int) -> Trained:
-        def live() -> list[Any]:
-            layer_bits, *rest = self._learner.train(update, device, job, round_)
-            return [*layer_bits, *rest]
+    def work(self, update: int) -> float:
+        return self._answer("work", update)
 
-        *layer_bits, loss, accuracy, diverged = self._answer(live)
-        return Trained(tuple(layer_bits), loss, accuracy, bool(diverged))
+    def qpu_s(self, update: int) -> float | None:
+        return self._answer("qpu_s", update)
 
-    def evaluate(self, round_: int) -> list[Score]:
-        numbers = self._answer(lambda: [number for score in self._learner.evaluate(round_) for number in score[:7]])
-        rows = np.reshape(numbers, (-1, 7)).tolist()
-        return [Score(int(depth), *rest) for depth, *rest in rows]
-
-    def download(self, update: int) -> None:
-        self._active.download(update)
+    def finish(self, update: int) -> Trained:
+        layer_bits, *rest = self._answer("finish", update)
+        return Trained(tuple(layer_bits), *rest)
 
     def receive(self, update: int, arrival: Arrival) -> None:
-        self._active.receive(update, arrival)
+        self._answer("receive", update, arrival)
 
-    def merge(self) -> None:
-        self._active.merge()
+    def merge(self, server: int) -> float:
+        return self._answer("merge", server)
+
+    def merge_edges(self) -> None:
+        self._answer("merge_edges")
 
     def end_round(self) -> None:
-        self._active.end_round()
+        self._answer("end_round")
 
+    def evaluate(self, round_: int) -> list[dict[str, float]]:
+        return self._answer("evaluate", round_)
 
-class ReplayDiffersError(Exception):
-    """The engine asked for more than was noted."""
-
-
-def _entries(parts: Iterator[dict[str, np.ndarray]]) -> Iterator[list[float]]:
-    for part in parts:
-        numbers, start = part["numbers"].tolist(), 0
-        for length in part["lengths"].tolist():
-            yield numbers[start : start + length]
-            start += length
-    raise ReplayDiffersError
+    def _answer(self, method: str, *arguments: Any) -> Any:
+        if self._past is None:
+            answer, logs = getattr(self._learner, method)(*arguments), self._learner.logs.copy()
+            self._learner.logs.clear()
+            self._noted.append((method, answer, logs))
+        else:
+            noted, answer, logs = next(self._past, ("", None, []))
+            if noted != method:
+                raise ReplayDiffersError
+        self.logs += logs
+        return answer

@@ -5,8 +5,8 @@ from typing import Any
 
 from simfl.agent.cache import cached_agent
 from simfl.agent.policy import Agent
-from simfl.agent.twin import Twin
 from simfl.runner.assembly import Progress, make_learner, reproducible_arithmetic, silent
+from simfl.runner.twin import Twin
 from simfl.scenario import Source
 from simfl.scenario.reading import resolve
 

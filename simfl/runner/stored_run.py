@@ -2,14 +2,12 @@
 
 import time
 
-from simfl.engine import Simulation
-from simfl.errors import InputError
 from simfl.io.archives import read_arrays
 from simfl.learning.interface import Learner
-from simfl.runner.assembly import Progress, final_model, frequency_policy, make_learner_noting
+from simfl.runner.assembly import Progress, device_table, ended, learnt_policy
+from simfl.runner.building import build_simulation, drop_cost
 from simfl.runner.journal import Journal, ReplayDiffersError
 from simfl.scenario import Scenario
-from simfl.trace.devices import device_table
 from simfl.trace.manifest import Totals, part_file
 from simfl.trace.writing import CHECKPOINT, JOURNAL, RunWriter
 
@@ -20,56 +18,48 @@ PART_BYTES = 8 * 2**20
 
 
 class StoredRun:
-    """Policies and channel rebuild their state by replay; only the learning side's arrays are checkpointed."""
+    """Planners and channels rebuild their state by replay; only the learning side's arrays are checkpointed."""
 
-    def __init__(self, scenario: Scenario, writer: RunWriter, progress: Progress) -> None:
-        self._writer, self._progress = writer, progress
+    def __init__(self, scenario: Scenario, learner: Learner, writer: RunWriter, progress: Progress) -> None:
+        self._learner, self._writer, self._progress = learner, writer, progress
         self._replay_rounds = writer.manifest.totals.rounds
-        self._learner: Learner = make_learner_noting(scenario, writer.manifest)
         self._journal = None
-        if self._learner.restorable:
+        if learner.restorable:
             parts = range(1, writer.manifest.parts + 1)
             past = (read_arrays(part_file(writer.folder, part, JOURNAL)) for part in parts)
-            self._journal = Journal(self._learner, past if parts else None)
-        self._simulation = Simulation(scenario, self._journal or self._learner)
-        writer.manifest.drop_cost = self._simulation.cell.fleet.drop_cost
-        self._simulation.on_round = self._after_round
-        self._policy = frequency_policy(scenario, self._learner.workload, progress, writer.folder)
+            self._journal = Journal(learner, past if parts else None)
+        policy = learnt_policy(scenario, learner.workload, progress, writer.folder)
+        self._simulation = build_simulation(scenario, self._journal or learner, policy)
+        self._run = self._simulation.run
+        self._run.on_round = self._after_round
+        writer.manifest.drop_cost = drop_cost(scenario, self._run.network.fleet)
         self._began = time.monotonic()
         self._next_part = self._began + SHORTEST_GAP_S
 
     def complete(self) -> None:
-        simulation = self._simulation
-        self._writer.write_devices(device_table(simulation.cell))
-        try:
-            simulation.run(self._policy)
-            if self._replay_rounds:
-                raise ReplayDiffersError
-        except ReplayDiffersError:
-            raise InputError(
-                f"cannot resume {self._writer.folder}: replaying it gives other rows than it holds. Either a "
-                "plug-in draws random numbers other than from the `rng` it is given, or the machine or the "
-                "packages have changed. Nothing was altered."
-            ) from None
-        model = final_model(simulation, self._learner)
-        self._writer.finish(simulation.recorder, self._totals(), simulation.reason, model)
-
-    def _totals(self) -> Totals:
-        return Totals.model_validate(self._simulation.totals())
+        """Run to the end. If the replay differs from what is stored, raise `ReplayDiffersError` and alter nothing."""
+        run, writer = self._run, self._writer
+        if not self._replay_rounds:
+            writer.write_devices(device_table(run.network, {}))
+        self._simulation.complete()
+        if self._replay_rounds:
+            raise ReplayDiffersError
+        writer.write_devices(device_table(run.network, self._learner.device_columns()))
+        writer.finish(run.recorder, *ended(run, self._learner))
 
     def _after_round(self) -> None:
-        simulation = self._simulation
-        self._progress("replaying" if self._replay_rounds else "rounds", simulation.rounds, simulation.scenario.rounds)
+        run = self._run
+        self._progress("replaying" if self._replay_rounds else "rounds", run.rounds, run.schedule.rounds)
         if self._replay_rounds:
-            simulation.recorder.drop()
-            if simulation.rounds == self._replay_rounds:
+            run.recorder.drop()
+            if run.rounds == self._replay_rounds:
                 self._go_live()
-        elif time.monotonic() >= self._next_part or simulation.recorder.bytes_held >= PART_BYTES:
+        elif time.monotonic() >= self._next_part or run.recorder.bytes_held >= PART_BYTES:
             self._write_part()
 
     def _go_live(self) -> None:
         folder, manifest = self._writer.folder, self._writer.manifest
-        if self._simulation.recorder.checksums() != manifest.checksums:
+        if self._run.recorder.checksums() != manifest.checksums:
             raise ReplayDiffersError
         if self._journal:
             self._journal.go_live(read_arrays(part_file(folder, manifest.parts, CHECKPOINT)))
@@ -78,7 +68,7 @@ class StoredRun:
     def _write_part(self) -> None:
         began = time.monotonic()
         archives = {CHECKPOINT: self._learner.state(), JOURNAL: self._journal.take()} if self._journal else {}
-        self._writer.write_part(self._simulation.recorder, self._totals(), archives)
+        self._writer.write_part(self._run.recorder, Totals.model_validate(self._run.totals()), archives)
         now = time.monotonic()
         gap_s = min(max(SHORTEST_GAP_S, (now - self._began) / 50), LONGEST_GAP_S)
         # A large checkpoint takes at most a twentieth of the time.

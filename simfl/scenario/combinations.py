@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from simfl.errors import InputError
 from simfl.plugins import is_plugin, unpack
+from simfl.scenario.conflicts import CONFLICTS
 from simfl.scenario.keys import PerDevice, When
 from simfl.scenario.power_split import split_faults
 from simfl.scenario.schema import ALTERNATIVES, KEYS, Scenario, markers
@@ -35,7 +36,7 @@ def ignored_keys(scenario: Scenario, chosen: set[str]) -> list[str]:
 
 
 def check_combination(scenario: Scenario) -> None:
-    for rule in (_argument_faults, _size_faults, data_faults, model_faults, _device_faults, _radio_faults):
+    for rule in (_argument_faults, _size_faults, data_faults, model_faults, _device_faults, _radio_faults, _conflicts):
         for fault in rule(scenario):
             raise InputError(fault)
 
@@ -45,6 +46,12 @@ def _argument_faults(scenario: Scenario) -> Iterator[str]:
         used, arguments = unpack(value := scenario.get(name))
         if arguments and not is_plugin(value):
             yield f"{name} = {used} takes no arguments, such as {next(iter(arguments))!r}; it has keys of its own"
+
+
+def _conflicts(scenario: Scenario) -> Iterator[str]:
+    for first, second, reason in CONFLICTS:
+        if first.holds(scenario) and second.holds(scenario):
+            yield f"it cannot be that {first.words} and {second.words}: {reason}"
 
 
 def _size_faults(scenario: Scenario) -> Iterator[str]:
@@ -82,11 +89,9 @@ def _device_faults(scenario: Scenario) -> Iterator[str]:
 
 
 def _radio_faults(scenario: Scenario) -> Iterator[str]:
-    radio, server = scenario.radio, scenario.server
+    radio = scenario.radio
     if radio.fading == "measured" and radio.snr_log is None:
         yield "radio.fading = measured needs radio.snr_log"
-    if radio.coding == "adaptive" and server.aggregation == "sync" and server.normalise == "expected":
-        yield "server.normalise = expected divides by decoding probabilities, which radio.coding = adaptive lacks"
     if radio.coding == "superposition" and isinstance(split := radio.power_split, list):
         kind = scenario.model.kind
         layers = 1 if kind in CLASSICAL_KINDS else None if is_plugin(kind) else scenario.model.layers

@@ -94,6 +94,11 @@ def restored(stored: dict[str, Any], plugins: Mapping[str, Any]) -> Scenario:
                     f"{name} was the Python object {value}; pass it again: simfl.resume(folder, {{{name!r}: ...}})"
                 )
             values[name] = plugins[name]
+    for group in ALTERNATIVES:
+        # An alternative that is newer than the run must not replace the one that it used.
+        values |= {
+            name: None for name in group if name.rpartition(".")[2] not in stored.get(name.partition(".")[0], {})
+        }
     for name in plugins:
         if not holds_objects(values.get(name)):
             raise InputError(f"{name} was not a Python object in this run, and resuming cannot change it")

@@ -106,6 +106,19 @@ def plugin_key(name: str) -> str | None:
     return owner if owner in KEYS and any(one.plugin for one in markers(owner, OneOf)) else None
 
 
+def after_computing(name: str) -> bool:
+    """Tell whether a key bears only on a job's way to the server, and so not on how long its CPU works."""
+    return name.partition(".")[0] in ("radio", "layout", "qpu") or name in ("server.decoders", "server.decode_time_s")
+
+
+def unchecked(values: dict[str, Any]) -> Scenario:
+    """Give the scenario with these dotted values, which need not fit together."""
+    nested = nest(values)
+    return Scenario.model_construct(
+        **nested | {name: SECTIONS[name].model_construct(**nested[name]) for name in SECTIONS}
+    )
+
+
 def nest(flat: dict[str, Any]) -> dict[str, Any]:
     """Dotted keys as tables."""
     nested: dict[str, Any] = {table: {} for table in SECTIONS}

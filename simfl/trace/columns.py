@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 ACTIVITIES = ("download", "compute", "qpu", "wait", "upload", "queue", "decode", "idle")
 RESULTS = ("done", "failed", "cut")
@@ -16,6 +16,13 @@ OUTCOMES = {
     "battery": "stopped by an empty battery",
     "offline": "stopped because the device left",
     "unfinished": "still in flight when the run ended",
+    "unreached": "the model's download failed",
+}
+ENDINGS = {
+    "rounds": "all rounds ended",
+    "accuracy": "it reached `stop_accuracy`",
+    "diverged": "the loss was no longer finite",
+    "no-devices": "no device could take a job, now or later",
 }
 
 MERGED = ("delivered", "partial")
@@ -24,10 +31,11 @@ RECEIVED = (*MERGED, "skipped")
 
 
 class Column(NamedTuple):
-    """`kind` is int, float, or the values of a categorical column."""
+    """`kind` is int, float, str, or the values of a categorical column. Only some modes have an `optional` one."""
 
     kind: type | tuple[str, ...]
     meaning: str
+    optional: bool = False
 
 
 TABLES: dict[str, dict[str, Column]] = {
@@ -43,7 +51,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "decoder": Column(int, "The decoder of a `decode`, from 0; else −1."),
         "start_s": Column(float, "Simulated time at the start."),
         "end_s": Column(float, "Simulated time at the end."),
-        "energy_j": Column(float, "What the device drew; during `wait`, `queue` and `decode`, its idle power."),
+        "energy_j": Column(float, "What the device drew, its idle power included."),
         "result": Column(RESULTS, "`failed` for a layer that did not decode, `cut` for a span that was stopped."),
     },
     "updates": {
@@ -52,13 +60,17 @@ TABLES: dict[str, dict[str, Column]] = {
         "dispatch": Column(int, "Jobs that the policies decided on together share this number."),
         "device": Column(int, "The device."),
         "draws": Column(int, "How often the device was drawn, and so how often the update counts."),
+        "weight": Column(float, "Its weight in a mean over devices, for each draw: its samples, or the plan's weight."),
         "start_s": Column(float, "Time of dispatch. The job holds its OFDMA share from here to `end_s`."),
         "end_s": Column(float, "Time at which it was decoded or stopped."),
         "latency_s": Column(float, "`end_s` − `start_s`."),
+        "steps": Column(int, "Local steps of the whole job."),
         "cycles": Column(float, "CPU cycles that the whole job needs."),
         "frequency_hz": Column(float, "CPU frequency."),
         "compute_s": Column(float, "Time spent in `compute`."),
-        "compute_energy_j": Column(float, "Energy spent in `compute`."),
+        "compute_energy_j": Column(
+            float, "Energy that the CPU took in `compute`: κ · cycles · f², without the idle power."
+        ),
         "bandwidth_hz": Column(float, "Its part of the band; under TDMA, all of it."),
         "power_w": Column(float, "Transmit power; NaN if it never sent."),
         "mean_snr_db": Column(float, "SNR at that power and bandwidth without the fade; NaN if it never sent."),
@@ -95,6 +107,8 @@ TABLES: dict[str, dict[str, Column]] = {
         "round": Column(int, "The round under way."),
         "time_s": Column(float, "Simulated time."),
         "updates": Column(int, "Updates merged."),
+        "server": Column(int, "0 for the only server; else the cell of an edge server, or −1 for the cloud."),
+        "sum_error": Column(float, "Mean squared error that a sum in the air left in the change; else NaN."),
     },
     "devices": {
         "device": Column(int, "The device."),
@@ -115,7 +129,16 @@ TABLES: dict[str, dict[str, Column]] = {
         "start_s": Column(float, "When it left."),
         "end_s": Column(float, "When it returns, which may be after the run's end; infinite for never."),
     },
+    "logs": {
+        "time_s": Column(float, "Simulated time at which a plug-in called `log`."),
+        "round": Column(int, "The round under way; for a planner's `observe`, the round that it hears of."),
+        "device": Column(int, "The device, or −1 for a value of the whole run."),
+        "name": Column(str, "The name of the argument."),
+        "value": Column(float, "Its value."),
+    },
 }
+GROWING_TABLES = [name for name in TABLES if name != "devices"]
+JOB_COLUMNS = [name for name, column in TABLES["updates"].items() if not column.optional]
 
 DECODE_PROBABILITY = "decode_probability_{layer}"
 """Further float columns of `updates`, one per layer of the model from 1: the probability in theory that the

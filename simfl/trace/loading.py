@@ -55,9 +55,10 @@ def load(path: str | os.PathLike[str]) -> Trace:
     raise InputError(f"{path} is not the folder of a run or a sweep: it has no {RUN_FILE} or {SWEEP_FILE}")
 
 
-def run_trace(manifest: RunManifest, tables: dict[str, Any], parameters: np.ndarray | None) -> Trace:
+def run_trace(manifest: RunManifest, tables: dict[str, Any], model: dict[str, np.ndarray]) -> Trace:
+    fitted = {name: array for name, array in model.items() if name != "parameters"}
     runs = pd.DataFrame([_run_row(manifest)])
-    return Trace(**tables, runs=runs, info=manifest.model_dump(), parameters=parameters)
+    return Trace(**tables, runs=runs, info=manifest.model_dump(), parameters=model.get("parameters"), fitted=fitted)
 
 
 def read_parquet(file: Path) -> pa.Table:
@@ -78,8 +79,7 @@ def _opened(file: Path) -> Iterator[pq.ParquetFile]:
 
 def _load_run(run: _Stored) -> Trace:
     tables = {name: _eager_if_small([run], name, partial(_stacked, [run], name)) for name in TABLES}
-    parameters = read_arrays(run.folder / MODEL_FILE)["parameters"] if run.manifest.has_model else None
-    return run_trace(run.manifest, tables, parameters)
+    return run_trace(run.manifest, tables, read_arrays(run.folder / MODEL_FILE) if run.manifest.has_model else {})
 
 
 def _load_sweep(file: Path) -> Trace:
@@ -87,7 +87,7 @@ def _load_sweep(file: Path) -> Trace:
     stored, rows = {}, []
     for number, entry in enumerate(sweep.runs):
         folder = file.parent / entry.folder
-        row: dict[str, Any] = {"status": "incomplete", "reason": "not started"}
+        row: dict[str, Any] = {"status": "incomplete", "ending": "", "reason": "not started"}
         if (folder / RUN_FILE).is_file():
             stored[number] = _Stored(folder, read_manifest(folder / RUN_FILE, RunManifest))
             row = _run_row(stored[number].manifest)
@@ -133,7 +133,12 @@ def _stacked(runs: list[_Stored], name: str) -> pd.DataFrame:
 
 
 def _run_row(manifest: RunManifest) -> dict[str, Any]:
-    row = {"status": manifest.status, "reason": manifest.reason, **manifest.totals.model_dump()}
+    row = {
+        "status": manifest.status,
+        "ending": manifest.ending,
+        "reason": manifest.reason,
+        **manifest.totals.model_dump(),
+    }
     row["drop_cost"] = manifest.drop_cost
     for name, value in manifest.scenario.items():
         entries = {f"{name}.{leaf}": v for leaf, v in value.items()} if isinstance(value, dict) else {name: value}

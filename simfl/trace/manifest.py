@@ -26,6 +26,9 @@ class RunManifest(BaseModel):
     format_version: int = FORMAT_VERSION
     name: str
     status: Literal["incomplete", "complete"] = "incomplete"
+    ending: str = ""
+    """One of `ENDINGS` for a complete run."""
+
     reason: str = ""
     totals: Totals = Totals()
     drop_cost: float = 0.0
@@ -70,7 +73,7 @@ def read_manifest(file: Path, kind: type[Manifest]) -> Manifest:
     try:
         content = json.loads(file.read_bytes())
         check_format_version(file, content["format_version"], FORMAT_VERSION)
-        return kind.model_validate(content)
+        return kind.model_validate(_from_format_1(content) if content["format_version"] == 1 else content)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{file} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
@@ -78,6 +81,14 @@ def read_manifest(file: Path, kind: type[Manifest]) -> Manifest:
         raise InputError(f"{file} is damaged, or is not simfl's: {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
+
+
+def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
+    """In format 1, only the words of a run's `reason` told how it ended."""
+    if content.get("status") != "complete":
+        return content
+    endings = {"all": "rounds", "reached": "accuracy", "diverged:": "diverged"}
+    return content | {"ending": endings.get(str(content["reason"]).partition(" ")[0], "no-devices")}
 
 
 def write_manifest(file: Path, manifest: RunManifest | SweepManifest) -> None:

@@ -2,30 +2,56 @@
 
 import struct
 import zlib
+from collections.abc import Callable, Iterable
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from simfl.trace.columns import DECODE_PROBABILITY, TABLES, Column
+from simfl.logbook import Entry
+from simfl.trace.columns import GROWING_TABLES, TABLES, Column
+
+_NUMBER = Column(float, "")
 
 
 class Rows:
-    """One table's rows that have not been taken yet."""
+    """One table's rows that have not been taken yet. Whoever writes first names its columns, in any order."""
 
-    def __init__(self, columns: dict[str, Column]) -> None:
-        self._columns, self._packed = columns, bytearray()
-        codes = [{int: "q", float: "d"}.get(column.kind, "b") for column in columns.values()]  # type: ignore[arg-type]
-        self._layout = np.dtype(list(zip(columns, codes, strict=True)))
-        self.pack = struct.Struct("=" + "".join(codes)).pack
-        """From values in the order of the columns to a row. A categorical value is given by its position."""
+    def __init__(self, declared: dict[str, Column]) -> None:
+        self._declared, self._packed = declared, bytearray()
+        self._columns: dict[str, Column] = {}
+        self.texts: dict[str, int] = {}
+        """The number that stands for each value of a text column."""
 
-        self.append = self._packed.extend
         self.checksum = 0
-        """Of every row that has been taken or dropped."""
+        """The checksum of every row that has been taken or dropped."""
 
-    def add(self, *row: float) -> None:
-        """Pack and append. Code that runs for every update calls those two itself, to save a call."""
-        self.append(self.pack(*row))
+    def writer(self, *names: str) -> tuple[Callable[..., bytes], Callable[[bytes], None]]:
+        """Give a function that packs values for these columns into a row, and one that appends the row.
+
+        A categorical value is given by its position. A column that is not declared holds floats.
+        """
+        self._columns = {name: self._declared.get(name, _NUMBER) for name in names}
+        codes = [{int: "q", str: "q", float: "d"}.get(column.kind, "b") for column in self._columns.values()]  # type: ignore[arg-type]
+        self._layout = np.dtype(list(zip(names, codes, strict=True)))
+        self._pack, self._in_order = struct.Struct("=" + "".join(codes)).pack, itemgetter(*names)
+        return self._pack, self._packed.extend
+
+    def add(self, **row: Any) -> None:
+        """Append one row. Code that runs for every update uses `writer`, which is quicker."""
+        if not self._columns:
+            self.writer(*row)
+        self._packed += self._pack(*self._in_order(row))
+
+    def extend(self, columns: dict[str, Any]) -> None:
+        """Append many rows, given by column."""
+        if not self._columns:
+            self.writer(*columns)
+        rows = np.empty(max(map(np.size, columns.values())), self._layout)
+        for name, values in columns.items():
+            rows[name] = values
+        self._packed += rows.tobytes()
 
     @property
     def bytes_held(self) -> int:
@@ -36,25 +62,37 @@ class Rows:
         self._packed.clear()
 
     def take(self) -> pd.DataFrame:
-        values = {name: np.frombuffer(self._packed, self._layout)[name].copy() for name in self._columns}
+        """Give the rows, with the declared columns first and in their order."""
+        if not self._columns:
+            return Rows(self._declared)._empty()
+        names = [*(name for name in self._declared if name in self._columns), *self._columns]
+        values = {name: np.frombuffer(self._packed, self._layout)[name].copy() for name in dict.fromkeys(names)}
         self.drop()
         for name, column in self._columns.items():
             if isinstance(column.kind, tuple):
                 values[name] = pd.Categorical.from_codes(values[name], column.kind)
+            elif column.kind is str:
+                values[name] = pd.Series(np.array(list(self.texts), object)[values[name]], dtype=str)
         return pd.DataFrame(values, copy=False)
+
+    def _empty(self) -> pd.DataFrame:
+        self.writer(*(name for name, column in self._declared.items() if not column.optional))
+        return self.take()
 
 
 class Recorder:
     """The tables that grow during a run."""
 
-    def __init__(self, layers: int) -> None:
-        probabilities = {DECODE_PROBABILITY.format(layer=layer): Column(float, "") for layer in range(1, layers + 1)}
-        self.spans = Rows(TABLES["spans"])
-        self.updates = Rows(TABLES["updates"] | probabilities)
-        self.evaluations = Rows(TABLES["evaluations"])
-        self.merges = Rows(TABLES["merges"])
-        self.absences = Rows(TABLES["absences"])
-        self.tables: dict[str, Rows] = dict(vars(self))
+    def __init__(self) -> None:
+        self.tables = {name: Rows(TABLES[name]) for name in GROWING_TABLES}
+        self.spans, self.updates, self.evaluations, self.merges, self.absences = (
+            self.tables[name] for name in ("spans", "updates", "evaluations", "merges", "absences")
+        )
+
+    def add_logs(self, time_s: float, round_: int, entries: Iterable[Entry]) -> None:
+        logs, (devices, names, values) = self.tables["logs"], zip(*entries, strict=True)
+        codes = [logs.texts.setdefault(name, len(logs.texts)) for name in names]
+        logs.extend({"time_s": time_s, "round": round_, "device": devices, "name": codes, "value": values})
 
     @property
     def bytes_held(self) -> int:

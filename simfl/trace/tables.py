@@ -40,8 +40,9 @@ class Trace:
     merges: _Table = _Table()
     devices: _Table = _Table()
     absences: _Table = _Table()
+    logs: _Table = _Table()
     runs: _Table = _Table()
-    """One row per run: `status` (complete, incomplete, or in a sweep failed), `reason` (why it ended),
+    """One row per run: `status` (complete, incomplete, or in a sweep failed), `ending` and `reason` (why it ended),
     `rounds` (ended), `time_s`, `energy_j`, `bits`, `drop_cost`, and every scenario key that holds one number or name,
     by its dotted name. The scenario's own `rounds` is `planned_rounds`."""
 
@@ -51,6 +52,9 @@ class Trace:
 
     parameters: NDArray[np.floating] | None = None
     """The final model of a single complete run."""
+
+    fitted: dict[str, np.ndarray] = field(default_factory=dict)
+    """What that run fitted to its training data, such as the scaling of the features."""
 
     @property
     def complete(self) -> bool:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -49,15 +49,14 @@ class RunWriter:
         self._commit(tables, parts=part, totals=totals, checksums=recorder.checksums())
         part_file(self.folder, part - 1, CHECKPOINT).unlink(missing_ok=True)
 
-    def finish(self, recorder: Recorder, totals: Totals, reason: str, model: np.ndarray | None) -> None:
+    def finish(self, recorder: Recorder, ending: dict[str, object], model: dict[str, np.ndarray]) -> None:
         """Join the parts and the last rows into one file per table."""
         tables = recorder.take()
         for name, table in tables.items():
             parts = map(read_parquet, table_files(self.folder, self.manifest, name))
             _write_table(self.folder / f"{name}.parquet", chain(parts, [_arrow(table)]))
-        if model is not None:
-            write_arrays(self.folder / MODEL_FILE, {"parameters": model})
-        ending = {"status": "complete", "reason": reason, "totals": totals, "has_model": model is not None}
+        if model:
+            write_arrays(self.folder / MODEL_FILE, model)
         self._commit(tables, parts=0, checksums={}, **ending)
         shutil.rmtree(self.folder / PARTS, ignore_errors=True)
 
@@ -68,13 +67,25 @@ class RunWriter:
         write_manifest(self.folder / RUN_FILE, self.manifest)
 
 
+def set_aside(folder: Path) -> Path:
+    """Copy an incomplete run into a new folder within its own, where it still opens, before it starts again."""
+    kept = next(place for number in count(1) if not (place := folder / f"stopped-{number}").exists())
+    draft = folder / ".stopped"
+    shutil.rmtree(draft, ignore_errors=True)
+    shutil.copytree(folder, draft, ignore=shutil.ignore_patterns(".*", "stopped-*"))
+    return draft.rename(kept)
+
+
 def _arrow(table: pd.DataFrame) -> pa.Table:
     return pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
 
 
 def _write_table(file: Path, pieces: Iterable[pa.Table]) -> None:
+    # An empty piece may lack columns and types that only the first row settles.
     pieces = iter(pieces)
     first = next(pieces)
+    while not len(first) and (following := next(pieces, None)) is not None:
+        first = following
     categorical = [field.name for field in first.schema if pa.types.is_dictionary(field.type)]
     options = {"use_dictionary": categorical, "write_page_checksum": True, "write_statistics": False}
     # An open file, because pyarrow takes a name with a colon for a URI.

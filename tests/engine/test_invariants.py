@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import simfl
-from simfl.engine import Simulation
 from simfl.runner.assembly import make_learner
+from simfl.runner.building import build_simulation
 from tests.runs import COMPRESSORS, LOGISTIC, RULES, run
 
 
@@ -101,20 +101,21 @@ def test_invariants(layers):
 def test_a_very_slow_device_makes_nothing_pile_up():
     slow = {"server.aggregation": "async", "devices.cycles_per_sample": [1e9] + [1e6] * 9, "rounds": 240}
     scenario = simfl.read_scenario("default", LOGISTIC | slow | {"evaluate_every": 1000})
-    simulation, held = Simulation(scenario, make_learner(scenario)), []
+    simulation, held = build_simulation(scenario, make_learner(scenario)), []
 
     def measure():
-        simulation.recorder.drop()
+        simulation.run.recorder.drop()
         # Garbage and free lists come and go with whatever ran before, so the two readings compared leave them out.
-        if simulation.rounds in (41, scenario.rounds - 1):
+        if simulation.run.rounds in (41, scenario.rounds - 1):
             gc.collect()
         held.append(tracemalloc.get_traced_memory()[0])
 
-    simulation.on_round = measure
+    simulation.run.on_round = measure
     tracemalloc.start()
     try:
-        simulation.run(lambda cohort: cohort.max_frequency_hz)
+        simulation.complete()
     finally:
         tracemalloc.stop()
     assert held[-1] - held[40] < 50_000
-    assert simulation.cell.jobs[0] < 5 < 200 < simulation.cell.jobs[1]
+    jobs = simulation.run.network.knowledge.jobs
+    assert jobs[0] < 5 < 200 < jobs[1]

@@ -11,6 +11,7 @@ BATCHED = When(
     "model.kind is not none, or training.steps is set",
     lambda scenario: scenario.model.kind != "none" or scenario.training.steps is not None,
 )
+NO_PLANNER = When("server.planner is unset", lambda scenario: scenario.server.planner is None)
 CMFL = when("upload.compressor", "cmfl")
 
 
@@ -61,8 +62,11 @@ class Server(Section):
         "semi-async", "When to merge and when to dispatch."
     )
     cohort: Count = key(10, "Devices in flight. An inherited value shrinks to `devices.count`.", le=limits.COHORT)
+    planner: Annotated[Any, OneOf(plugin=True, optional=True)] = key(
+        None, "One object that picks the devices and may set their frequency, power, share, steps, bits and weights."
+    )
     sampling: Annotated[Any, OneOf("uniform", "weighted", "best-channel", plugin=True)] = key(
-        "uniform", "Who is picked: without replacement; with replacement by data size; or by gain."
+        "uniform", "Who is picked: without replacement; with replacement by data size; or by gain.", NO_PLANNER
     )
     candidates: Count = key(
         2, "Devices measured for each one picked.", when("server.sampling", "best-channel"), le=1000
@@ -93,5 +97,20 @@ class Server(Section):
     deadline_s: Positive | None = key(
         None, "Time from dispatch by which an upload must have ended. Ending exactly then is in time."
     )
-    decoders: Count = key(2, "Uploads that can be decoded at once.", le=limits.COHORT)
+    partial_work: bool = key(
+        False,
+        "A device that cannot finish in time stops after the steps that it can take, and sends what it has.",
+        when("server.deadline_s"),
+    )
+    decoders: Count = key(2, "Uploads that each cell can decode at once.", le=limits.COHORT)
     decode_time_s: NonNegative = key(0.02, "Time for one attempt at one layer.")
+    edge_rounds: Count | None = key(
+        None,
+        "Gives each cell an edge server, which runs this many cohorts for each round of the cloud above them.",
+        le=limits.ROUNDS,
+    )
+    backhaul_s: NonNegative = key(
+        0.0,
+        "Time for the edge servers' models to reach the cloud, and for its model to return.",
+        when("server.edge_rounds"),
+    )

@@ -24,6 +24,7 @@ FIXED_RATE = when("radio.coding", "superposition", "single")
 ADAPTIVE = when("radio.coding", "adaptive")
 MEASURED = when("radio.fading", "measured")
 MODELLED = When("radio.fading is not measured", lambda scenario: scenario.radio.fading != "measured")
+BUILT_IN_CHANNEL = When("radio.channel is unset", lambda scenario: scenario.radio.channel is None)
 BY_DISTANCE = when("radio.distance_m")
 
 
@@ -54,7 +55,12 @@ class Radio(Section):
     noise_dbm_per_hz: float | None = key(-174.0, "Noise as a density, so it grows with a share.", ge=-300, le=100)
     noise_w: Positive | None = key(None, "Noise as a power that is the same on any share.")
     shadowing_db: NonNegative = key(0.0, "Deviation of log-normal shadowing, drawn once per device.", MODELLED, le=50)
-    fading: Annotated[str, OneOf("rayleigh", "rician", "none", "measured")] = key("rayleigh", "Small-scale fading.")
+    fading: Annotated[str, OneOf("rayleigh", "rician", "none", "measured")] = key(
+        "rayleigh", "Small-scale fading.", BUILT_IN_CHANNEL
+    )
+    channel: Annotated[Any, OneOf(plugin=True, optional=True)] = key(
+        None, "Your own function for the gain of every link at a time. It takes the place of `fading`."
+    )
     rician_k: NonNegative = key(4.0, "Direct over scattered power, as a ratio.", when("radio.fading", "rician"), le=1e6)
     doppler_hz: Positive | None = key(
         None,

@@ -1,0 +1,59 @@
+"""What the agent needs of the simulations that it learns on, and what their jobs cost."""
+
+from typing import Any, NamedTuple
+
+from simfl.engine import Job, Simulation
+from simfl.scenario import Scenario
+from simfl.trace.cost import cost, not_missed
+
+COHORT_REACH = 4
+"""Where the radio does not matter, the agent also trains on cohorts up to this many times the scenario's."""
+
+
+class Episode(NamedTuple):
+    """A simulation that has not begun, and the prices of what its jobs spend."""
+
+    simulation: Simulation
+    scenario: Scenario
+    drop_cost: float
+
+    def measures(self, job: Job) -> tuple[float, float, float]:
+        """Give an ended job's compute energy, updates missed and compute time."""
+        missed = job.outcome not in not_missed(self.scenario.cpu.drop_cost is not None)
+        return job.compute_energy_j, missed * job.draws, job.compute_s
+
+    def cost(self, energy_j: float, missed: float, time_s: float) -> float:
+        return cost(self.scenario.cpu.time_weight, self.drop_cost, time_s, energy_j, missed)
+
+    def dispatch_cost(self, jobs: list[Job]) -> float:
+        energies_j, missed, times_s = zip(*map(self.measures, jobs), strict=True)
+        return self.cost(
+            sum(energies_j), sum(missed), (max if self.scenario.cpu.objective == "cohort" else sum)(times_s)
+        )
+
+    def cost_of_jobs_never_run(self, draws: int) -> float:
+        """Give the cost of the updates that were planned beyond the `draws` that an ended episode did dispatch."""
+        server = self.scenario.server
+        return self.drop_cost * max(self.scenario.rounds * server.cohort * (server.edge_rounds or 1) - draws, 0)
+
+
+class TrainingGround:
+    """A source of timing-only episodes. The runner's `Twin` is the one that there is."""
+
+    JOB_SIZE = "the model's operations per sample"
+    """The entry of the description that scales every job's cycles."""
+
+    scenario: Scenario
+    has_batteries: bool
+    in_cohorts: bool
+    radio_matters: bool
+    any_size: bool
+    """Whether an episode's cohort may have another size than the scenario's."""
+
+    def description(self) -> dict[str, Any]:
+        """Give all that an agent's training depends on."""
+        raise NotImplementedError
+
+    def episode(self, seed: int, policy: Any, cohort: int | None = None, rounds: int | None = None) -> Episode:
+        """Build a simulation on newly drawn devices, whose CPU frequencies `policy` chooses."""
+        raise NotImplementedError

@@ -1,1 +1,0 @@
-"""The state of the cell: the devices' hardware, who is there, and their links to the server."""

@@ -1,0 +1,1 @@
+"""The devices: their processors and work, their batteries, and when they are there."""

@@ -1,0 +1,49 @@
+"""SimPy's environment, with a rule for things that happen at the same time."""
+
+from heapq import heappush
+
+import simpy
+from simpy.events import NORMAL, URGENT, EventPriority
+
+TIE = 1e-12
+"""Two times that agree to this relative precision differ only by rounding."""
+
+_ROUNDER = 2.0**13 + 1
+"""Multiplying by it and subtracting twice rounds a number to about that precision (Veltkamp's split)."""
+
+LAST = 3.0
+"""A rank behind that of every job."""
+
+
+class Clock(simpy.Environment):
+    """Of events at one time, the servers' come first, and then the jobs' in the order of their ranks, from 1 to 2."""
+
+    def __init__(self) -> None:
+        super().__init__(0.0)
+        self._tied: dict[float, float] = {}
+        self._tidy_at = 256
+
+    def after(self, seconds: float, rank: float, error: Exception | None = None) -> simpy.Event:
+        """Give an event that ends a wait, by raising `error` if there is one. Ties, also to rounding, go by rank."""
+        now_s = self._now
+        end_s = now_s + seconds
+        scaled = end_s * _ROUNDER
+        end_s = self._tied.setdefault(scaled - (scaled - end_s), end_s)
+        if len(self._tied) > self._tidy_at:
+            self._tied = {rounded: time_s for rounded, time_s in self._tied.items() if time_s >= now_s}
+            self._tidy_at = 4 * len(self._tied) + 256
+        event = simpy.Event(self)
+        event._ok, event._value = error is None, error
+        heappush(self._queue, (end_s if end_s > now_s else now_s, rank, next(self._eid), event))  # type: ignore[misc]
+        return event
+
+    def wake(self, event: simpy.Event, value: object = None) -> None:
+        """Trigger an event ahead of all else that is due now."""
+        event._ok, event._value = True, value
+        super().schedule(event, URGENT)
+
+    def schedule(self, event: simpy.Event, priority: EventPriority = NORMAL, delay: float = 0) -> None:
+        """Schedule an event. A process that has failed stops the run at once, before anything else can be stored."""
+        if not event._ok and isinstance(event, simpy.Process):
+            raise event._value
+        heappush(self._queue, (self._now + delay, priority, next(self._eid), event))

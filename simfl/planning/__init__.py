@@ -1,0 +1,1 @@
+"""What the server knows, and what it decides: who trains, how fast, and with what part of the radio."""

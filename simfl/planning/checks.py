@@ -1,0 +1,106 @@
+"""Checks of what planners and policies answer, with errors that name who gave the answer."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from simfl import limits
+from simfl.errors import InputError
+from simfl.planning.views import Candidates, Cohort
+from simfl.plugins import plugin_name
+from simfl.workload import BITS_PER_VALUE
+
+
+class Checks:
+    """The checks of one key's answers. Each gives the answer back as plain numbers."""
+
+    def __init__(self, key: str, value: Any) -> None:
+        self._name = f"{key} = {plugin_name(value)}"
+
+    def fault(self, answer: str) -> InputError:
+        return InputError(f"{self._name} returned {answer}")
+
+    def devices(self, answer: Any, candidates: Candidates, count: int) -> list[int]:
+        picked, ready = self._numbers(answer, "iu", "device numbers"), candidates._ready
+        if len(picked) > count:
+            raise self.fault(f"{len(picked)} devices where at most {count} were wanted")
+        for device in picked:
+            if not (0 <= device < len(ready) and ready[device]):
+                raise self.fault(f"device {device}, which is not among the candidates")
+        return picked
+
+    def one_each(self, answer: Any, devices: int, field: str = "") -> list[float]:
+        numbers = self._numbers(answer, "iuf", f"one number per device{field and f' as {field}'}")
+        if len(numbers) == 1 and np.ndim(answer) == 0:
+            return numbers * devices
+        if len(numbers) != devices:
+            raise self.fault(f"{len(numbers)} values{field and f' of {field}'} for {devices} devices")
+        return numbers
+
+    def by_device(self, answer: Any, picked: list[int], field: str) -> list[float]:
+        """Give a plan's field in ascending order of device, once for each."""
+        values: dict[int, float] = {}
+        for device, value in zip(picked, self.one_each(answer, len(picked), field), strict=True):
+            if not math.isfinite(value):
+                raise self.fault(f"{field} = {value} for device {device}")
+            if values.setdefault(device, value) != value:
+                raise self.fault(f"two different values of {field} for device {device}")
+        return [float(values[device]) for device in sorted(values)]
+
+    def frequencies(self, chosen: list[float], cohort: Cohort) -> list[float]:
+        """Also round each frequency up to one of its device's steps."""
+        fleet = cohort._network.fleet
+        for device, frequency_hz in zip(cohort._devices.tolist(), chosen, strict=True):
+            lowest, highest = fleet.min_frequency_hz.item(device), fleet.max_frequency_hz.item(device)
+            if not lowest * (1 - 1e-9) <= frequency_hz <= highest * (1 + 1e-9):
+                raise self.fault(
+                    f"{frequency_hz:g} Hz for device {device}, whose range is {lowest:g} to {highest:g} Hz"
+                )
+        return cohort._processors.rounded_up(np.array(chosen)).tolist() if fleet.frequency_steps else chosen
+
+    def shares(self, shares: list[float], devices: list[int], free: float) -> list[float]:
+        """Check the shares of one cell, of whose band the part `free` is to be had."""
+        for device, share in zip(devices, shares, strict=True):
+            if not share >= 0:
+                raise self.fault(f"a share of {share:g} for device {device}")
+        total = math.fsum(shares)
+        if total > free + 1e-6:
+            room = "the whole band" if free == 1 else f"the {free:.7g} of the band that is free"
+            raise self.fault(f"shares that sum to {total:.7g}, more than {room}")
+        return [share * free / total for share in shares] if total > free + 1e-12 else shares
+
+    def in_range(self, field: str, values: list[float], cohort: Cohort) -> np.ndarray:
+        """Check a plan's `power_w`, `steps`, `bits` or `weights`."""
+        given = np.array(values)
+        whole = given % 1 == 0
+        allowed, rule = {
+            "power_w": ((given > 0) & (given <= cohort.power_w * (1 + 1e-9)), "above 0 and at most its full power"),
+            "steps": (
+                whole & (given >= 1) & (given * cohort.batch_size <= limits.SAMPLES_PER_JOB),
+                f"a whole number from 1, for at most {limits.SAMPLES_PER_JOB:,} samples",
+            ),
+            "bits": (whole & (given >= 2) & ((given <= 24) | (given == BITS_PER_VALUE)), "2 to 24, or 32"),
+            "weights": (given > 0, "above 0"),
+        }[field]
+        if not allowed.all():
+            place = allowed.argmin()
+            raise self.fault(f"{field} = {given[place]:g} for device {cohort._devices[place]}; it must be {rule}")
+        return given
+
+    def _numbers(self, answer: Any, kinds: str, wanted: str) -> list[Any]:
+        try:
+            numbers = np.array(answer, ndmin=1)
+        except ValueError:
+            numbers = np.array([None])
+        if numbers.ndim > 1 or (numbers.size and numbers.dtype.kind not in kinds):
+            raise self.fault(f"{answer!r:.80} instead of {wanted}")
+        return numbers.tolist()
+
+
+def count_draws(picked: list[int]) -> dict[int, int]:
+    """Count how often each device was picked, in ascending order of device."""
+    ascending = sorted(picked)
+    draws = dict.fromkeys(ascending, 1)
+    return draws if len(draws) == len(ascending) else Counter(ascending)

@@ -1,0 +1,40 @@
+"""A planner's two possible answers."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The devices to dispatch, and whatever else the planner wants to decide for them.
+
+    Each other field is one number for all, or one for each entry of `devices`, in that order. The scenario's own
+    policies and keys fill in the fields that are left out. A device that is listed twice trains once and counts twice.
+    """
+
+    devices: Any
+    _: KW_ONLY
+    frequency_hz: Any = None
+    """The CPU frequency, within the device's range."""
+
+    power_w: Any = None
+    """The power to send with, above 0 and at most the device's full power."""
+
+    share: Any = None
+    """The part of the band. The shares of a cell's jobs in flight add up to at most 1."""
+
+    steps: Any = None
+    """The number of local steps."""
+
+    bits: Any = None
+    """The bits to send for each value: 2 to 24 for stochastic quantisation, or 32 for none."""
+
+    weights: Any = None
+    """The update's weight in the merge, in place of its device's number of samples."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Dispatch nobody now, and be asked again after this many seconds."""
+
+    seconds: float

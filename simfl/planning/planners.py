@@ -1,0 +1,5 @@
+"""The built-in planners, by name."""
+
+from typing import Any
+
+PLANNERS: dict[str, Any] = {}

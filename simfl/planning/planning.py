@@ -1,0 +1,110 @@
+"""From a planner's answer to a full assignment, with the scenario's policies filling in what it left out."""
+
+import math
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simfl.planning.checks import Checks, count_draws
+from simfl.planning.network import Network
+from simfl.planning.plan import Plan, Wait
+from simfl.planning.results import Results
+from simfl.planning.views import Candidates, Choices, Cohort, Senders
+
+
+class Policy(NamedTuple):
+    """Something that the server asks, with the checks of its answers and, if it has one, its `observe` method."""
+
+    ask: Callable[..., Any]
+    checks: Checks
+    observe: Callable[[Results], Any] | None = None
+
+
+class Assignment(NamedTuple):
+    """All that is decided for one dispatch. Lists follow the cohort's devices, in ascending order."""
+
+    cohort: Cohort
+    draws: dict[int, int]
+    frequencies_hz: list[float]
+    shares: list[float]
+    weights: list[float]
+
+
+class Planning:
+    """The planner and the policies of one run. Without `server.planner`, the planner only picks devices."""
+
+    def __init__(self, network: Network, planner: Policy, frequency: Policy, allocation: Policy | None) -> None:
+        self._network, self.planner, self.frequency, self._allocation = network, planner, frequency, allocation
+        self.observers = [policy.observe for policy in (planner, frequency, allocation) if policy and policy.observe]
+
+    def ask(self, candidates: Candidates, count: int) -> Plan | Wait:
+        """Ask the planner. A plan's `devices` is then a checked list, which may be empty."""
+        answer, checks = self.planner.ask(candidates, count), self.planner.checks
+        if isinstance(answer, Wait):
+            if not (isinstance(answer.seconds, Real) and 0 < answer.seconds < math.inf):  # type: ignore[operator]
+                raise checks.fault(f"Wait({answer.seconds!r:.40}); it takes a finite number of seconds above 0")
+            return answer
+        if not isinstance(answer, Plan):
+            return Plan(checks.devices(answer, candidates, count))
+        return Plan(**vars(answer) | {"devices": checks.devices(answer.devices, candidates, count)})
+
+    def observe(self, jobs: Sequence[Any], now_s: float) -> None:
+        """Tell those who listen of jobs that have ended."""
+        for observer in self.observers:
+            observer(Results(jobs, now_s, self._network.logs))
+
+    def complete(self, plan: Plan, candidates: Candidates, held: dict[int, float]) -> Assignment:
+        """Check a plan's fields and fill in the others. `held` is the share that jobs in flight hold in each cell."""
+        checks, draws = self.planner.checks, count_draws(plan.devices)
+        cohort = Cohort(self._network, candidates._moment, np.array(list(draws)))
+        given = {
+            field: checks.by_device(answer, plan.devices, field)
+            for field, answer in vars(plan).items()
+            if answer is not None and field != "devices"
+        }
+        if given:
+            fixed = {field: checks.in_range(field, given[field], cohort) for field in Choices._fields if field in given}
+            cohort._choices = Choices(**fixed)
+
+        if "frequency_hz" in given:
+            frequencies_hz = checks.frequencies(given["frequency_hz"], cohort)
+        else:
+            ask, own_checks, _ = self.frequency
+            frequencies_hz = own_checks.frequencies(own_checks.one_each(ask(cohort), len(draws)), cohort)
+
+        if "weights" in given:
+            weights = checks.in_range("weights", given["weights"], cohort).tolist()
+        elif candidates._drawn_by_size.issuperset(draws):
+            weights = [1.0] * len(draws)
+        else:
+            weights = cohort.samples.tolist()
+        shares = self._shares(cohort, frequencies_hz, given.get("share"), held)
+        return Assignment(cohort, draws, frequencies_hz, shares, weights)
+
+    def _shares(
+        self, cohort: Cohort, frequencies_hz: list[float], planned: list[float] | None, held: dict[int, float]
+    ) -> list[float]:
+        medium = self._network.medium
+        if planned is not None and not medium.divides_band:
+            raise self.planner.checks.fault("a share, which has no meaning under this radio.access")
+        if planned is None and self._allocation is None and not held:
+            return [medium.equal_share] * len(cohort)
+        senders = Senders(cohort, frequencies_hz)
+        if self._network.links.cells == 1:
+            return self._shares_of_cell(senders, planned, 1 - held.get(0, 0.0))
+        shares, cells = np.empty(len(cohort)), cohort.cell
+        for cell in np.unique(cells).tolist():
+            own = None if planned is None else np.array(planned)[cells == cell].tolist()
+            shares[cells == cell] = self._shares_of_cell(senders._subset(cells == cell), own, 1 - held.get(cell, 0.0))
+        return shares.tolist()
+
+    def _shares_of_cell(self, senders: Senders, planned: list[float] | None, free: float) -> list[float]:
+        devices, free = senders._devices.tolist(), max(free, 0.0)
+        if planned is not None:
+            return self.planner.checks.shares(planned, devices, free)
+        if self._allocation is None:
+            return [min(self._network.medium.equal_share, free / len(devices))] * len(devices)
+        ask, checks, _ = self._allocation
+        return checks.shares(checks.one_each(ask(senders), len(devices)), devices, free)

@@ -1,0 +1,130 @@
+"""Each device's fade over time. No draw depends on what other devices or policies do."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from simfl.physics import Floats, fading
+from simfl.randomness import generator, uniform_pair
+from simfl.scenario.draws import Draws
+from simfl.scenario.sections.radio import Radio
+
+
+class Fades:
+    """No fading, and the interface of every kind."""
+
+    def at(self, device: int, time_s: float) -> float:
+        """Give the device's fade now. Looking changes nothing."""
+        return 1.0
+
+    def at_upload(self, device: int, time_s: float, at_dispatch: float) -> float:
+        """Give the fade that a job's upload meets."""
+        return self.at(device, time_s)
+
+    def renew(self, devices: Iterable[int]) -> None:
+        """Note that a dispatch has used these devices' fades."""
+
+    def next_round(self) -> None:
+        """Note that a round has ended, or that the server has let time pass."""
+
+    def prepare(self, time_s: float, round_: int) -> None:
+        """Note that the server is about to decide, whether or not it will look at any fade."""
+
+    def chance_above(self, device: int, fades: list[float]) -> list[float]:
+        """The long-run probability that the device's fade is at least each of these."""
+        return [float(fade <= 1 + 1e-12) for fade in fades]
+
+
+class _Scattered(Fades):
+    def __init__(self, seed: int, rician_k: float) -> None:
+        self._seed, self._rician_k = seed, rician_k
+
+    def chance_above(self, device: int, fades: list[float]) -> list[float]:
+        return fading.chance_above(fades, self._rician_k)
+
+
+class BlockFades(_Scattered):
+    """An independent fade for each round and, within it, for each job. A job keeps its fade until it uploads."""
+
+    def __init__(self, seed: int, rician_k: float) -> None:
+        super().__init__(seed, rician_k)
+        self._round, self._jobs_in_round = 0, dict[int, int]()
+
+    def at(self, device: int, time_s: float) -> float:
+        block = self._round + (self._jobs_in_round.get(device, 0) << 40)
+        first, second = uniform_pair(self._seed, b"fade", device, block)
+        return fading.draw_fade(first, second, self._rician_k)
+
+    def at_upload(self, device: int, time_s: float, at_dispatch: float) -> float:
+        return at_dispatch
+
+    def renew(self, devices: Iterable[int]) -> None:
+        for device in devices:
+            self._jobs_in_round[device] = self._jobs_in_round.get(device, 0) + 1
+
+    def next_round(self) -> None:
+        self._round, self._jobs_in_round = self._round + 1, {}
+
+
+class DopplerFades(_Scattered):
+    """A fade that moves with time."""
+
+    def __init__(self, seed: int, rician_k: float, doppler_hz: float) -> None:
+        super().__init__(seed, rician_k)
+        self._paths = lru_cache(maxsize=2**14)(
+            lambda device: fading.draw_paths(generator(seed, "doppler", device), doppler_hz)
+        )
+
+    def at(self, device: int, time_s: float) -> float:
+        return fading.fade_of(fading.moving_field(*self._paths(device), time_s), self._rician_k)
+
+
+class _Log:
+    """One log, in which each reading holds until the next, and the last for the median gap."""
+
+    def __init__(self, times_s: Floats, snr_db: Floats) -> None:
+        gaps_s = np.diff(times_s)
+        held_s = np.append(gaps_s, np.median(gaps_s))
+        snr = 10 ** (snr_db / 10)
+        self.times_s, self.length_s = times_s, float(held_s.sum())
+        self.mean_snr = float(snr @ held_s) / self.length_s
+        self.fades = snr / self.mean_snr
+        order = np.argsort(self.fades)
+        self.sorted_fades = self.fades[order]
+        self.share_above = np.append(np.cumsum(held_s[order][::-1])[::-1] / self.length_s, 0)
+
+
+class MeasuredFades(Fades):
+    """Logs replayed in a loop. The first device on each log starts at its start, the others at a random point."""
+
+    def __init__(self, radio: Radio, draws: Draws) -> None:
+        from simfl.data.snr_log import read_snr_log
+
+        self._seed = draws.seed
+        self._logs = [
+            _Log(*read_snr_log(Path(path), radio.snr_column, radio.time_column)) for path in radio.snr_log or ()
+        ]
+        self.mean_snr = np.resize([log.mean_snr for log in self._logs], draws.devices)
+
+    def at(self, device: int, time_s: float) -> float:
+        log = self._logs[device % len(self._logs)]
+        if device >= len(self._logs):
+            time_s += log.length_s * uniform_pair(self._seed, b"log offset", device, 0)[0]
+        return log.fades.item(log.times_s.searchsorted(time_s % log.length_s, "right") - 1)
+
+    def chance_above(self, device: int, fades: list[float]) -> list[float]:
+        log = self._logs[device % len(self._logs)]
+        return log.share_above[log.sorted_fades.searchsorted(np.multiply(fades, 1 - 1e-12))].tolist()
+
+
+def choose_fades(radio: Radio, draws: Draws) -> Fades:
+    if radio.fading == "none":
+        return Fades()
+    if radio.fading == "measured":
+        return MeasuredFades(radio, draws)
+    rician_k = radio.rician_k if radio.fading == "rician" else 0.0
+    if radio.doppler_hz:
+        return DopplerFades(draws.seed, rician_k, radio.doppler_hz)
+    return BlockFades(draws.seed, rician_k)

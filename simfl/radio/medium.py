@@ -1,0 +1,155 @@
+"""The seam between the engine and a kind of access: a medium owns every upload that is in flight."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simfl.physics import Floats
+from simfl.radio.links import Links
+
+
+@dataclass(slots=True, eq=False)
+class Upload:
+    """What a medium knows of a job. `layer_bits` and `battery_j` are up to date once the upload starts."""
+
+    update: int
+    dispatch: int
+    device: int
+    share: float
+    """Its part of the band, where the medium divides the band by shares."""
+
+    power_w: float
+    """The most that it may send with."""
+
+    holds_power: bool
+    """Whether a planner chose that power, so that the sender must not lower it to save energy."""
+
+    fade_at_dispatch: float
+    deadline_s: float
+    battery_j: float
+    idle_w: float
+    """What the device draws whatever it does. The engine charges it, but it also drains the battery."""
+
+    rank: float
+    """A keyed draw that decides between things that happen at the same time; the lower comes first."""
+
+    layer_bits: tuple[float, ...] = ()
+    fade: float = math.nan
+    """The fade that the upload met, which the medium notes here."""
+
+
+class Span(NamedTuple):
+    """A stretch of an upload that the medium has timed itself. It begins where the one before it ended."""
+
+    activity: str
+    end_s: float
+    energy_j: float
+    """What the transmitter drew, without the idle power."""
+
+    layer: int = 0
+    result: str = "done"
+
+
+class Transmission(NamedTuple):
+    """One upload, and what the server will make of it."""
+
+    airtime_s: float
+    """The time on the air that is still to come, at `power_w`. The engine times it, and may cut it short."""
+
+    power_w: float
+    mean_snr: float
+    threshold: float
+    bits: float
+    """All that it puts on the air."""
+
+    attempts: int
+    """The times that a decoder is put to work on it."""
+
+    passed: int
+    """How many of those attempts succeed; they come first."""
+
+    layers: int
+    """The layers of the model that the server then has."""
+
+    probabilities: list[float]
+    """The chance in theory that the server gets each layer; NaN where there is no formula."""
+
+    spans: tuple[Span, ...] = ()
+    """Its time on the air so far, up to now, in place of `airtime_s`."""
+
+    outcome: str = ""
+    """Why the job ends without being decoded, such as `outage` or `battery`; empty if it goes on."""
+
+    analog: tuple[float, float, float] | None = None
+    """For a sum in the air: the update's amplitude, the share of its values that were sent, and the noise."""
+
+    after: int = -1
+    """The update that must be decoded before this one can be."""
+
+    further: tuple[float, ...] = ()
+    """Its values for the medium's `further_columns`."""
+
+
+SILENT = Transmission(0.0, math.nan, math.nan, math.nan, 0.0, 0, 0, 0, [], outcome="outage")
+"""The answer for a sender that knows that it cannot get through."""
+
+
+class Medium:
+    """A medium is told when an upload starts or is withdrawn, and says when it ends and what arrived.
+
+    If it cannot say so at once, it puts the answer in `settled` during any later call. The job waits till then.
+    """
+
+    knows_fade = False
+    """Whether senders and planners know the present fade, or only the mean gain."""
+
+    divides_band = False
+    """Whether a plan gives each upload a share of the band."""
+
+    busy = False
+    """Whether the medium has work to do as time passes, so that the engine must call `advance`."""
+
+    further_columns: tuple[str, ...] = ()
+    """Columns of `updates` that only this medium has."""
+
+    def __init__(self, links: Links) -> None:
+        self.links = links
+        self.settled: list[tuple[Upload, Transmission]] = []
+        self.equal_share = 1.0
+        """The share that an upload has when no plan gives it one."""
+
+    def expect(self, uploads: list[Any]) -> None:
+        """Hear of the uploads of one dispatch, before any of them starts."""
+
+    def start(self, upload: Upload, now_s: float) -> Transmission | None:
+        """Take an upload whose sender is ready. None makes the job wait until the upload is in `settled`."""
+        raise NotImplementedError
+
+    def withdraw(self, upload: Upload, now_s: float) -> Transmission | None:
+        """Hear, once for each expected upload, that it has left the air or will never come.
+
+        For one that is stopped while its job waits, a medium may give what it had sent by then.
+        """
+        return None
+
+    def advance(self, until_s: float) -> float:
+        """Work up to a time, which may be infinite, or until an upload is settled. Gives the time that it reached."""
+        return until_s
+
+    def energy_j(self, upload: Upload) -> float:
+        """Give what the transmitter of a waiting upload has drawn so far."""
+        return 0.0
+
+    def upload_s(self, devices: np.ndarray, bits: Floats, gain: Floats, power_w: Floats, share: Floats) -> Floats:
+        """Estimate for a planner how long uploads would be on the air. By default, that is at the Shannon rate."""
+        return bits / self.links.shannon_bps(gain, power_w, share)
+
+    def chance(self, devices: np.ndarray, bits: Floats, gain: Floats, power_w: Floats, share: Floats) -> Floats:
+        """Estimate for a planner the part of each upload's layers that would be decoded, given the time."""
+        return np.ones(len(devices))
+
+    def take_tables(self) -> dict[str, dict[str, np.ndarray]]:
+        """Give the columns of any rows for the trace's other tables that have come up since the last call."""
+        return {}

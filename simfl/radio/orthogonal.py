@@ -1,0 +1,59 @@
+"""Access without interference: each upload has a part of the band (OFDMA) or of the time (TDMA) to itself."""
+
+from collections import OrderedDict
+
+import numpy as np
+
+from simfl.physics import Floats
+from simfl.radio.coding import Coding
+from simfl.radio.links import Links
+from simfl.radio.medium import SILENT, Medium, Transmission, Upload
+
+NEGLIGIBLE_SHARE = 1e-30
+
+
+class Ofdma(Medium):
+    """An upload starts at once on its own share of the band, so its fate follows in closed form."""
+
+    divides_band = True
+
+    def __init__(self, links: Links, coding: Coding, cohort: int) -> None:
+        super().__init__(links)
+        self.coding, self.knows_fade, self.equal_share = coding, coding.knows_fade, 1 / cohort
+
+    def start(self, upload: Upload, now_s: float) -> Transmission | None:
+        return self._send(upload, now_s)
+
+    def upload_s(self, devices: np.ndarray, bits: Floats, gain: Floats, power_w: Floats, share: Floats) -> Floats:
+        return self.coding.upload_s(bits, gain, power_w, share)
+
+    def _send(self, upload: Upload, now_s: float) -> Transmission:
+        upload.fade = self.links.fades.at_upload(upload.device, now_s, upload.fade_at_dispatch)
+        return self.coding.send(upload, now_s) if upload.share > NEGLIGIBLE_SHARE else SILENT
+
+
+class Tdma(Ofdma):
+    """Uploads take turns on the whole band, in the order in which their senders are ready."""
+
+    divides_band = False
+
+    def __init__(self, links: Links, coding: Coding) -> None:
+        super().__init__(links, coding, 1)
+        self._sender: Upload | None = None
+        self._waiting: OrderedDict[Upload, None] = OrderedDict()
+
+    def start(self, upload: Upload, now_s: float) -> Transmission | None:
+        if self._sender is not None:
+            self._waiting[upload] = None
+            return None
+        self._sender = upload
+        return self._send(upload, now_s)
+
+    def withdraw(self, upload: Upload, now_s: float) -> None:
+        if upload is not self._sender:
+            self._waiting.pop(upload, None)
+        elif self._waiting:
+            self._sender = self._waiting.popitem(last=False)[0]
+            self.settled.append((self._sender, self._send(self._sender, now_s)))
+        else:
+            self._sender = None

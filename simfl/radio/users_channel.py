@@ -1,0 +1,88 @@
+"""`radio.channel`: the user's own model of the links' gains."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simfl.errors import InputError
+from simfl.logbook import Entry, entries
+from simfl.physics import Floats
+from simfl.plugins import choose, plugin_name
+from simfl.radio.fades import Fades
+from simfl.randomness import generator
+
+
+class LinkView:
+    """What a channel is told of the links. Arrays have one entry for each device of the fleet."""
+
+    def __init__(self, links: Any, time_s: float, round_: int, blocks: int, logs: list[Entry]) -> None:
+        self._links, self._time_s, self._logs = links, time_s, logs
+        self.devices = np.arange(len(links.power_w))
+        self.round, self.bandwidth_hz = round_, links.bandwidth_hz
+        self.blocks = blocks
+        """The parts of the band that can each have a gain of their own: resource blocks under `nr`, and else 1."""
+
+    def __len__(self) -> int:
+        return len(self.devices)
+
+    @property
+    def mean_gain(self) -> Floats:
+        """The gain from path loss and shadowing, as a ratio."""
+        return self._links.mean_gains(self.devices, self._time_s)
+
+    @property
+    def distance_m(self) -> Floats:
+        """The distance to the server at the start; NaN where the scenario gives a gain or an SNR."""
+        return self._links.distance_m.copy()
+
+    def log(self, **values: ArrayLike) -> None:
+        """Record values in `trace.logs`: each a number, or one for each device."""
+        self._logs += entries(values, range(len(self)))
+
+
+class UsersChannel(Fades):
+    """The channel is asked for all links at once, at each decision and each upload, and at most once for an instant.
+
+    Those times do not depend on what a planner looks at, so neither does a channel that keeps state.
+    """
+
+    blocks = 1
+
+    def __init__(self, value: Any, links: Any, seed: int, logs: list[Entry]) -> None:
+        self._channel, self._name = choose("radio.channel", value, {}), f"radio.channel = {plugin_name(value)}"
+        self._links, self._seed, self._logs = links, seed, logs
+        self._time_s, self._round, self._fades = math.nan, 1, np.empty((0, 1))
+
+    def prepare(self, time_s: float, round_: int) -> None:
+        self._round = round_
+        self.of_blocks(time_s)
+
+    def at(self, device: int, time_s: float) -> float:
+        return float(self.of_blocks(time_s)[device].mean())
+
+    def chance_above(self, device: int, fades: list[float]) -> list[float]:
+        return [math.nan] * len(fades)
+
+    def of_blocks(self, time_s: float) -> Floats:
+        """Give every link's gain over its mean gain, with a column for each block or one for all."""
+        if time_s != self._time_s:
+            view = LinkView(self._links, time_s, self._round, self.blocks, self._logs)
+            rng = generator(self._seed, "channel", np.float64(time_s).view(np.uint64).item())
+            gains = self._checked(self._channel(view, time_s, rng), len(view))
+            self._time_s, self._fades = time_s, np.maximum(gains, 1e-100) / view.mean_gain[:, None]
+        return self._fades
+
+    def _checked(self, answer: Any, links: int) -> Floats:
+        gains = np.asarray(answer, dtype=None if isinstance(answer, np.ndarray) or np.ndim(answer) else object)
+        if gains.dtype.kind == "c":
+            raise InputError(f"{self._name} returned complex numbers; it must return the power gain, abs(h) ** 2")
+        if gains.dtype.kind not in "iuf" or gains.shape not in ((links,), (links, 1), (links, self.blocks)):
+            by_block = f", or of shape {(links, self.blocks)}" if self.blocks > 1 else ""
+            raise InputError(f"{self._name} returned {answer!r:.60} instead of an array of {links} gains{by_block}")
+        if not (valid := np.isfinite(gains) & (gains >= 0)).all():
+            raise InputError(
+                f"{self._name} returned the gain {gains[~valid][0]:g}; a gain is a finite ratio from 0, not decibels"
+            )
+        return gains.reshape(links, -1)
