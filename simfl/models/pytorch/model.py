@@ -1,7 +1,7 @@
 """Training and scoring a user's module, in float32."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -124,6 +124,16 @@ class TorchModel(Classifier):
         device = find_device(self._device_name)
         return self._on_cpu if device == CPU else self._new_loaded(_BUILDING_SEED, device)
 
+    @cached_property
+    def _mode(self) -> Any:
+        """This is left until the first batch because it finds gradients, after which torch may be unable to fork."""
+        if not any(weights.dim() == 4 for weights in self._on_cpu.module.parameters()):
+            return nullcontext
+        from simfl.models.pytorch.convolutions import fastest_mode
+
+        with self._source.running(0):
+            return fastest_mode(self._new_module(_BUILDING_SEED), self._form.trial_batch(2))
+
     def _new_module(self, seed: int) -> Any:
         with self._source.running(seed, self._shape):
             module = self._source.new_module()
@@ -151,7 +161,9 @@ class TorchModel(Classifier):
     def _exits(self, loaded: LoadedModule, features: Array) -> list[Any]:
         """`features` must be a copy, as a module may write into its input."""
         batch = self._form.batch(torch.from_numpy(features).to(loaded.device, non_blocking=True))
-        return exits_of(loaded.module(batch), len(features), len(self.dataset.class_names))
+        with self._mode() if loaded.device == CPU else nullcontext():
+            output = loaded.module(batch)
+        return exits_of(output, len(features), len(self.dataset.class_names))
 
     def _loss(self, rows: Array, depth: int) -> tuple[Any, Any]:
         """Give the mean loss and the number of right answers as tensors, so that nothing waits for a GPU."""
