@@ -1,6 +1,7 @@
 """All that timing and energy need to know of the learning."""
 
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,9 +33,13 @@ class Workload:
     qpu_s_per_sample: NDArray[np.float64] | float = 0.0
     class_counts: dict[str, NDArray[np.int64]] = field(default_factory=dict)
 
+    exact_bits: tuple[float, ...] = ()
+    """The part of each layer's bits that is never quantised, such as running statistics."""
+
     def upload_bits(self, device: int, bits_per_value: int | None = None) -> tuple[float, ...]:
         """Give the expected size of each layer that a device sends. A quantised layer also needs its scale."""
         depth = self.depths.item(device)
         if bits_per_value is None or bits_per_value == BITS_PER_VALUE:
             return self.layer_bits[:depth]
-        return tuple(float(size * bits_per_value + BITS_PER_VALUE) for size in self.layer_sizes[:depth])
+        sizes = zip_longest(self.layer_sizes[:depth], self.exact_bits[:depth], fillvalue=0)
+        return tuple(float(size * bits_per_value + BITS_PER_VALUE + exact) for size, exact in sizes)

@@ -2,42 +2,19 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simfl.learning.contexts import Context
+from simfl.learning.seams import stateless
 from simfl.models.interface import Parameters
-from simfl.randomness import generator
-from simfl.scenario import Scenario
 from simfl.workload import BITS_PER_VALUE
 
 
-@dataclass(frozen=True)
-class Context:
-    """What a compressor knows beside the change."""
-
-    scenario: Scenario
-    device: int
-    job: int
-    round: int
-    loss: float
-    layers: tuple[slice, ...]
-    reference: Parameters | None
-    """The last round's change to the global model; None at first."""
-
-    memory: dict[str, np.ndarray]
-    """This device's own arrays, kept from job to job."""
-
-    @cached_property
-    def rng(self) -> np.random.Generator:
-        return generator(self.scenario.seed, "compression", self.device, self.job)
-
-
 class Compressed(NamedTuple):
-    """An upload."""
+    """What a device sends of its change, and the sizes from which its bits are counted."""
 
     values: Parameters
     """The change as the server will read it. Entries that are not sent count as 0."""
@@ -47,7 +24,7 @@ class Compressed(NamedTuple):
 
     bits_per_value: float = BITS_PER_VALUE
     header_bits: float = 0
-    """For each layer, such as a scale."""
+    """Further bits that each layer needs, such as for a scale."""
 
     def layer_bits(self, layers: tuple[slice, ...]) -> tuple[float, ...]:
         return tuple(float(self.header_bits + self._bits(layer)) for layer in layers)
@@ -58,7 +35,7 @@ class Compressed(NamedTuple):
             return size * self.bits_per_value
         count = int(np.count_nonzero(self.sent[layer]))
         # Positions go as a bitmap or as a list of indices, whichever is shorter, and one bit says which.
-        positions = min(size, count * math.ceil(math.log2(size)))
+        positions = min(size, count * math.ceil(math.log2(max(size, 1))))
         return count * self.bits_per_value + positions + 1
 
 
@@ -66,12 +43,14 @@ Compressor = Callable[[Parameters, Context], Any]
 """It returns a `Compressed`, an array whose non-zero entries are sent, or None to send nothing."""
 
 
+@stateless
 def send_all(change: Parameters, context: Context) -> Compressed:
     return Compressed(change)
 
 
+@stateless
 def sign_mask(change: Parameters, context: Context) -> Compressed:
-    """The edge paper's Algorithm 1: the entries whose sign matches the reference."""
+    """Send the entries whose sign matches the reference, as the edge paper's Algorithm 1 does."""
     if context.reference is None:
         return Compressed(change)
     agreement = np.sign(change) * np.sign(context.reference)
@@ -81,8 +60,12 @@ def sign_mask(change: Parameters, context: Context) -> Compressed:
     return Compressed(change, sent)
 
 
+sign_mask.blend = 0.9  # type: ignore[attr-defined]
+
+
+@stateless
 def cmfl(change: Parameters, context: Context) -> Compressed | None:
-    """All of the change if enough of its signs match the reference, else nothing."""
+    """Send all of the change if enough of its signs match the reference, else nothing."""
     upload = context.scenario.upload
     needed = upload.relevance / (math.sqrt(context.round) if upload.relevance_decays else 1)
     if context.reference is None or np.mean(np.sign(change) == np.sign(context.reference)) >= needed:
@@ -90,25 +73,29 @@ def cmfl(change: Parameters, context: Context) -> Compressed | None:
     return None
 
 
+@stateless
 def esgd(change: Parameters, context: Context) -> Compressed:
-    """A random share of the entries, favouring those that were sent before the loss fell. The rest accumulate."""
+    """Send a random share of the entries, favouring those that were sent before the loss fell. The rest accumulate."""
     memory = context.memory
     merit = memory.get("merit", np.ones(len(change), np.float32))
     if "loss" in memory and context.loss < memory["loss"]:
         merit = merit + memory["sent"]
     sent = _largest(merit / context.rng.exponential(size=len(change)), context)
     memory.update(merit=merit, sent=sent, loss=np.array(context.loss))
-    return _keeping_the_rest(change + memory.get("residual", 0), sent, None, context)
+    return _keeping_the_rest(change + memory.get("residual", 0), sent, context)
 
 
+@stateless
 def top_k(change: Parameters, context: Context) -> Compressed:
-    """The largest entries. What is left out, or lost to quantisation, joins the next change."""
+    """Send the largest entries. What is left out, or lost to quantisation, joins the next change."""
     owed = change + context.memory.get("residual", 0)
-    return _keeping_the_rest(owed, _largest(np.abs(owed), context), context.scenario.upload.bits, context)
+    return _keeping_the_rest(owed, _largest(np.abs(owed), context), context)
 
 
+@stateless
 def quantise(change: Parameters, context: Context) -> Compressed:
-    return _quantised(Compressed(change), context.scenario.upload.bits or 8, context)
+    """Send every entry with fewer bits."""
+    return quantised(Compressed(change), context.bits or 8, context)
 
 
 def _largest(scores: np.ndarray, context: Context) -> NDArray[np.bool_]:
@@ -118,23 +105,30 @@ def _largest(scores: np.ndarray, context: Context) -> NDArray[np.bool_]:
     return sent
 
 
-def _keeping_the_rest(owed: Parameters, sent: NDArray[np.bool_], bits: int | None, context: Context) -> Compressed:
+def _keeping_the_rest(owed: Parameters, sent: NDArray[np.bool_], context: Context) -> Compressed:
     upload = Compressed(owed * sent, sent)
-    if bits:
-        upload = _quantised(upload, bits, context)
+    if context.bits:
+        upload = quantised(upload, context.bits, context)
     context.memory["residual"] = owed - upload.values
     return upload
 
 
-def _quantised(upload: Compressed, bits: int, context: Context) -> Compressed:
+def quantised(upload: Compressed, bits: int, context: Context) -> Compressed:
     """Round at random, without bias, to even levels up to each layer's largest magnitude."""
+    if bits >= BITS_PER_VALUE:
+        return upload
     values = np.zeros_like(upload.values)
     for layer in context.layers:
         exact = upload.values[layer]
-        if level := np.abs(exact).max() / (2 ** (bits - 1) - 1):
+        largest = np.abs(exact).max(initial=0)
+        if bits == 1:
+            # Two levels leave none for zero.
+            signs = np.where(largest * context.rng.uniform(-1, 1, len(exact)) < exact, 1, -1)
+            values[layer] = largest * signs * (1 if upload.sent is None else upload.sent[layer])
+        elif level := largest / (2 ** (bits - 1) - 1):
             places = np.flatnonzero(exact)
             values[layer][places] = level * np.floor(exact[places] / level + context.rng.random(len(places)))
-    return Compressed(values, upload.sent, bits, header_bits=BITS_PER_VALUE)
+    return Compressed(values, upload.sent, bits, upload.header_bits + BITS_PER_VALUE)
 
 
 COMPRESSORS: dict[str, Compressor] = {

@@ -1,159 +1,218 @@
-"""Real learning: the global model, and the arrays of the jobs in flight."""
+"""Real learning, behind the interface that the engine calls. It joins the clients to the servers."""
 
-import math
-from itertools import accumulate, pairwise
+from collections.abc import Callable
 
 import numpy as np
 
-from simfl.data import load_federated_data
-from simfl.data.dataset import FederatedData
-from simfl.learning.compression import Context
+from simfl.data.dataset import Dataset, FederatedData
+from simfl.errors import InputError
+from simfl.learning.aggregator import Aggregator, average_edges
+from simfl.learning.algorithms import fedavg
+from simfl.learning.attacks import Attackers
+from simfl.learning.checkpoint import flatten, unflatten
+from simfl.learning.clients import Clients
+from simfl.learning.combiners import COMBINERS, mean
+from simfl.learning.contexts import Memory, ReceivingContext
 from simfl.learning.interface import Arrival, Learner, Order, Trained
-from simfl.learning.local import draw_batches, train_blended
-from simfl.learning.merging import choose_rule
-from simfl.learning.optimisers import choose_optimiser
-from simfl.learning.uploading import Uploader
-from simfl.models.choice import build_model
-from simfl.models.interface import Client, Parameters
+from simfl.learning.jobs import Job
+from simfl.learning.layout import Parts, read_only
+from simfl.learning.privacy import GaussianMechanism
+from simfl.learning.room import check_room
+from simfl.learning.scoring import Scorer, class_counts
+from simfl.learning.seams import Seam
+from simfl.learning.settings import Settings
+from simfl.learning.trainer import Trainer
+from simfl.models.interface import Model
 from simfl.randomness import generator
-from simfl.scenario import Scenario
-from simfl.scenario.draws import Draws
 from simfl.workload import BITS_PER_VALUE, Workload
 
 
 class Federation(Learner):
-    """Shared arrays are never changed in place, so a download is a reference and not a copy."""
+    """See `Learner`. `workers` is the number of cores that train, or None for all of them where that pays."""
 
-    def __init__(self, scenario: Scenario) -> None:
-        self._scenario = scenario
-        self._data = load_federated_data(
-            scenario.data, Draws(scenario.seed, scenario.devices.count), scenario.devices.names
-        )
-        self._model = build_model(scenario, self._data.dataset)
-        self._layers = tuple(slice(*ends) for ends in pairwise(accumulate(self._model.layer_sizes, initial=0)))
-        self._uploader = Uploader(scenario, self._layers)
-        self._optimiser = choose_optimiser(scenario.server)
-        parameters = self._model.initial_parameters(generator(scenario.seed, "model"))
-        self._merger = choose_rule(scenario.server).merger(scenario.server, self._layers, parameters)
-        self._server: dict[str, np.ndarray] = {
-            "model": parameters,
-            "round_start": parameters,
-            "moments": np.zeros((self._optimiser.moments, len(parameters)), parameters.dtype),
-        }
-        self._jobs: dict[int, dict[str, np.ndarray]] = {}
-        self._memories: dict[int, dict[str, np.ndarray]] = {}
-        # A user's compressor may keep state that no checkpoint can see.
-        self.restorable = self._uploader.built_in
-        super().__init__(
-            Workload(
-                layer_sizes=self._model.layer_sizes,
-                layer_bits=self._uploader.expected_bits(),
-                download_bits=BITS_PER_VALUE * len(parameters),
-                operations_by_depth=self._model.operations_by_depth,
-                depths=(depths := np.full(scenario.devices.count, len(self._layers))),
-                qpu_s_per_sample=self._model.qpu_s_per_sample("sgd", depths),
-                samples=np.diff(self._data.offsets).astype(float),
-                class_counts=(counts := _class_counts(self._data)),
-                heterogeneity=_heterogeneity(np.array(list(counts.values()))),
-            )
-        )
+    def __init__(
+        self, settings: Settings, data: FederatedData, build_model: Callable[[Dataset], Model], workers: int | None = 1
+    ) -> None:
+        self._settings, self._dataset, seed = settings, data.dataset, settings.draws.seed
+        self._attackers = Attackers(settings.attack, settings.draws)
+        trained_on = self._attackers.poisoned(data)
+        self._model = model = build_model(trained_on.dataset)
+        trainer = Trainer(settings, trained_on, model)
+        self._layout, self._algorithm = trainer.layout, trainer.algorithm
+        self._cloud = first = self._layout.split(model.initial_parameters(generator(seed, "model")))
+        self._clients = Clients(settings, trainer, self._attackers, first.weights, workers)
+        self._combiner = Seam("server.combine", settings.server.combine, COMBINERS)
+        self._mechanism = self._new_mechanism()
+        self._check(first)
+
+        self._servers: dict[int, Aggregator] = {}
+        self._jobs: dict[int, Job] = {}
+        self._downloads = self._algorithm.first_downloads(first.weights)
+        self._records: dict[int, Memory] = {}
+        """What the algorithm keeps on the server about each device."""
+
+        counts = class_counts(data)
+        self._scorer = Scorer(data, counts, generator(seed, "ranking"))
+        self._predictions: dict[int, np.ndarray] = {}
+        self._rounds_ended = 0
+
+        # A plug-in that has not promised otherwise may keep state that no checkpoint can see.
+        self.restorable = all(seam.stateless for seam in (self._algorithm, self._clients.uploader, self._combiner))
+        self.works_as_planned = self._algorithm.plugin is fedavg and settings.training.optimizer in ("sgd", "adam")
+        super().__init__(self._workload(counts))
 
     def start(self, order: Order) -> None:
-        super().start(order)
-        self._jobs[order.update] = {
-            name: self._server[name] for name in ("model", "last_change", "ideal") if name in self._server
-        }
+        server = self._server(order.server)
+        server.begin_job()
+        job = self._jobs[order.update] = Job(order, server.model, self._downloads, self._clients.references.current)
+        self._clients.start(job)
+
+    def work(self, update: int) -> float:
+        return self._clients.result(self._jobs[update]).work
+
+    def qpu_s(self, update: int) -> float:
+        return self._clients.result(self._jobs[update]).qpu_s
 
     def finish(self, update: int) -> Trained:
-        _, device, job, round_, *_ = self._orders[update]
-        scenario, held, uploader = self._scenario, self._jobs[update], self._uploader
-        rng = generator(scenario.seed, "training", device, job)
-        rows = self._data.rows[self._data.offsets[device] : self._data.offsets[device + 1]]
-        batches = draw_batches(rows, scenario.training, rng)
-        step = scenario.training.learning_rate / (1 + scenario.training.decay * (round_ - 1))
-        change, client = held["model"].copy(), Client(device, len(self._layers), rng)
-        if uploader.blend < 1 and "last_change" in held:
-            fit = train_blended(self._model, change, batches, step, client, uploader.blend, held["last_change"])
-        else:
-            fit = self._model.train(change, batches, step, client)
-        change -= held["model"]
-        if not math.isfinite(fit.loss + change @ change):
-            return Trained((0.0,) * len(self._layers), diverged=True)
-        if uploader.ideal_reference:
-            # Only its signs are used, so a sum serves as the mean.
-            self._server["unmasked"] = self._server.get("unmasked", 0) + change
-        reference = held.get("ideal" if uploader.ideal_reference else "last_change")
-        memory = self._memories.setdefault(device, {})
-        context = Context(scenario, device, job, round_, fit.loss, self._layers, reference, memory)
-        values, layer_bits = uploader.upload(change, context)
-        if values is not None:
-            held["change"] = values
-        return Trained(layer_bits, fit.loss, fit.accuracy)
+        return self._clients.finish(self._jobs[update], self.logs)
 
     def receive(self, update: int, arrival: Arrival) -> None:
-        super().receive(update, arrival)
-        held = self._jobs.pop(update)
-        self._merger.add(held["change"] if arrival.layers else None, held["model"], self._server["model"], arrival)
+        job = self._jobs.pop(update)
+        self._clients.withdraw(job)
+        depth, decoded = self._clients.depths.item(job.order.device), job.update if arrival.layers else None
+        self._servers[job.order.server].receive(job.order, depth, job.model.weights, decoded, arrival)
+        if decoded and self._algorithm.receives:
+            self._pass_to_algorithm(job, slice(0, self._layout.layers[arrival.layers - 1].stop))
 
     def merge(self, server: int) -> float:
-        model, optimiser = self._server["model"].copy(), self._optimiser
-        for layer, change in self._merger.take():
-            moments = self._server["moments"][:, layer]
-            model[layer] += optimiser.learning_rate * optimiser.direction(
-                change, moments, self._scenario.server.momentum
-            )
-        self._server["model"] = model
-        return math.nan
+        return self._server(server).merge(self._rounds_ended + 1, self.logs)
+
+    def merge_edges(self) -> None:
+        self._cloud = average_edges([self._servers[n] for n in sorted(self._servers)], self._cloud, self._layout)
 
     def end_round(self) -> None:
-        server = self._server
-        self._merger.end_round()
-        # A round that changed nothing gives no direction, so the older one stays.
-        if self._uploader.needs_reference and (change := server["model"] - server["round_start"]).any():
-            server["last_change"] = _read_only(change)
-        server["round_start"] = server["model"]
-        if "unmasked" in server:
-            server["ideal"] = server.pop("unmasked")
+        self._rounds_ended += 1
+        if self._clients.uploader.needs_reference:
+            self._clients.references.end_round(self._global.weights)
 
     def evaluate(self, round_: int) -> list[dict[str, float]]:
-        rng, model = generator(self._scenario.seed, "evaluation", round_), self._model
-        scores = model.evaluate(self._server["model"], rng, lambda call, tasks: [call(model, *task) for task in tasks])
-        return [dict(zip(score._fields[:7], score, strict=False)) for score in scores]
+        rng = generator(self._settings.draws.seed, "evaluation", round_)
+        scores = self._model.evaluate(self._layout.join(*self._global), rng, self._clients.starmap)
+        self._predictions = {score.depth: score.predictions for score in scores if score.predictions is not None}
+        privacy = {"epsilon": self._mechanism.epsilon()} if self._mechanism else {}
+        return [self._scorer.columns(score) | privacy for score in scores]
+
+    def device_columns(self) -> dict[str, np.ndarray]:
+        depths, accuracy = self._clients.depths, np.full(self._settings.draws.devices, np.nan)
+        # A device runs the deepest model that it can or, if there is none so shallow, the shallowest.
+        for place, (depth, predictions) in enumerate(self._predictions.items()):
+            accuracy = np.where((depths >= depth) | (place == 0), self._scorer.of_devices(predictions), accuracy)
+        return {"accuracy": accuracy, "attacker": self._attackers.marked.astype(np.int64), "depth": depths}
 
     def final_arrays(self) -> dict[str, np.ndarray]:
-        return {"parameters": self._server["model"]}
+        fitted = self._dataset.preparation.arrays() | self._model.fitted()
+        return fitted | {"parameters": self._layout.join(*self._global)}
 
     def state(self) -> dict[str, np.ndarray]:
-        state = self._server | {"sums": self._merger.sums, "weights": self._merger.weights}
-        state["orders"] = np.array([order[:4] for order in self._orders.values()], int).reshape(-1, 4)
-        for kind, owners in (("job", self._jobs), ("memory", self._memories)):
-            for owner, arrays in owners.items():
-                state |= {f"{kind}/{owner}/{name}": array for name, array in arrays.items()}
-        return state
+        tree = {
+            "rounds": np.array(self._rounds_ended),
+            "cloud": self._cloud._asdict() if self._settings.edges else None,
+            "servers": {number: server.state() for number, server in self._servers.items()},
+            "clients": self._clients.state(),
+            "jobs": {update: job.state() for update, job in self._jobs.items()},
+            "downloads": self._downloads,
+            "records": self._records,
+            "predictions": self._predictions,
+            "privacy": self._mechanism and {"exposure": self._mechanism.exposure, "counts": self._mechanism.counts},
+        }
+        return flatten(tree)
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
-        self._merger.sums, self._merger.weights = state.pop("sums"), state.pop("weights")
-        self._orders = {row[0]: Order(*row) for row in state.pop("orders").tolist()}
-        self._server, self._jobs, self._memories = {}, {}, {}
-        for path, array in state.items():
-            if "/" in path:
-                kind, owner, name = path.split("/")
-                (self._jobs if kind == "job" else self._memories).setdefault(int(owner), {})[name] = array
-            else:
-                self._server[path] = array
+        tree = unflatten(state)
+        self._rounds_ended, self._predictions = int(tree["rounds"]), tree.get("predictions", {})
+        self._downloads, self._records = tree.get("downloads", {}), tree.get("records", {})
+        if self._settings.edges:
+            self._cloud = Parts(**tree["cloud"])
+        for number, stored in tree.get("servers", {}).items():
+            self._server(number).restore(stored)
+        if self._mechanism:
+            vars(self._mechanism).update(tree["privacy"])
+        self._clients.restore(tree["clients"])
+        for update, stored in tree.get("jobs", {}).items():
+            self._jobs[update] = Job.restored(stored)
+            if not stored["finished"]:
+                self._clients.start(self._jobs[update])
 
+    def close(self) -> None:
+        self._clients.close()
 
-def _heterogeneity(counts: np.ndarray) -> np.ndarray:
-    return np.abs(counts / counts.sum(axis=0) - counts.sum(axis=1, keepdims=True) / counts.sum()).sum(axis=0) / 2
+    @property
+    def _global(self) -> Parts:
+        return self._cloud if self._settings.edges else self._server(0).model
 
+    def _server(self, number: int) -> Aggregator:
+        if number not in self._servers:
+            parts = (self._settings, self._layout, self._cloud, self._combiner, self._mechanism)
+            self._servers[number] = Aggregator(number, *parts)
+        return self._servers[number]
 
-def _read_only(array: Parameters) -> Parameters:
-    array.flags.writeable = False
-    return array
+    def _pass_to_algorithm(self, job: Job, arrived: slice) -> None:
+        # Jobs in flight still hold the vectors that they downloaded.
+        self._downloads = {name: vector.copy() for name, vector in self._downloads.items()}
+        order, sent = job.order, {name: read_only(vector[arrived]) for name, vector in job.sent.items()}
+        moment, record = (order.device, order.job, order.round), self._records.setdefault(order.device, {})
+        context = ReceivingContext(self._settings.scenario, *moment, arrived, self._downloads, record, _logs=self.logs)
+        self._algorithm.receive(sent, context, job.model.weights)
 
+    def _new_mechanism(self) -> GaussianMechanism | None:
+        settings = self._settings
+        if not settings.privacy.noise_multiplier:
+            return None
+        # What a device remembers depends on when it was picked, which sampling's gain assumes to be forgotten.
+        forgets = self._algorithm.plugin is fedavg and settings.upload.compressor in ("none", "quantise")
+        cohort = settings.server.cohort if settings.uniform_cohorts and forgets else None
+        return GaussianMechanism(settings.privacy, settings.draws.devices, cohort)
 
-def _class_counts(data: FederatedData) -> dict[str, np.ndarray]:
-    names, sizes = data.dataset.class_names, np.diff(data.offsets)
-    cells = np.repeat(np.arange(len(sizes)), sizes) * len(names) + data.dataset.train.labels[data.rows]
-    counts = np.bincount(cells, minlength=len(sizes) * len(names)).reshape(-1, len(names))
-    return dict(zip(names, counts.T, strict=True))
+    def _check(self, model: Parts) -> None:
+        """Refuse what the scenario alone could not show to be impossible."""
+        settings, server = self._settings, self._settings.server
+        if self._mechanism and len(model.statistics):
+            raise InputError(
+                "privacy.noise_multiplier cannot protect a model's running statistics. "
+                "In place of BatchNorm, use GroupNorm or LayerNorm"
+            )
+        if settings.training.optimizer == "spsa" and len(model.statistics):
+            raise InputError(
+                "training.optimizer = spsa only measures losses, which never move a model's running statistics. "
+                "In place of BatchNorm, use GroupNorm or LayerNorm"
+            )
+        if settings.in_the_air and len(model.statistics):
+            raise InputError(
+                "radio.access = air would add noise to the model's running statistics, and could make a variance "
+                "negative. In place of BatchNorm, use GroupNorm or LayerNorm"
+            )
+        others = {"server.edge_rounds": settings.edges, "radio.access = air": settings.in_the_air}
+        for other, chosen in (others | {"privacy.noise_multiplier": bool(self._mechanism)}).items():
+            if chosen and self._algorithm.receives:
+                raise self._algorithm.fault(f"lets one server read each device's upload, which {other} rules out")
+        if self._combiner.plugin is not mean:
+            updates = server.buffer if server.aggregation == "buffered" else server.cohort
+            check_room(3 * updates * model.weights.nbytes, f"server.combine needs three copies of {updates:,} updates")
+
+    def _workload(self, counts: np.ndarray) -> Workload:
+        model, depths, samples = self._model, self._clients.depths, counts.sum(axis=1).astype(float)
+        values = sum(model.layer_sizes) + len(self._algorithm.downloads) * len(self._cloud.weights)
+        by_class = np.ascontiguousarray(counts.T)
+        distances = np.abs(by_class / samples - by_class.sum(axis=1, keepdims=True) / by_class.sum())
+        return Workload(
+            layer_sizes=tuple(layer.stop - layer.start for layer in self._layout.layers),
+            layer_bits=self._clients.expected_bits,
+            exact_bits=tuple(self._clients.exact_bits),
+            download_bits=BITS_PER_VALUE * values,
+            operations_by_depth=model.operations_by_depth,
+            samples=samples,
+            depths=depths,
+            heterogeneity=distances.sum(axis=0) / 2,
+            qpu_s_per_sample=model.qpu_s_per_sample(self._settings.training.optimizer, depths),
+            class_counts=dict(zip(self._dataset.class_names, by_class, strict=True)),
+        )

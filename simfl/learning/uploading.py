@@ -1,57 +1,69 @@
 """A scenario's compressor, with its answer checked and its bits counted."""
 
 import math
+from numbers import Real
 
 import numpy as np
 
-from simfl.errors import InputError
-from simfl.learning.compression import COMPRESSORS, Compressed, Context, send_all, sign_mask
+from simfl.learning.compression import COMPRESSORS, Compressed, quantised, send_all
+from simfl.learning.contexts import Context, Memory
+from simfl.learning.layout import Layers
+from simfl.learning.seams import Seam
+from simfl.learning.settings import Settings
 from simfl.models.interface import Parameters
-from simfl.plugins import choose, plugin_name
-from simfl.scenario import Scenario
+from simfl.plugins import is_plugin, unpack
 
 
-class Uploader:
-    def __init__(self, scenario: Scenario, layers: tuple[slice, ...]) -> None:
-        self._scenario, self._layers = scenario, layers
-        self._compress = choose("upload.compressor", scenario.upload.compressor, COMPRESSORS)
-        self.built_in = self._compress in COMPRESSORS.values()
-        masks, blend = self._compress is sign_mask, scenario.upload.blend
-        self.blend = blend if blend is not None else 0.9 if masks else 1.0
-        self.ideal_reference = masks and scenario.upload.reference == "ideal"
-        self.needs_reference = self._compress is not send_all or self.blend < 1
+class Uploader(Seam):
+    """It turns a job's change into what the server will read."""
 
-    def expected_bits(self) -> tuple[float, ...]:
-        """The size of a first upload. A user's compressor is not tried out, as it may keep count of its calls."""
-        change = np.random.default_rng(0).standard_normal(self._layers[-1].stop)
-        context = Context(self._scenario, 0, 0, 1, 0.0, self._layers, None, {})
-        return (self._compress if self.built_in else send_all)(change, context).layer_bits(self._layers)
+    def __init__(self, settings: Settings) -> None:
+        super().__init__("upload.compressor", settings.upload.compressor, COMPRESSORS)
+        self._scenario, upload = settings.scenario, settings.upload
+        self.blend: float = getattr(self.plugin, "blend", 1.0) if upload.blend is None else upload.blend
+        self.needs_reference = self.plugin is not send_all or self.blend < 1
+        # Each of these keys is meant for certain compressors, and a user's may be one of them.
+        name = unpack(upload.compressor)[0] if not is_plugin(upload.compressor) else None
+        self.ideal_reference = upload.reference == "ideal" and name in ("sign-mask", None)
+        self.bits = upload.bits if name in ("quantise", "top-k", None) else None
 
-    def upload(self, change: Parameters, context: Context) -> tuple[Parameters | None, tuple[float, ...]]:
-        """The change as the server will read it, or None, and its bits by layer."""
-        answer = self._compress(change, context)
-        if answer is None:
-            return None, (0.0,) * len(self._layers)
-        if not self.built_in:
-            answer = self._checked(answer, change)
-        values = answer.values if answer.sent is None else answer.values * answer.sent
-        return values, answer.layer_bits(self._layers)
+    def trial(self, layers: Layers, like: Parameters) -> tuple[tuple[float, ...], Memory]:
+        """Give the bits of a first upload, and the memory that it leaves. A compressor with state is not tried out."""
+        context = Context(self._scenario, 0, 0, 1, 0.0, layers, None, {}, self.bits)
+        if self.stateless and self.plugin is not send_all:
+            change = np.random.default_rng(0).standard_normal(len(like)).astype(like.dtype)
+            if upload := self.compress(change, context):
+                return upload.layer_bits(layers), context.memory
+        return Compressed(like).layer_bits(layers), context.memory
+
+    def compress(self, change: Parameters, context: Context, planned_bits: int | None = None) -> Compressed | None:
+        """Give the upload, in which what is not sent is 0. It has at most the planner's bits for each value."""
+        if self.plugin is send_all:
+            upload = Compressed(change)
+        else:
+            # The compressor may change its argument in place.
+            answer = self.call(change.copy(), context)
+            self.settle(context.memory)
+            if answer is None:
+                return None
+            upload = self._checked(answer, change)
+        if planned_bits and planned_bits < upload.bits_per_value:
+            return quantised(upload, planned_bits, context)
+        return upload
 
     def _checked(self, answer: object, change: Parameters) -> Compressed:
         if isinstance(answer, np.ndarray):
-            answer = Compressed(answer, None if answer.all() else answer != 0)
+            kept = self.vector(answer, change) != 0
+            # Zeros that the change had anyway, as from blank pixels, are not the compressor's doing.
+            answer = Compressed(answer, None if (kept | (change == 0)).all() else kept)
         if not isinstance(answer, Compressed):
-            raise self._fault(f"{answer!r:.80} instead of an array, a Compressed or None")
-        values, sent = np.asarray(answer.values), answer.sent
-        if values.shape != change.shape or values.dtype.kind not in "fiu":
-            raise self._fault(f"{values.dtype} values of shape {values.shape}, not numbers of shape {change.shape}")
+            raise self.fault(f"returned {answer!r:.80} instead of an array, a Compressed or None")
+        values, sent = self.vector(np.asarray(answer.values), change), answer.sent
         if not np.isfinite(values).all():
-            raise self._fault("values that are not finite")
-        if sent is not None and (np.shape(sent) != change.shape or np.asarray(sent).dtype != bool):
-            raise self._fault(f"a `sent` that is not a boolean array of shape {change.shape}")
-        if not (0 < answer.bits_per_value < math.inf and 0 <= answer.header_bits < math.inf):
-            raise self._fault(f"{answer.bits_per_value} bits per value and {answer.header_bits} header bits")
-        return answer._replace(values=values.astype(change.dtype))
-
-    def _fault(self, answer: str) -> InputError:
-        return InputError(f"upload.compressor = {plugin_name(self._scenario.upload.compressor)} returned {answer}")
+            raise self.fault("returned values that are not finite")
+        if sent is not None and ((sent := np.asarray(sent)).shape != change.shape or sent.dtype != bool):
+            raise self.fault(f"returned a `sent` that is not a boolean array of shape {change.shape}")
+        each, header = answer.bits_per_value, answer.header_bits
+        if not (isinstance(each, Real) and isinstance(header, Real) and 0 < each < math.inf and 0 <= header < math.inf):
+            raise self.fault(f"returned {each!r} bits per value and {header!r} header bits")
+        return Compressed(values.copy() if sent is None else values * sent, sent, each, header)

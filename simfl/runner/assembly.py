@@ -44,9 +44,9 @@ def make_learner(scenario: Scenario, workers: int | None = 1) -> Learner:
     """Load the data and build the model. `workers` is the number of cores to train on; None for as many as pay."""
     if scenario.model.kind == "none":
         return Learner(stand_in_workload(scenario))
-    from simfl.learning.federation import Federation
+    from simfl.runner.learning import build_federation
 
-    return Federation(scenario)
+    return build_federation(scenario, workers)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from simfl.engine import Simulation
 from simfl.engine.rounds import choose_rounds
 from simfl.engine.run import Run, Schedule
 from simfl.errors import InputError
+from simfl.learning.depths import device_depths
 from simfl.learning.interface import Learner
 from simfl.logbook import Entry
 from simfl.planning import allocation, frequency
@@ -87,7 +88,7 @@ def stand_in_workload(scenario: Scenario) -> Workload:
             model.operations_per_sample * ((layer + 1) / model.layers) for layer in range(model.layers)
         ),
         samples=draws.of(scenario.data, "samples_per_device"),
-        depths=np.broadcast_to(model.layers, draws.devices),
+        depths=device_depths(scenario.devices, draws, model.layers),
         heterogeneity=np.broadcast_to(np.nan, draws.devices),
     )
 

@@ -11,7 +11,7 @@ from simfl.plugins import named
 from simfl.scenario.keys import Count, Fraction, OneOf, Section, Seed, key
 from simfl.scenario.sections.data import Data
 from simfl.scenario.sections.devices import Cpu, Ddpg, Devices
-from simfl.scenario.sections.learning import Server, Training, Upload
+from simfl.scenario.sections.learning import Attack, Privacy, Server, Training, Upload
 from simfl.scenario.sections.model import LEARNS, Model, Qpu
 from simfl.scenario.sections.radio import Radio
 
@@ -35,6 +35,8 @@ class Scenario(Section):
     ddpg: Ddpg
     radio: Radio
     server: Server
+    privacy: Privacy
+    attack: Attack
 
     _chosen: frozenset[str] = PrivateAttr(frozenset())
 

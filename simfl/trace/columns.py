@@ -101,6 +101,9 @@ TABLES: dict[str, dict[str, Column]] = {
         "trainable": Column(float, "The trainability indicator, 1 or 0."),
         "energy_j": Column(float, "Drawn by all devices so far, jobs in flight included."),
         "bits": Column(float, "Put on the air so far, by uploads that have ended."),
+        "balanced_accuracy": Column(float, "The mean of the classes' accuracies.", optional=True),
+        "worst_tenth_accuracy": Column(float, "The mean accuracy of the worst tenth of the devices.", optional=True),
+        "epsilon": Column(float, "The privacy spent so far, at `privacy.delta`.", optional=True),
     },
     "merges": {
         "merge": Column(int, "The model's version after it, from 1."),
@@ -108,7 +111,9 @@ TABLES: dict[str, dict[str, Column]] = {
         "time_s": Column(float, "Simulated time."),
         "updates": Column(int, "Updates merged."),
         "server": Column(int, "0 for the only server; else the cell of an edge server, or −1 for the cloud."),
-        "sum_error": Column(float, "Mean squared error that a sum in the air left in the change; else NaN."),
+        "sum_error": Column(
+            float, "Mean squared error of a sum in the air, whose strongest sender has power 1; else NaN."
+        ),
     },
     "devices": {
         "device": Column(int, "The device."),
@@ -123,6 +128,11 @@ TABLES: dict[str, dict[str, Column]] = {
         "shadowing_db": Column(float, "Its shadowing."),
         "battery_j": Column(float, "Energy at the start; infinite without a battery."),
         "idle_power_w": Column(float, "Idle power."),
+        "depth": Column(int, "The layers that it trains and sends.", optional=True),
+        "accuracy": Column(
+            float, "The last model's, at its depth, on its own held-out samples or else its label mix.", optional=True
+        ),
+        "attacker": Column(int, "1 if it attacks, else 0.", optional=True),
     },
     "absences": {
         "device": Column(int, "The device."),
@@ -143,6 +153,9 @@ JOB_COLUMNS = [name for name, column in TABLES["updates"].items() if not column.
 DECODE_PROBABILITY = "decode_probability_{layer}"
 """Further float columns of `updates`, one per layer of the model from 1: the probability in theory that the
 server gets that layer. NaN under `adaptive` coding, and for an upload that did not end."""
+
+CLASS_ACCURACY = "accuracy_class_{name}"
+"""Further float columns of `evaluations`, one per class: the accuracy on that class's held-out samples."""
 
 CLASS_COUNT = "class_{name}"
 """Further int columns of `devices`, one per class: the samples of that class."""

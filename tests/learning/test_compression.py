@@ -1,13 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import simfl
-from simfl.learning.compression import Compressed, Context
-from simfl.learning.local import draw_batches, train_blended
+from simfl import Compressed, Context
 from simfl.learning.uploading import Uploader
-from simfl.models.interface import Batches, Fit
+from simfl.runner.learning import learning_settings
+from tests.learning.bowls import Bowls, Driver
 from tests.runs import LOGISTIC, run
 
 CHANGE = np.array([0.5, -2.0, 3.0, -0.1, 1.0, 0.2, -0.3, 0.4])
@@ -16,10 +16,12 @@ REFERENCE = np.array([1.0, 1.0, 0.0, -1.0, -1.0, 1.0, 1.0, -1.0])
 
 def sender(layers=(slice(0, 8),), **upload):
     scenario, memory = simfl.read_scenario("default", {"upload": upload}), {}
-    uploader = Uploader(scenario, layers)
+    uploader = Uploader(learning_settings(scenario))
 
     def send(change=CHANGE, reference=REFERENCE, job=0, round_=1, loss=1.0):
-        return uploader.upload(change, Context(scenario, 0, job, round_, loss, layers, reference, memory))
+        context = Context(scenario, 0, job, round_, loss, layers, reference, memory, uploader.bits)
+        sent = uploader.compress(change, context)
+        return (sent.values, sent.layer_bits(layers)) if sent else (None, (0,))
 
     return send, memory
 
@@ -97,22 +99,27 @@ def test_a_bad_upload_names_the_compressor(answer):
         run(LOGISTIC, {"upload.compressor": lambda change, context: answer})
 
 
-def test_the_blend_acts_only_on_steps_whose_loss_fell():
-    class Scripted:
-        losses = iter([3.0, 2.0, 2.5, 1.0])
-
-        def train(self, parameters, batches, learning_rate, rng):
-            parameters += 1
-            return Fit(next(self.losses), 0.5)
-
-    parameters = np.zeros(1)
-    fit = train_blended(Scripted(), parameters, Batches(np.arange(4), np.arange(5)), 1, None, 0.75, np.array([8.0]))
-    assert (parameters[0], fit.loss) == (2 * 1 + 2 * (0.75 + 0.25 * 8 / 4), 8.5 / 4)
+def test_an_array_that_leaves_nothing_out_is_charged_as_a_whole_upload():
+    with_blanks = CHANGE * (CHANGE > 0)
+    assert sender(compressor=lambda change, context: change)[0](with_blanks)[1] == (8 * 32,)
+    assert sender(compressor=lambda change, context: change * (change > 2))[0](with_blanks)[1] == (32 + 3 + 1,)
 
 
-@given(st.integers(1, 70), st.integers(1, 4))
-def test_every_sample_is_trained_on_once_an_epoch(samples, epochs):
-    training = simfl.read_scenario("default", {"training.epochs": epochs}).training
-    rows, bounds = draw_batches(np.arange(100, 100 + samples), training, np.random.default_rng(0))
-    assert (np.sort(rows.reshape(epochs, samples)) == np.arange(100, 100 + samples)).all()
-    assert np.diff(bounds).tolist() == ([32] * (samples // 32) + [samples % 32] * (samples % 32 > 0)) * epochs
+@pytest.mark.parametrize("compressor", ["none", "quantise"])
+@pytest.mark.parametrize("bits", [1, 3, 32])
+def test_a_planners_bits_quantise_that_job_without_bias(compressor, bits):
+    driver = Driver([np.tile(CHANGE, 2000)], {"upload.compressor": compressor})
+    trained = driver.deliver(driver.start(0, bits=bits))
+    driver.learner.merge(0)
+    assert trained.layer_bits == (8000 * bits + 32 * (bits < 32),) * 2
+    assert len(set(driver.parameters)) <= 2**bits
+    assert driver.parameters.reshape(-1, 8).mean(axis=0) == pytest.approx(CHANGE, abs=0.2)
+
+
+def test_residuals_that_cannot_fit_are_refused_before_the_run(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1e8))
+    model, keys = Bowls([[0.0]] * 1000), {"upload.compressor": "top-k", "server.cohort": 10}
+    model.layer_sizes, model.initial_parameters = (100_000,), lambda rng: np.zeros(100_000)
+    Driver(model, keys, {"rounds": 9})
+    with pytest.raises(simfl.InputError, match=r"keeps 0.8 MB for each of up to 1,000 devices. That is 0.8 GB"):
+        Driver(model, keys, {"rounds": 200})

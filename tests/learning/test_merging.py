@@ -1,101 +1,141 @@
-"""Merges worked by hand, on a stand-in model whose device d adds d + 1 to each of its two one-parameter layers."""
+"""Merges worked by hand, on a model of two one-weight layers."""
+
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import simfl
-from simfl.learning import federation
-from simfl.learning.interface import Arrival
-from simfl.learning.merging import staleness_weight
-from simfl.models.interface import Fit, Score
+from simfl.learning.interface import Analog
+from simfl.learning.weighting import staleness_weight
+from tests.learning.bowls import Bowls, Driver
 from tests.runs import COMPRESSORS, LOGISTIC, RULES, run
 
-
-class Adder:
-    layer_sizes, operations_per_sample, circuits_per_sample = (1, 1), 1, 0
-
-    def initial_parameters(self, rng):
-        return np.zeros(2)
-
-    def train(self, parameters, batches, learning_rate, rng):
-        parameters += len(batches.rows) / 10 * learning_rate
-        return Fit(1.0, 1.0)
-
-    def evaluate(self, parameters, rng):
-        return [Score(2, 1.0, 1.0)]
-
-
-# Device 0 ends first and delivers both layers; device 1, with twice the data, delivers the first only.
-PAIR = {
-    "rounds": 1,
-    "model.layers": 2,
-    "cpu.policy": "max",
-    "data.samples_per_device": [10, 20],
-    "training": {"epochs": 1, "learning_rate": 1, "decay": 0},
-    "devices": {"count": 2, "cycles_per_sample": 1e7},
-    "radio": {"fading": "none", "snr_db": [20, 3], "power_split": [0.8, 0.2], "allocation": "equal"},
-}
-
-
-@pytest.fixture
-def adder(monkeypatch):
-    monkeypatch.setattr(federation, "build_model", lambda scenario, dataset: Adder())
+PAIR = [[1, 1], [2, 2]]
+UNEVEN = {0: {"weight": 10}, 1: {"weight": 20, "layers": 1}}
 
 
 @pytest.mark.parametrize(
     ("server", "expected"),
     [
-        ({"aggregation": "sync"}, [(10 * 1 + 20 * 2) / 30, 1]),
-        ({"aggregation": "sync", "learning_rate": 0.5}, [5 / 6, 0.5]),
-        ({"aggregation": "sync", "normalise": "expected"}, [5 / 3, 1 / 3]),
-        ({"aggregation": "sync", "sampling": lambda *view: [0, 0]}, [1, 1]),
-        ({"aggregation": "sync", "optimizer": "adam"}, [0.01 * (1 / 6) / (1 / 6 + 0.001), 0.01 * 0.1 / 0.101]),
-        ({"aggregation": "semi-async"}, [0.7 * 0.3 + 0.3 * 2, 0.3]),
-        ({"aggregation": "semi-async", "sampling": lambda *view: [0, 0]}, [0.51, 0.51]),
-        ({"aggregation": "async", "staleness": "polynomial", "staleness_a": 1}, [0.85 * 0.3 + 0.15 * 2, 0.3]),
-        ({"aggregation": "buffered", "buffer": 2}, [1.5, 1]),
+        ({}, [(10 * 1 + 20 * 2) / 30, 1]),
+        ({"learning_rate": 0.5}, [5 / 6, 0.5]),
+        ({"normalise": "expected"}, [5 / 3, 1 / 3]),
+        ({"optimizer": "adam"}, [0.01 * (1 / 6) / (1 / 6 + 0.001), 0.01 * 0.1 / 0.101]),
+        ({"aggregation": "buffered", "buffer": 2}, [5 / 3, 1]),
+        ({"combine": "median"}, [1.5, 1]),
     ],
 )
-def test_one_round_of_each_rule(adder, server, expected):
-    assert run(PAIR, {"server": server}).parameters == pytest.approx(expected)
+def test_one_merge_of_each_rule(server, expected):
+    assert Driver(PAIR, {f"server.{key}": value for key, value in server.items()}).round(UNEVEN) == pytest.approx(
+        expected
+    )
 
 
-def test_momentum_and_a_decaying_step_over_two_rounds(adder):
-    changes = {"training": PAIR["training"] | {"decay": 1}, "rounds": 2, "server.aggregation": "sync"}
-    assert run(PAIR, changes).parameters[1] == pytest.approx(1 + 0.5)
-    assert run(PAIR, changes, {"server.optimizer": "momentum"}).parameters[1] == pytest.approx(1 + (0.9 + 0.5))
+@pytest.mark.parametrize(
+    ("rule", "draws", "expected"),
+    [
+        ("semi-async", 1, [0.7 * 0.3 + 0.3 * 2, 0.3]),
+        ("async", 1, [0.85 * 0.3 + 0.15 * 2, 0.3]),
+        ("semi-async", 2, [0.7 * 0.51 + 0.6, 0.51]),
+    ],
+)
+def test_mixing_moves_towards_each_arriving_model(rule, draws, expected):
+    driver = Driver(PAIR, {"server.aggregation": rule, "server.staleness": "polynomial", "server.staleness_a": 1})
+    first, second = driver.start(0), driver.start(1)
+    for update, arrival in ((first, {"draws": draws}), (second, {"layers": 1, "staleness": 1})):
+        driver.deliver(update, **arrival)
+        driver.learner.merge(0)
+    assert driver.parameters == pytest.approx(expected)
 
 
-def merged(server, arrivals):
-    learner = federation.Federation(simfl.read_scenario("default", PAIR | {"server": server}))
-    for device, arrival in enumerate(arrivals):
-        learner.download(device)
-        learner.train(device, device, 0, 1)
-        learner.receive(device, arrival)
-    learner.merge()
-    return learner.state()["model"]
+def test_a_device_drawn_twice_counts_twice():
+    assert Driver(PAIR).round({0: {"draws": 2}, 1: {}}) == pytest.approx(4 / 3)
 
 
-def test_eq_20_divides_by_the_probability_and_the_whole_cohort(adder):
-    arrivals = [Arrival(2, 1, 1, 0, [0.8, 0.5]), Arrival(0, 1, 1, 0, [0.8, 0.5])]
-    assert merged({"aggregation": "sync", "normalise": "expected"}, arrivals) == pytest.approx([1 / 1.6, 1 / 1.0])
+def test_server_momentum_over_two_rounds():
+    driver = Driver([[1, 1]], {"server.optimizer": "momentum"})
+    assert driver.round() == pytest.approx(0.1)
+    assert driver.round() == pytest.approx(0.1 + 0.1 * (0.9 * 1 + 0.9))
 
 
-@pytest.mark.filterwarnings("ignore:radio.allocation")
-def test_a_buffer_weighs_by_staleness(adder):
-    server = {"aggregation": "buffered", "buffer": 2, "staleness": "polynomial"}
-    assert merged(server, [Arrival(2, 10, 1, 0, []), Arrival(2, 20, 1, 3, [])]) == pytest.approx(2 / 1.5)
+def test_eq_20_divides_by_the_probability_and_the_whole_cohort():
+    driver = Driver(PAIR, {"server.normalise": "expected"})
+    for device in (0, 1):
+        driver.deliver(driver.start(device), layers=0)
+    assert driver.round({0: {"probabilities": [0.8, 0.5]}, 1: {"layers": 0}}) == pytest.approx([1 / 1.6, 1 / 1.0])
 
 
-def test_scheme_one_counts_draws_and_not_data_size_again(adder):
-    clear = {"radio": PAIR["radio"] | {"snr_db": 30}, "server": {"aggregation": "sync", "sampling": "weighted"}}
-    trace = run(PAIR, clear, {"rounds": 30})
-    assert trace.parameters == pytest.approx((trace.updates.draws * (trace.updates.device + 1)).sum() / 2)
+def test_a_stale_update_in_a_buffer_moves_the_model_less():
+    buffered = {"server.aggregation": "buffered", "server.staleness": "polynomial", "server.buffer": 2}
+    assert Driver(PAIR, buffered).round({0: {}, 1: {"staleness": 3}}) == pytest.approx((1 + 0.5 * 2) / 2)
+    alone = buffered | {"server.buffer": 1}
+    assert [Driver(PAIR, alone).round({0: {"staleness": s}})[0] for s in (0, 3)] == pytest.approx([0.5, 0.25])
 
 
 def test_hinge_weight():
     server = simfl.read_scenario("default", {"server": {"aggregation": "async", "staleness": "hinge"}}).server
     assert [staleness_weight(server, staleness) for staleness in (0, 4, 6)] == [1, 1, 0.5]
+
+
+def test_a_shallow_device_sends_and_is_due_only_its_layers():
+    driver = Driver(PAIR, {"devices.depth": [2, 1], "server.normalise": "expected", "training.weight_decay": 0.5})
+    assert driver.round() == pytest.approx([1.5, 1])
+    assert [trained.layer_bits for trained in driver.trained] == [(32, 32), (32,)]
+    with pytest.raises(simfl.InputError, match="depth reaches 3, but the model has 2"):
+        Driver(PAIR, {"devices.depth": 3})
+
+
+def test_one_edge_round_for_each_cloud_round_is_flat_fedavg():
+    rng = np.random.default_rng(0)
+    model, slow = Bowls(rng.normal(size=(6, 4)), rng.uniform(0.5, 2, 6)), {"training.learning_rate": 0.3}
+    flat, tiered = Driver(model, slow), Driver(model, slow, edges=True)
+    for _ in range(4):
+        arrivals = {device: {"weight": 1.0 + device, "layers": int(rng.integers(3))} for device in range(6)}
+        before = tiered.parameters
+        for update, how in zip([tiered.start(d, server=d % 3) for d in arrivals], arrivals.values(), strict=True):
+            tiered.deliver(update, **how)
+        for server in range(3):
+            tiered.learner.merge(server)
+        assert (tiered.parameters == before).all()
+        tiered.learner.merge_edges()
+        assert tiered.parameters == pytest.approx(flat.round(arrivals), rel=1e-12)
+
+
+def test_an_edge_builds_on_its_own_model_until_the_cloud_merges():
+    driver = Driver([[4, 4], [-8, -8]], {"training.learning_rate": 0.5}, edges=True)
+    for device in (0, 1, 0, 1):
+        driver.deliver(driver.start(device, server=device), weight=3.0 - 2 * device)
+        driver.learner.merge(device)
+    driver.learner.merge_edges()
+    assert driver.parameters == pytest.approx((3 * 3 + 1 * -6) / 4)
+
+
+def test_a_sum_in_the_air_has_the_error_of_its_formula():
+    bottoms = np.random.default_rng(0).choice([-1.0, 1.0], (2, 40_000)) * [[1], [3]]
+    ideal = Driver(bottoms)
+    exact = ideal.round({device: {"weight": 2.0, "analog": Analog(1, 1, 0)} for device in (0, 1)})
+    assert ideal.error == 0 and exact == pytest.approx(bottoms.mean(axis=0))
+    driver = Driver(bottoms)
+    heard = driver.round(
+        {0: {"weight": 2.0, "analog": Analog(0.5, 1, 0.2)}, 1: {"weight": 2.0, "analog": Analog(1, 0.9, 0.2)}}
+    )
+    # The symbols have the powers 1/9 and 1, and the common factor is 6.
+    assert driver.error == pytest.approx(0.5**2 / 9 + 0.1 + 0.2**2, rel=0.03)
+    assert np.mean((heard - exact) ** 2) == pytest.approx(driver.error * (6 / 4) ** 2)
+
+
+def test_the_plain_mean_holds_no_update_once_it_has_arrived():
+    def held_bytes(count):
+        driver = Driver(np.broadcast_to(np.ones(20_000), (count, 20_000)))
+        tracemalloc.start()
+        for update in [driver.start(device) for device in range(count)]:
+            driver.deliver(update)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert held_bytes(50) < 1.2 * held_bytes(5)
 
 
 @pytest.mark.parametrize("compressor", COMPRESSORS)

@@ -35,6 +35,9 @@ class Devices(Section):
         "Each device's name in `data.device_column`, in order; sorted if unset. A table's names set it.",
         when("data.device_column"),
     )
+    depth: Annotated[Spread | None, PerDevice(1, limits.LAYERS, whole=True)] = key(
+        None, "The layers that a device trains and sends, from the first; all if unset."
+    )
     cycles_per_sample: Annotated[Spread | None, PerDevice(1e-6)] = key(None, "CPU cycles to train on a sample.")
     cycles_per_operation: Annotated[Spread | None, PerDevice(1e-6)] = key(
         {"uniform": [25.0, 115.0]}, "CPU cycles per arithmetic operation, so that a bigger model costs more."

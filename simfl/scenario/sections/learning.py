@@ -1,8 +1,9 @@
-"""The [training], [upload] and [server] tables."""
+"""The [training], [upload], [server], [privacy] and [attack] tables."""
 
 from typing import Annotated, Any
 
 from simfl import limits
+from simfl.plugins import is_plugin, unpack
 from simfl.scenario.keys import Count, Fraction, NonNegative, OneOf, Positive, Section, When, key, when
 from simfl.scenario.sections.model import LEARNS
 
@@ -12,14 +13,48 @@ BATCHED = When(
     lambda scenario: scenario.model.kind != "none" or scenario.training.steps is not None,
 )
 NO_PLANNER = When("server.planner is unset", lambda scenario: scenario.server.planner is None)
-CMFL = when("upload.compressor", "cmfl")
+ATTACKED = When("attack.share is above 0", lambda scenario: scenario.attack.share > 0)
+
+
+def _compressor_is(*names: str) -> When:
+    """A user's compressor may read the key too."""
+    return When(
+        f"upload.compressor is {' or '.join(names)}, or a plug-in",
+        lambda scenario: unpack(scenario.upload.compressor)[0] in names or is_plugin(scenario.upload.compressor),
+    )
+
+
+CMFL = _compressor_is("cmfl")
 
 
 class Training(Section):
-    """A device's local SGD."""
+    """How a device trains."""
 
+    algorithm: Annotated[Any, OneOf("fedavg", "scaffold", plugin=True)] = key(
+        "fedavg", "What a device does with the model, and what it exchanges with the server beside it.", LEARNS
+    )
+    optimizer: Annotated[str, OneOf("sgd", "adam", "spsa", "natural")] = key(
+        "sgd", "The local step: by the gradient, Adam, two losses, or a circuit's natural gradient.", LEARNS
+    )
     learning_rate: NonNegative = key(0.1, "Step size in round 1.", LEARNS)
-    decay: NonNegative = key(0.001, "The step is learning_rate / (1 + decay × rounds already ended).", LEARNS)
+    schedule: Annotated[str, OneOf("inverse", "constant", "step", "cosine")] = key(
+        "inverse", "How the step size falls from round to round.", LEARNS
+    )
+    decay: NonNegative = key(
+        0.001,
+        "The step is learning_rate / (1 + decay × rounds already ended).",
+        LEARNS,
+        when("training.schedule", "inverse"),
+    )
+    step_rounds: Count = key(30, "Rounds between cuts of the step size.", when("training.schedule", "step"))
+    step_factor: Fraction = key(0.1, "What each cut multiplies the step size by.", when("training.schedule", "step"))
+    momentum: NonNegative | None = key(
+        None, "β of the local optimiser. If unset, 0.9 for `adam`, else 0.", LEARNS, lt=1
+    )
+    weight_decay: NonNegative = key(0.0, "Each gradient gains this times the weights.", LEARNS)
+    proximal_weight: NonNegative = key(0.0, "FedProx's μ: the loss gains μ/2 × the squared change.", LEARNS)
+    perturbation: Positive = key(0.1, "How far SPSA moves each weight.", when("training.optimizer", "spsa"))
+    damping: Positive = key(0.1, "λ, added to the metric's diagonal.", when("training.optimizer", "natural"))
     batch_size: Count = key(32, "Samples per step. The last batch of an epoch may be smaller.", BATCHED)
     epochs: Count | None = key(10, "Passes over the device's data per job.", le=limits.SAMPLES_PER_JOB)
     steps: Count | None = key(None, "Steps per job.", le=limits.SAMPLES_PER_JOB)
@@ -31,11 +66,11 @@ class Upload(Section):
     compressor: Annotated[Any, OneOf("none", "sign-mask", "cmfl", "esgd", "top-k", "quantise", plugin=True)] = key(
         "none", "Which entries are sent, and how precisely.", LEARNS
     )
-    fraction: Positive = key(0.1, "Share of the entries sent.", when("upload.compressor", "esgd", "top-k"), le=1)
+    fraction: Positive = key(0.1, "Share of the entries sent.", _compressor_is("esgd", "top-k"), le=1)
     bits: Count | None = key(
         None,
         "Bits per value after stochastic quantisation. If unset, 8 for `quantise` and exact for `top-k`.",
-        when("upload.compressor", "quantise", "top-k"),
+        _compressor_is("quantise", "top-k"),
         ge=2,
         le=24,
     )
@@ -43,7 +78,7 @@ class Upload(Section):
         "last-update",
         "The signs to match: last round's change, where a zero matches either sign; the same, where it matches "
         "neither; or the mean of last round's unmasked changes, an ideal that no real server has.",
-        when("upload.compressor", "sign-mask"),
+        _compressor_is("sign-mask"),
     )
     blend: Fraction | None = key(
         None,
@@ -71,6 +106,9 @@ class Server(Section):
     candidates: Count = key(
         2, "Devices measured for each one picked.", when("server.sampling", "best-channel"), le=1000
     )
+    combine: Annotated[Any, OneOf("mean", "median", "trimmed-mean", "krum", plugin=True)] = key(
+        "mean", "How the changes to a layer that arrived become one.", LEARNS
+    )
     mixing: Fraction = key(
         0.3, "α, the weight of an arriving model.", LEARNS, when("server.aggregation", "semi-async", "async")
     )
@@ -92,7 +130,12 @@ class Server(Section):
     optimizer: Annotated[str, OneOf("sgd", "momentum", "adam")] = key(
         "sgd", "How the merged change is applied.", LEARNS
     )
-    learning_rate: NonNegative | None = key(None, "The server's step. If unset, 0.01 for `adam`, else 1.", LEARNS)
+    learning_rate: NonNegative | None = key(
+        None,
+        "The server's step. If unset, 1 for `sgd`, 1 − β for `momentum` and 0.01 for `adam`, "
+        "and under `buffered` that times buffer / cohort.",
+        LEARNS,
+    )
     momentum: NonNegative = key(0.9, "β₁.", when("server.optimizer", "momentum", "adam"), lt=1)
     deadline_s: Positive | None = key(
         None, "Time from dispatch by which an upload must have ended. Ending exactly then is in time."
@@ -114,3 +157,26 @@ class Server(Section):
         "Time for the edge servers' models to reach the cloud, and for its model to return.",
         when("server.edge_rounds"),
     )
+
+
+class Privacy(Section):
+    """Differential privacy for each device's data, given a server that is trusted."""
+
+    clip: Positive | None = key(None, "C, the greatest Euclidean norm of an update.", LEARNS)
+    noise_multiplier: NonNegative = key(0.0, "z. The sum of the updates gets noise of deviation z·C.", LEARNS)
+    delta: Positive = key(
+        1e-5,
+        "δ, for which `epsilon` is stated.",
+        When("privacy.noise_multiplier is above 0", lambda scenario: scenario.privacy.noise_multiplier > 0),
+        lt=1,
+    )
+
+
+class Attack(Section):
+    """Devices that work against the training."""
+
+    share: Fraction = key(0.0, "The share of the devices that attack.", LEARNS)
+    kind: Annotated[str, OneOf("flip-signs", "flip-labels", "noise")] = key(
+        "flip-signs", "They negate their change, train on wrong labels, or send noise of their change's size.", ATTACKED
+    )
+    scale: Positive = key(1.0, "What an attacker multiplies its update by.", ATTACKED)

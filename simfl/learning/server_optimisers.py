@@ -27,6 +27,8 @@ def _adam(change: Parameters, moments: Parameters, momentum: float) -> Parameter
 
 
 class Optimiser(NamedTuple):
+    """A server's optimiser, and the number of moments that it keeps for each weight."""
+
     direction: Callable[[Parameters, Parameters, float], Parameters]
     """It updates the moments in place."""
 
@@ -37,7 +39,13 @@ class Optimiser(NamedTuple):
 def choose_optimiser(server: Server) -> Optimiser:
     usual = {
         "sgd": Optimiser(_plain, 0, 1.0),
-        "momentum": Optimiser(_momentum, 1, 1.0),
+        # Momentum multiplies a steady change by 1/(1 − β).
+        "momentum": Optimiser(_momentum, 1, 1 - server.momentum),
         "adam": Optimiser(_adam, 2, 0.01),
     }[server.optimizer]
-    return usual if server.learning_rate is None else usual._replace(learning_rate=server.learning_rate)
+    if server.learning_rate is not None:
+        return usual._replace(learning_rate=server.learning_rate)
+    if server.aggregation == "buffered":
+        # The jobs in flight all correct the same error, so together they may take one step, and not one a buffer.
+        return usual._replace(learning_rate=usual.learning_rate * min(server.buffer / server.cohort, 1))
+    return usual

@@ -1,0 +1,60 @@
+"""Training algorithms: what a device does with the model, and what it exchanges with the server beside it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from simfl.learning.batching import Batch
+from simfl.learning.contexts import ReceivingContext, TrainingContext
+from simfl.learning.local_model import LocalModel
+from simfl.learning.scaffold import Scaffold
+from simfl.learning.seams import Seam, stateless
+from simfl.models.interface import Parameters
+
+
+@stateless
+def fedavg(model: LocalModel, parameters: Parameters, batches: Sequence[Batch], context: TrainingContext) -> Parameters:
+    """Take one step of the scenario's optimiser on each batch."""
+    return model.train(parameters, batches)
+
+
+ALGORITHMS = {"fedavg": fedavg, "scaffold": Scaffold}
+
+
+class Algorithm(Seam):
+    """A scenario's `training.algorithm`, with its answers checked."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__("training.algorithm", value, ALGORITHMS)
+        self.downloads, self.uploads = self._names("downloads"), self._names("uploads")
+        self.receives = callable(getattr(self.plugin, "receive", None))
+        if (self.downloads or self.uploads) and not self.receives:
+            raise self.fault("has `downloads` or `uploads`, so it needs a method receive(sent, context) for the server")
+
+    def train(
+        self, model: LocalModel, parameters: Parameters, batches: Sequence[Batch], context: TrainingContext
+    ) -> tuple[Parameters, dict[str, Parameters]]:
+        """Give the trained parameters, and the further vectors that are to be sent."""
+        trained = self.vector(self.call(model, parameters.copy(), batches, context), parameters)
+        self.settle(context.memory)
+        if set(context._sent) != set(self.uploads):
+            raise self.fault(f"sent {sorted(context._sent)} with context.send, but its `uploads` are {self.uploads}")
+        return trained, {name: self.vector(sent, parameters, "sent").copy() for name, sent in context._sent.items()}
+
+    def receive(self, sent: Mapping[str, Parameters], context: ReceivingContext, like: Parameters) -> None:
+        self.guard(self.plugin.receive)(sent, context)
+        self.settle(context.memory)
+        if set(context.downloads) != set(self.downloads):
+            raise self.fault(f"left {sorted(context.downloads)} in context.downloads, and not {self.downloads}")
+        for name, vector in context.downloads.items():
+            context.downloads[name] = self.vector(vector, like, f"set context.downloads[{name!r}] to")
+
+    def first_downloads(self, like: Parameters) -> dict[str, Parameters]:
+        return {name: np.zeros_like(like) for name in self.downloads}
+
+    def _names(self, attribute: str) -> list[str]:
+        names = getattr(self.plugin, attribute, ())
+        if not isinstance(names, tuple | list) or not all(isinstance(n, str) and n.isidentifier() for n in names):
+            raise self.fault(f"has `{attribute} = {names!r:.80}`; it must be a list of words, such as ['control']")
+        return list(names)

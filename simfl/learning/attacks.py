@@ -1,0 +1,50 @@
+"""Devices that work against the training, by learning wrong labels or by sending wrong updates."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from simfl.data.dataset import FederatedData
+from simfl.errors import InputError
+from simfl.learning.interface import Order
+from simfl.models.interface import Parameters
+from simfl.randomness import generator
+from simfl.scenario.draws import Draws
+from simfl.scenario.sections.learning import Attack
+
+
+class Attackers:
+    """A fixed share of the fleet. Raising the share adds attackers, and keeps those that there were."""
+
+    def __init__(self, attack: Attack, draws: Draws) -> None:
+        self._attack, self._seed = attack, draws.seed
+        self.marked = np.zeros(draws.devices, bool)
+        if attack.share:
+            if not (count := math.floor(attack.share * draws.devices + 0.5)):
+                raise InputError(f"attack.share = {attack.share:g} of {draws.devices} devices is not one device")
+            self.marked[generator(draws.seed, "attackers").permutation(draws.devices)[:count]] = True
+
+    def poisoned(self, data: FederatedData) -> FederatedData:
+        """Give the data as the devices train on it. An attacker that flips labels takes each class for the next."""
+        if not self._attack.share or self._attack.kind != "flip-labels":
+            return data
+        train, rows = data.dataset.train, data.rows.copy()
+        theirs = np.repeat(self.marked, np.diff(data.offsets))
+        # A sample that an honest device also holds must keep its label there.
+        shared = theirs & np.isin(rows, rows[~theirs])
+        features = np.concatenate([train.features, train.features[rows[shared]]]) if shared.any() else train.features
+        labels = np.concatenate([train.labels, train.labels[rows[shared]]])
+        rows[shared] = np.arange(len(train.labels), len(labels))
+        labels[rows[theirs]] = (labels[rows[theirs]] + 1) % len(data.dataset.class_names)
+        dataset = replace(data.dataset, train=replace(train, features=features, labels=labels))
+        return replace(data, dataset=dataset, rows=rows)
+
+    def corrupted(self, change: Parameters, order: Order) -> Parameters:
+        """Give what a device passes on as its change."""
+        if not self.marked[order.device]:
+            return change
+        if self._attack.kind == "noise":
+            noise = generator(self._seed, "attack", order.device, order.job).standard_normal(len(change))
+            change = (noise * math.sqrt(change @ change / len(change))).astype(change.dtype)
+        return (-self._attack.scale if self._attack.kind == "flip-signs" else self._attack.scale) * change

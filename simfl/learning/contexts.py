@@ -1,0 +1,130 @@
+"""What a training algorithm, a compressor and a combiner are told, beside the arrays that they work on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl.logbook import Entry, entries
+from simfl.models.interface import Parameters
+from simfl.randomness import generator
+from simfl.scenario import Scenario
+
+Memory = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class _OfJob:
+    scenario: Scenario
+    device: int
+    job: int
+    """The number of jobs that this device has had before."""
+
+    round: int
+    _logs: list[Entry] = field(default_factory=list, kw_only=True, repr=False)
+
+    def log(self, **values: float) -> None:
+        """Record numbers in `trace.logs`, under this device."""
+        self._logs.extend(entries(values, owner=self.device))
+
+
+@dataclass(frozen=True)
+class TrainingContext(_OfJob):
+    """What a training algorithm knows of its job."""
+
+    learning_rate: float
+    """This round's step, after the schedule."""
+
+    layers: tuple[slice, ...]
+    """Where each layer that the device trains lies in the parameters."""
+
+    rows: NDArray[np.int64]
+    """All of the device's samples, as one batch."""
+
+    memory: Memory
+    """This device's own arrays, kept from job to job."""
+
+    downloaded: Mapping[str, Parameters]
+    """The server's vectors that the algorithm names in its `downloads`."""
+
+    _sent: dict[str, Any] = field(default_factory=dict, kw_only=True, repr=False)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return generator(self.scenario.seed, "algorithm", self.device, self.job)
+
+    def send(self, **vectors: Parameters) -> None:
+        """Upload the vectors that the algorithm names in its `uploads`, together with the change to the model."""
+        self._sent.update(vectors)
+
+
+@dataclass(frozen=True)
+class ReceivingContext(_OfJob):
+    """What an algorithm's `receive` knows on the server, when an upload has been decoded."""
+
+    arrived: slice
+    """The part of the parameters whose layers were decoded."""
+
+    downloads: dict[str, Parameters]
+    """The vectors that later jobs download. They begin as zeros, and may be changed in place."""
+
+    memory: Memory
+    """The server's own arrays about this device, kept from job to job."""
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return generator(self.scenario.seed, "receiving", self.device, self.job)
+
+
+@dataclass(frozen=True)
+class Context(_OfJob):
+    """What a compressor knows beside the change."""
+
+    loss: float
+    layers: tuple[slice, ...]
+    reference: Parameters | None
+    """The last round's change to the global model; None at first."""
+
+    memory: Memory
+    """This device's own arrays, kept from job to job."""
+
+    bits: int | None = None
+    """The bits for each value that the planner or else `upload.bits` asks for, if either does."""
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return generator(self.scenario.seed, "compression", self.device, self.job)
+
+
+@dataclass(frozen=True)
+class CombiningContext:
+    """What a combiner knows beside the updates of one layer."""
+
+    scenario: Scenario
+    round: int
+    server: int
+    merge: int
+    """The number of merges that this server has made before."""
+
+    layer: int
+    """The layer's number, from 1."""
+
+    parameters: Parameters
+    """The layer as it is now."""
+
+    memory: Memory
+    """This server's arrays for this layer, kept from merge to merge."""
+
+    _devices: list[int] = field(repr=False)
+    _logs: list[Entry] = field(repr=False)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return generator(self.scenario.seed, "combining", self.server, self.merge, self.layer)
+
+    def log(self, **values: Any) -> None:
+        """Record numbers in `trace.logs`: one in all, or one for each update."""
+        self._logs.extend(entries(values, self._devices))

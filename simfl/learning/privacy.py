@@ -1,0 +1,77 @@
+"""Differential privacy for devices (McMahan et al., "Learning Differentially Private Recurrent Language Models")."""
+
+import math
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from simfl.errors import InputError
+from simfl.learning.layout import Layers
+from simfl.models.interface import Parameters
+from simfl.scenario.sections.learning import Privacy
+
+RENYI_ORDERS = [*np.arange(1.25, 8, 0.25).tolist(), *range(8, 33), 48, 64]
+
+
+def clipped(change: Parameters, norm: float) -> Parameters:
+    """Shorten a change to this Euclidean norm, if it is longer."""
+    length = math.sqrt(np.square(change, dtype=float).sum())
+    return change * (norm / length) if length > norm else change
+
+
+class GaussianMechanism:
+    """It adds noise to a server's sums, and keeps account of what each device has revealed.
+
+    Two runs are neighbours if one device's updates are zero in one of them. `cohort` is the size of the cohorts, if
+    each is a fresh uniform sample of the fleet, and else None.
+    """
+
+    def __init__(self, privacy: Privacy, devices: int, cohort: int | None) -> None:
+        if not find_spec("dp_accounting"):
+            raise InputError("privacy.noise_multiplier needs an accountant: pip install 'simfl[privacy]'")
+        self._privacy, self._devices, self._cohort = privacy, devices, cohort
+        self.exposure = np.zeros(devices)
+        """Each device's number of merges, where one in which it had the part r of the largest weight counts r²."""
+
+        self.counts = np.zeros(2, np.int64)
+        """The merges so far, and those of them that held a whole uniform cohort with equal weights."""
+
+    def add_noise(self, sums: Parameters, layers: Layers, senders: np.ndarray, rng: np.random.Generator) -> None:
+        """Add noise in proportion to the most that one device can have put in. `senders` is as in `Inbox`."""
+        devices, places = np.unique(senders[:, 0].astype(np.int64), return_inverse=True)
+        weights = np.zeros((len(devices), len(layers)))
+        np.add.at(weights, places, senders[:, 2:])
+        largest = weights.max(axis=0)
+        for layer, weight in zip(layers, largest.tolist(), strict=True):
+            deviation = self._privacy.noise_multiplier * (self._privacy.clip or 0.0) * weight
+            sums[layer] += deviation * rng.standard_normal(layer.stop - layer.start)
+        self.exposure[devices] += (weights / np.where(largest, largest, 1)).max(axis=1) ** 2
+        self.counts += 1, len(devices) == self._cohort and bool((weights == weights.max()).all())
+
+    def epsilon(self) -> float:
+        """Give the ε of the most exposed device, or the smaller one that sampling earns if it has held throughout."""
+        import dp_accounting
+
+        merges, sampled = self.counts.tolist()
+        if not merges:
+            return 0.0
+        # Gaussian mechanisms compose into one, whose ε is known exactly.
+        multiplier = self._privacy.noise_multiplier / math.sqrt(self.exposure.max())
+        epsilon = dp_accounting.get_epsilon_gaussian(multiplier, self._privacy.delta)
+        if sampled == merges and self._cohort != self._devices:
+            divergences = merges * self._divergences_of_a_round
+            epsilon = min(epsilon, dp_accounting.rdp.compute_epsilon(RENYI_ORDERS, divergences, self._privacy.delta)[0])
+        return float(epsilon)
+
+    @cached_property
+    def _divergences_of_a_round(self) -> Any:
+        import dp_accounting
+
+        # In a cohort of fixed size a device takes another's place, which can move the sum by twice the clip.
+        noise = dp_accounting.GaussianDpEvent(self._privacy.noise_multiplier / 2)
+        accountant = dp_accounting.rdp.RdpAccountant(RENYI_ORDERS, dp_accounting.NeighboringRelation.REPLACE_ONE)
+        return accountant.compose(
+            dp_accounting.SampledWithoutReplacementDpEvent(self._devices, self._cohort, noise)
+        ).rdp

@@ -1,0 +1,36 @@
+"""The parts of a scenario that the learning side reads."""
+
+from dataclasses import dataclass
+
+from simfl.scenario import Scenario
+from simfl.scenario.draws import Draws
+from simfl.scenario.sections.devices import Devices
+from simfl.scenario.sections.learning import Attack, Privacy, Server, Training, Upload
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The runner fills this in."""
+
+    draws: Draws
+    rounds: int
+    training: Training
+    upload: Upload
+    server: Server
+    privacy: Privacy
+    attack: Attack
+    devices: Devices
+    scenario: Scenario
+    """It is only handed on to plug-ins."""
+
+    jobs: int
+    """The most jobs that the run can have."""
+
+    edges: bool = False
+    """Whether edge servers merge under a cloud. If not, the one server's model is the global model."""
+
+    in_the_air: bool = False
+    """Whether uploads are added up in the air."""
+
+    uniform_cohorts: bool = False
+    """Whether every cohort is a fresh uniform sample of the whole fleet."""

@@ -1,0 +1,39 @@
+"""The learning side of a run, built from the scenario's own tables, data and model."""
+
+from functools import partial
+
+from simfl.data import load_federated_data
+from simfl.learning.federation import Federation
+from simfl.learning.settings import Settings
+from simfl.models.choice import build_model
+from simfl.scenario import Scenario
+from simfl.scenario.draws import Draws
+
+
+def build_federation(scenario: Scenario, workers: int | None = 1) -> Federation:
+    settings = learning_settings(scenario)
+    data = load_federated_data(scenario.data, settings.draws, scenario.devices.names)
+    return Federation(settings, data, partial(build_model, scenario), workers)
+
+
+def learning_settings(scenario: Scenario) -> Settings:
+    server = scenario.server
+    picks_uniformly = server.sampling == "uniform" and server.planner is None
+    edge_rounds = server.edge_rounds
+    return Settings(
+        draws=Draws(scenario.seed, scenario.devices.count),
+        rounds=scenario.rounds,
+        training=scenario.training,
+        upload=scenario.upload,
+        server=server,
+        privacy=scenario.privacy,
+        attack=scenario.attack,
+        devices=scenario.devices,
+        scenario=scenario,
+        jobs=scenario.rounds * server.cohort * (edge_rounds or 1),
+        edges=edge_rounds is not None,
+        in_the_air=scenario.radio.access == "air",
+        uniform_cohorts=picks_uniformly
+        and server.aggregation == "sync"
+        and not (edge_rounds or scenario.can_stop_jobs),
+    )

@@ -1,0 +1,74 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import simfl
+from simfl.data.dataset import Dataset, FederatedData, Samples
+from simfl.learning.attacks import Attackers
+from simfl.learning.combiners import Updates, krum, trimmed_mean
+from simfl.scenario.draws import Draws
+from tests.learning.bowls import Driver
+from tests.runs import LOGISTIC, run
+
+IID = LOGISTIC | {"data.partition": "iid", "server.aggregation": "sync", "rounds": 20, "evaluate_every": 20}
+IID |= {"training.epochs": 3, "training.learning_rate": 0.5, "radio.coding": "adaptive"}
+
+
+def updates(changes):
+    return Updates(np.array(changes, float), *np.ones((3, len(changes))))
+
+
+@given(st.integers(1, 6), st.integers(0, 99))
+def test_the_trimmed_mean_equals_scipys(fifths, seed):
+    changes = np.random.default_rng(seed).normal(size=(5 * fifths, 3))
+    assert trimmed_mean(updates(changes), None) == pytest.approx(stats.trim_mean(changes, 0.2))
+
+
+def test_krum_takes_the_update_with_the_closest_neighbours():
+    # With one attacker in five, the sums over the two nearest are 10, 5, 13, 74 and 17,873.
+    line = updates([[0], [1], [3], [8], [100]])
+    assert (krum(line, None), krum(line, None, keep=2)) == (1, 0.5)
+    assert krum(updates([[7]]), None) == trimmed_mean(updates([[7]]), None) == 7
+
+
+def test_robust_rules_withstand_flipped_signs_and_the_mean_does_not():
+    def accuracy(*keys):
+        return run(IID, *keys).evaluations.accuracy.iloc[-1]
+
+    clean, attack = accuracy(), {"attack.share": 0.2, "attack.scale": 10}
+    for rule in ("median", "trimmed-mean", "krum"):
+        assert accuracy(attack, {"server.combine": rule}) > clean - 0.03
+    assert accuracy(attack) < clean - 0.3
+
+
+@pytest.mark.parametrize(("kind", "correlation"), [("flip-signs", -1), ("noise", 0)])
+def test_what_a_marked_device_sends(kind, correlation):
+    bottom = np.random.default_rng(0).normal(size=4000)
+    attack = {"attack.share": 0.5, "attack.kind": kind, "attack.scale": 3}
+    marked = Driver([bottom] * 2, attack).learner.device_columns()["attacker"]
+    honest, sent = (Driver([bottom] * 2, attack).round({int(device): {}}) for device in np.argsort(marked))
+    assert marked.sum() == 1 and honest == pytest.approx(bottom)
+    assert np.linalg.norm(sent) / np.linalg.norm(bottom) == pytest.approx(3, rel=0.05)
+    assert np.corrcoef(sent, bottom)[0, 1] == pytest.approx(correlation, abs=0.05)
+
+
+def test_flipped_labels_reach_only_the_attackers_even_in_shared_samples():
+    samples = Samples(np.arange(3.0)[:, None], np.arange(3))
+    data = FederatedData(Dataset(samples, samples, ("a", "b", "c")), np.array([0, 1, 1, 2]), np.array([0, 2, 4]))
+    attackers = Attackers(SimpleNamespace(share=0.5, kind="flip-labels"), Draws(0, 2))
+    poisoned = attackers.poisoned(data)
+    train = poisoned.dataset.train
+    assert (train.labels[poisoned.rows] == (data.rows + np.repeat(attackers.marked, 2)) % 3).all()
+    assert (train.features[poisoned.rows, 0] == data.rows).all() and samples.labels.tolist() == [0, 1, 2]
+
+
+def test_attackers_are_marked_in_the_trace_and_too_few_are_refused():
+    trace = run(IID, {"attack.share": 0.3, "attack.kind": "flip-labels", "rounds": 5})
+    losses = trace.updates.query("round == 5").merge(trace.devices, on="device").groupby("attacker").local_loss
+    assert losses.size().tolist() == [7, 3] and losses.min()[1] > losses.max()[0]
+    with pytest.raises(simfl.InputError, match="not one device"):
+        run(IID, {"attack.share": 0.01})

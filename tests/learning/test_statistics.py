@@ -1,0 +1,70 @@
+"""Running statistics are averaged, whatever happens to the weights."""
+
+import numpy as np
+import pytest
+
+import simfl
+from tests.learning.bowls import Bowls, Driver
+from tests.runs import LOGISTIC, run
+
+
+class Normalised(Bowls):
+    """The middle entry of three is a variance, which starts at 1 and which device d sets to (d + 1) / 100."""
+
+    statistics = np.array([False, True, False])
+
+    def initial_parameters(self, rng):
+        return np.array([0.0, 1.0, 0.0])
+
+    def gradient(self, parameters, rows, client):
+        fit, gradient, _ = super().gradient(parameters, rows, client)
+        return fit, gradient * ~self.statistics, np.array([(client.device + 1) / 100])
+
+    def train(self, parameters, batches, learning_rate, client):
+        fit, gradient, parameters[self.statistics] = self.gradient(parameters, batches.rows, client)
+        parameters -= learning_rate * gradient
+        return fit
+
+
+MODEL = Normalised([[1, 0, 2], [3, 0, 1]], layers=1)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"server.aggregation": "buffered", "server.buffer": 2},
+        {"server.normalise": "expected"},
+        {"server.optimizer": "momentum", "server.learning_rate": 3.0},
+        {"server.optimizer": "adam"},
+        {"server.combine": "krum"},
+        {"upload.compressor": "top-k"},
+        {"upload.compressor": "esgd"},
+        {"training.optimizer": "adam", "training.weight_decay": 0.5},
+        {"training.algorithm": "scaffold"},
+        {"attack.share": 0.5, "privacy.clip": 0.01},
+    ],
+)
+def test_a_variance_becomes_the_mean_of_those_that_arrived(keys):
+    driver = Driver(MODEL, keys)
+    for _ in range(3):
+        assert driver.round({device: {"probabilities": [0.5]} for device in (0, 1)})[1] == pytest.approx(0.015)
+
+
+def test_statistics_are_mixed_and_sent_exactly():
+    driver = Driver(MODEL, {"server.aggregation": "async", "upload.compressor": "quantise", "upload.bits": 4})
+    assert driver.round({0: {}})[1] == pytest.approx(0.7 + 0.3 * 0.01)
+    assert driver.trained[0].layer_bits == (2 * 4 + 32 + 32,)
+
+
+def test_what_cannot_handle_statistics_is_refused():
+    with pytest.raises(simfl.InputError, match=r"spsa .* GroupNorm"):
+        Driver(MODEL, {"training.optimizer": "spsa"})
+    with pytest.raises(simfl.InputError, match=r"air .* GroupNorm"):
+        Driver(MODEL, in_the_air=True)
+
+
+def test_batch_norm_trains_alike_on_the_fused_and_the_plain_path():
+    nn = pytest.importorskip("torch.nn")
+    module = nn.Sequential(nn.Linear(16, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 4))
+    keys = LOGISTIC | {"model.kind": module, "rounds": 2, "data.samples_per_device": 65, "server.cohort": 3}
+    assert run(keys, {"training.weight_decay": 1e-20}).parameters == pytest.approx(run(keys).parameters, abs=1e-5)
