@@ -12,7 +12,9 @@ import simpy
 
 import simfl
 
-TIMING = {"model.kind": "none", "cpu.policy": "max"}
+# Links that are alike at any cohort size, so that every upload is decoded with the same work.
+LINKS = {"radio.snr_db": {"uniform": [11.0, 20.0]}, "radio.threshold": 1.0, "radio.power_split": "optimal"}
+TIMING = LINKS | {"model.kind": "none", "cpu.policy": "max", "server.aggregation": "semi-async"}
 STREAM = TIMING | {"server.aggregation": "async", "server.cohort": 1000, "server.decoders": 1000}
 MEASURE = """
 import json, resource, sys, time, simfl

@@ -22,7 +22,7 @@ class Fleet:
         self, devices: Devices, training: Training, qpu_power_w: float, workload: Workload, draws: Draws
     ) -> None:
         self._seed, self.workload, self.qpu_power_w = draws.seed, workload, qpu_power_w
-        self._cycle_spread = math.sqrt(math.log1p(devices.cycle_variation**2))
+        self.cycle_spread = math.sqrt(math.log1p(devices.cycle_variation**2))
         self.samples, self.frequency_steps = workload.samples, devices.frequency_steps
         self.min_frequency_hz = draws.of(devices, "min_frequency_hz")
         self.max_frequency_hz = draws.of(devices, "max_frequency_hz")
@@ -65,11 +65,11 @@ class Fleet:
 
     def cycle_factor(self, device: int, job: int) -> float:
         """Draw one job's cycles over those expected: log-normal, with a mean of 1."""
-        if not self._cycle_spread:
+        if not self.cycle_spread:
             return 1.0
         first, second = uniform_pair(self._seed, b"cycles", device, job)
         normal = math.sqrt(-2 * math.log(first)) * math.cos(math.tau * second)
-        return math.exp(self._cycle_spread * (normal - self._cycle_spread / 2))
+        return math.exp(self.cycle_spread * (normal - self.cycle_spread / 2))
 
     def at_full_speed(self) -> tuple[Floats, Floats]:
         """Give each device's time and energy for the scenario's job at its highest frequency."""

@@ -11,19 +11,27 @@ from simfl.physics import Floats
 
 
 class Processors(NamedTuple):
-    """CPUs that take any frequency from `lowest` to `highest`, or only `steps` evenly spaced ones."""
+    """CPUs that take any frequency from `lowest` to `highest`, or only `steps` evenly spaced ones.
+
+    `needed` is a frequency below which a device must not go this time, such as the one that meets its deadline.
+    """
 
     capacitance: Floats
     lowest: Floats
     highest: Floats
     steps: int | None = None
+    needed: Floats | float = 0.0
+
+    def least(self) -> Floats:
+        """Give each device's lowest frequency that is no less than it needs, or else its highest."""
+        return self.rounded_up(np.minimum(np.maximum(self.lowest, self.needed), self.highest))
 
     def ladder(self) -> Floats:
-        """Each device's steps, shape (devices, steps)."""
+        """Give each device's steps, with shape (devices, steps)."""
         return np.linspace(self.lowest, self.highest, self.steps or 2, axis=1)
 
     def rounded_up(self, frequencies: Floats) -> Floats:
-        """The lowest step that is no slower than each frequency."""
+        """Give the lowest step that is no slower than each frequency."""
         if self.steps is None:
             return frequencies
         ladder = self.ladder()
@@ -32,33 +40,33 @@ class Processors(NamedTuple):
 
 
 def best_for_sum(cpus: Processors, time_weight: float) -> Floats:
-    """The optimum when every device's time counts: f = (σ / (2(1 − σ)κ))^(1/3), clipped."""
+    """Give the optimum when every device's time counts: f = (σ / (2(1 − σ)κ))^(1/3), clipped."""
     energy_weight = (1 - time_weight) * cpus.capacitance
     if cpus.steps:
-        ladder = cpus.ladder()
+        ladder = np.maximum(cpus.ladder(), cpus.least()[:, None])
         cost_per_cycle = time_weight / ladder + energy_weight[:, None] * ladder**2
         return ladder[np.arange(len(ladder)), cost_per_cycle.argmin(axis=1)]
-    return np.clip(np.cbrt(time_weight / np.maximum(2 * energy_weight, 1e-300)), cpus.lowest, cpus.highest)
+    return np.clip(np.cbrt(time_weight / np.maximum(2 * energy_weight, 1e-300)), cpus.least(), cpus.highest)
 
 
 def best_for_cohort(cpus: Processors, cycles: Floats, time_weight: float) -> Floats:
-    """The optimum when only the slowest time counts: all finish at one time, as far as their ranges allow."""
+    """Give the optimum when only the slowest time counts: all finish at one time, as far as their ranges allow."""
     finish_s = (_best_stepped_finish if cpus.steps else _best_finish)(cpus, cycles, time_weight)
     finish_s = max(finish_s, (cycles / cpus.highest).max())
-    return cpus.rounded_up(np.clip(cycles / finish_s, cpus.lowest, cpus.highest))
+    return cpus.rounded_up(np.clip(cycles / finish_s, cpus.least(), cpus.highest))
 
 
 def _best_finish(cpus: Processors, cycles: Floats, time_weight: float) -> float:
-    """T = (2(1 − σ) Σ κ · cycles³ / σ)^(1/3), over the devices that are not held at their lowest frequency."""
-    longest_s = cycles / cpus.lowest
+    """Give T = (2(1 − σ) Σ κ · cycles³ / σ)^(1/3), over the devices that are not held at their lowest frequency."""
+    longest_s = cycles / cpus.least()
     order = np.argsort(-longest_s)
     pull = 2 * (1 - time_weight) * np.cumsum((cpus.capacitance * cycles**3)[order])
     return np.minimum(np.cbrt(pull) / max(time_weight, 1e-300) ** (1 / 3), longest_s[order]).max()
 
 
 def _best_stepped_finish(cpus: Processors, cycles: Floats, time_weight: float) -> float:
-    """The best of the times at which some device can go down a step."""
-    ladder = cpus.ladder()
+    """Give the best of the times at which some device can go down a step."""
+    ladder = np.maximum(cpus.ladder(), cpus.least()[:, None])
     energy_j = (cpus.capacitance * cycles)[:, None] * ladder**2
     saving_j = np.diff(energy_j, axis=1, append=energy_j[:, -1:]).ravel()
     times_s = np.maximum(cycles[:, None] / ladder, (cycles / cpus.highest).max()).ravel()

@@ -5,16 +5,18 @@ power n·(e^z − 1), where n = noise / gain is the noise referred to the sender
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import lambertw
+
+from simfl.physics import Floats
 
 _BRANCH_POINT = math.nextafter(-1 / math.e, 0)
 
 
 def best_efficiency(referred_noise_w: Any, max_power_w: Any, least: Any, time_weight: float) -> Any:
-    """The z that minimises σ·T + (1 − σ)·energy: 1 + W₀((σ / ((1 − σ)·n) − 1) / e).
+    """Give the z that minimises σ·T + (1 − σ)·energy: 1 + W₀((σ / ((1 − σ)·n) − 1) / e).
 
     It is raised to `least`, which the time limit sets, and lowered to what the power cap allows. Where those two
     cross, the upload is impossible; the formula then carries on smoothly, for the solver's differences.
@@ -23,15 +25,64 @@ def best_efficiency(referred_noise_w: Any, max_power_w: Any, least: Any, time_we
     if time_weight == 1:
         return capped
     ratio = time_weight / ((1 - time_weight) * referred_noise_w)
+    # At the free optimum, the ratio equals e^z·(z − 1) + 1. Most senders are at their cap, and W₀ is slow.
+    if (ratio >= np.exp(capped) * (capped - 1) + 1 + 1e-9).all():
+        return capped
     free = 1 + lambertw(np.maximum((ratio - 1) / math.e, _BRANCH_POINT)).real if time_weight else 0.0
     return np.where(free >= capped, capped, np.maximum(free, least))
 
 
 def least_bandwidth(nats_per_s: Any, received_w: Any, noise_w: float, noise_w_per_hz: float) -> Any:
-    """The W at which W·ln(1 + received / noise) reaches a rate; infinite if none does. One form of noise is 0."""
+    """Give the W at which W·ln(1 + received / noise) reaches a rate; infinite if none does. One form of noise is 0."""
     if noise_w:
         return nats_per_s / np.log1p(received_w / noise_w)
     limit = received_w / noise_w_per_hz
     load = np.minimum(nats_per_s / limit, 1 - 1e-6)
     snr = -lambertw(-load * np.exp(-load), -1).real / load - 1
     return np.where(load < 1 - 1e-6, limit / snr, np.inf)
+
+
+class RateProblem(NamedTuple):
+    """Uploads that are to share a band. Each array has one entry per sender, or is a number for a single one."""
+
+    nats: Any
+    """The upload's bits × ln 2."""
+
+    gain: Any
+    max_power_w: Any
+    limit_s: Any
+    """The longest that the upload may take."""
+
+    ready_s: Any
+    """When the upload can start."""
+
+    bandwidth_hz: float
+    noise_w: float
+    noise_w_per_hz: float
+    time_weight: float
+    holds_power: bool
+    """Whether the senders must use all their power, whatever it costs."""
+
+    def among(self, senders: Any) -> "RateProblem":
+        """Give the problem of some senders only."""
+        return RateProblem(*(column[senders] for column in self[:5]), *self[5:])
+
+    def floors(self) -> Floats:
+        """Give the least share with which each sender ends within its limit; it is infinite if none is enough."""
+        rates = self.nats / self.limit_s
+        least_hz = least_bandwidth(rates, self.max_power_w * self.gain, self.noise_w, self.noise_w_per_hz)
+        return least_hz / self.bandwidth_hz * (1 + 1e-9)
+
+    def plan(self, shares: Any) -> tuple[Any, Any]:
+        """Give the airtime and the power that each sender chooses. Below its floor, they break its limits."""
+        bandwidth_hz = shares * self.bandwidth_hz
+        noise_w = (self.noise_w or self.noise_w_per_hz * bandwidth_hz) / self.gain
+        nats_per_hz = self.nats / bandwidth_hz
+        weight = 1.0 if self.holds_power else self.time_weight
+        efficiency = best_efficiency(noise_w, self.max_power_w, nats_per_hz / self.limit_s, weight)
+        return nats_per_hz / efficiency, noise_w * np.expm1(np.minimum(efficiency, 600))
+
+    def costs(self, shares: Floats) -> Floats:
+        """Give each sender's σ · airtime + (1 − σ) · energy."""
+        airtime_s, power_w = self.plan(shares)
+        return airtime_s * (self.time_weight + (1 - self.time_weight) * power_w)

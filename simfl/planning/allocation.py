@@ -1,65 +1,118 @@
 """Allocation policies: from a cohort to each device's share of the band."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from simfl.physics import Floats
-from simfl.planning.solvers import equalise_marginals, roulette_search
+from simfl.planning.marginals import equalise_marginals
+from simfl.planning.roulette import roulette_search
 from simfl.planning.views import Senders
-from simfl.radio.coding import BandProblem, Demand
+from simfl.radio.adaptive import Adaptive
+from simfl.radio.coding import Coding
+from simfl.radio.fixed_rate import FixedRate
 from simfl.radio.orthogonal import Ofdma
+from simfl.randomness import generator
+
+if TYPE_CHECKING:
+    from simfl.physics.rate import RateProblem
 
 AllocationPolicy = Callable[[Senders], Any]
 
 
 def equal(senders: Senders) -> list[float]:
+    """Give every sender the same share."""
     return [1 / len(senders)] * len(senders)
 
 
 def roulette(senders: Senders) -> Floats:
-    """The edge paper's Algorithm 3."""
-    return _among_feasible(senders, _demand(senders), lambda problem: roulette_search(problem, senders.rng))
+    """Search by the edge paper's Algorithm 3, for the most layers at a fixed rate and else for the least cost."""
+    rng, coding = senders.rng, _coding(senders)
+    if isinstance(coding, FixedRate):
+        uploads = coding.problem(senders._devices, senders.bits, senders.gain, senders.power_w)
+        return roulette_search(lambda shares, some: -uploads.among(some).layers(shares), np.zeros(len(senders)), rng)
+
+    def search(problem: "RateProblem", floors: Floats) -> Floats:
+        return roulette_search(lambda shares, some: problem.among(some).costs(shares), floors, rng)
+
+    return _among_those_in_time(senders, search)
 
 
 class Optimal:
-    """The exact minimum of the coding's cost."""
+    """Give the shares that deliver the most layers at a fixed rate, or that cost least under adaptive coding.
 
-    def __init__(self) -> None:
-        self._last_demand, self._last_shares = b"", np.empty(0)
+    `objective` says whether the time that costs is that of the cohort's last upload, or the sum of the airtimes.
+    """
+
+    def __init__(self, objective: str) -> None:
+        self._objective = objective
+        self._last_question, self._last_shares, self._has_ties = b"", np.empty(0), False
 
     def __call__(self, senders: Senders) -> Floats:
-        demand = _demand(senders)
-        # A fleet that all takes part, and whose fades are unknown, poses the same problem every round.
-        if (key := b"".join(column.tobytes() for column in demand)) != self._last_demand:
-            self._last_demand, self._last_shares = key, _among_feasible(senders, demand, equalise_marginals)
-        return self._last_shares
+        if isinstance(coding := _coding(senders), FixedRate):
+            return self._most_layers(coding, senders)
+        return _among_those_in_time(senders, self._least_cost)
+
+    def _most_layers(self, coding: FixedRate, senders: Senders) -> Floats:
+        problem = coding.problem(senders._devices, senders.bits, senders.gain, senders.power_w)
+        links = np.array([problem.depths, problem.nats, problem.snrs])
+        # The search sees the links in sorted order, so that no device gains from its number.
+        order = np.lexsort(links)
+        # A fleet that all takes part poses the same problem in every round.
+        if (question := links[:, order].tobytes()) != self._last_question:
+            from simfl.planning.most_layers import most_layers  # It needs numba, as adaptive coding may not.
+
+            self._last_question, self._last_shares = question, most_layers(problem.among(order))
+            alike = ~np.diff(links[:, order]).any(axis=0)
+            self._has_ties = bool(np.diff(self._last_shares)[alike].any())
+        if self._has_ties:
+            order = np.lexsort((senders.rng.random(len(senders)), *links))
+        shares = np.empty(len(senders))
+        shares[order] = self._last_shares
+        return shares
+
+    def _least_cost(self, problem: "RateProblem", floors: Floats) -> Floats:
+        if self._objective == "sum" or problem.time_weight == 0:
+            return equalise_marginals(problem.costs, floors)
+        from simfl.planning.earliest_end import earliest_end
+
+        return earliest_end(problem, floors)
 
 
-def _demand(senders: Senders) -> Demand:
-    return Demand(senders.bits, senders.gain, senders.power_w, senders.time_left_s)
+def rate_problem(senders: Senders) -> "RateProblem":
+    """Describe the senders' uploads under adaptive coding."""
+    coding, holds_power = cast(Adaptive, _coding(senders)), senders._choices.power_w is not None
+    gain = np.maximum(senders.gain, 1e-100)
+    return coding.problem(senders.bits, gain, senders.power_w, senders.busy_s, senders.deadline_s, holds_power)
 
 
-def _among_feasible(senders: Senders, demand: Demand, solve: Callable[[BandProblem], Floats]) -> Floats:
-    """Serve as many devices as can finish in time, the least demanding first. The others get nothing."""
-    coding = cast(Ofdma, senders._network.medium).coding
-    problem = coding.band_problem(demand)
-    order = np.argsort(problem.floors, kind="stable")
-    served = np.sort(order[np.cumsum(problem.floors[order]) < 1])
-    evenly = np.array(equal(senders))
-    if len(served) == 0:
-        return evenly
-    if len(served) < len(senders):
-        problem = coding.band_problem(Demand(*(column[served] for column in demand)))
-    shares = np.zeros(len(senders))
+def served(floors: Floats, senders: Senders) -> np.ndarray:
+    """Give the places of as many senders as the band can give their least shares, the least demanding first."""
+    if floors.sum() < 1:
+        return np.arange(len(floors))
+    # A generator of its own makes the same draw whenever this dispatch is asked about.
+    order = np.lexsort(
+        (generator(senders._network.seed, "ties for band", senders._moment.decision).random(len(floors)), floors)
+    )
+    return np.sort(order[np.cumsum(floors[order]) < 1])
+
+
+def _among_those_in_time(senders: Senders, solve: Callable[["RateProblem", Floats], Floats]) -> Floats:
+    problem, shares = rate_problem(senders), np.zeros(len(senders))
     with np.errstate(all="ignore"):
-        shares[served] = solve(problem)
-        # Σ 1/p² has no upper bound, so a hopeless link can take the band and silence all the others.
-        if problem.delivery and problem.delivery(shares) < problem.delivery(evenly) / 2:
-            return evenly
+        floors = problem.floors()
+        places = served(floors, senders)
+        if len(places) == 0:
+            return np.array(equal(senders))
+        shares[places] = solve(problem.among(places), floors[places]) if len(places) > 1 else 1.0
     return shares
 
 
-def policies() -> dict[str, AllocationPolicy]:
-    return {"optimal": Optimal(), "equal": equal, "roulette": roulette}
+def _coding(senders: Senders) -> Coding:
+    return cast(Ofdma, senders._network.medium).coding
+
+
+def policies(objective: str) -> dict[str, AllocationPolicy]:
+    """Give the built-in policies by name, for this `cpu.objective`."""
+    return {"optimal": Optimal(objective), "equal": equal, "roulette": roulette}

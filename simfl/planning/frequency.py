@@ -1,13 +1,11 @@
 """Frequency policies: from a cohort to each device's CPU frequency in Hz."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from simfl.physics import Floats
-from simfl.physics.compute import best_for_cohort, best_for_sum
 from simfl.planning.views import Cohort
 from simfl.scenario.draws import Draws
 from simfl.scenario.sections.devices import Cpu
@@ -15,19 +13,12 @@ from simfl.scenario.sections.devices import Cpu
 FrequencyPolicy = Callable[[Cohort], Any]
 
 
-def optimal(cpu: Cpu, cohort: Cohort) -> Floats:
-    """The exact minimum of the compute cost, which knows nothing of batteries, deadlines or fading."""
-    if cpu.objective == "sum":
-        return best_for_sum(cohort._processors, cpu.time_weight)
-    return best_for_cohort(cohort._processors, cohort.cycles, cpu.time_weight)
-
-
 def fastest(cohort: Cohort) -> Floats:
     return cohort.max_frequency_hz
 
 
 def greedy(cohort: Cohort) -> Floats:
-    """The least energy, whatever the time."""
+    """Spend the least energy, whatever the time."""
     return cohort.min_frequency_hz
 
 
@@ -40,9 +31,10 @@ def constant(cpu: Cpu, draws: Draws) -> FrequencyPolicy:
     return lambda cohort: np.clip(wanted_hz[cohort.devices], cohort.min_frequency_hz, cohort.max_frequency_hz)
 
 
-def policies(cpu: Cpu, draws: Draws) -> dict[str, FrequencyPolicy]:
+def policies(cpu: Cpu, draws: Draws, optimal: FrequencyPolicy) -> dict[str, FrequencyPolicy]:
+    """Give the built-in policies by name. The `optimal` one needs more of the scenario, so the caller builds it."""
     return {
-        "optimal": partial(optimal, cpu),
+        "optimal": optimal,
         "max": fastest,
         "greedy": greedy,
         "random": random,

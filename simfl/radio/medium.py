@@ -150,6 +150,10 @@ class Medium:
         """Estimate for a planner the part of each upload's layers that would be decoded, given the time."""
         return np.ones(len(devices))
 
+    def notices(self) -> list[str]:
+        """Say, before the run, if its links can deliver hardly anything."""
+        return []
+
     def take_tables(self) -> dict[str, dict[str, np.ndarray]]:
         """Give the columns of any rows for the trace's other tables that have come up since the last call."""
         return {}

@@ -25,7 +25,14 @@ class Ofdma(Medium):
         return self._send(upload, now_s)
 
     def upload_s(self, devices: np.ndarray, bits: Floats, gain: Floats, power_w: Floats, share: Floats) -> Floats:
-        return self.coding.upload_s(bits, gain, power_w, share)
+        return self.coding.upload_s(devices, bits, gain, power_w, share)
+
+    def chance(self, devices: np.ndarray, bits: Floats, gain: Floats, power_w: Floats, share: Floats) -> Floats:
+        return self.coding.chance(devices, bits, gain, power_w, share)
+
+    def notices(self) -> list[str]:
+        fleet = len(self.links.power_w)
+        return self.coding.notices(np.arange(0, fleet, 1 + fleet // 500), self.equal_share)
 
     def _send(self, upload: Upload, now_s: float) -> Transmission:
         upload.fade = self.links.fades.at_upload(upload.device, now_s, upload.fade_at_dispatch)

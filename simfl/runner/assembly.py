@@ -17,7 +17,7 @@ from simfl import __version__
 from simfl.agent.cache import cached_agent
 from simfl.agent.policy import Agent, load_policy
 from simfl.engine.run import Run
-from simfl.errors import Notice
+from simfl.errors import Notice, announce
 from simfl.learning.interface import Learner
 from simfl.planning.network import Network
 from simfl.plugins import one_run, plugin_name
@@ -62,6 +62,12 @@ def learning(scenario: Scenario, manifest: RunManifest, workers: int | None) -> 
                 if warning.category is Notice and str(warning.message) not in manifest.notices:
                     manifest.notices.append(str(warning.message))
             yield learner
+
+
+def give_notices(notices: list[str], manifest: RunManifest) -> None:
+    """Warn of what showed only once the run was built, and keep it in the manifest."""
+    announce(notices)
+    manifest.notices += [notice for notice in notices if notice not in manifest.notices]
 
 
 def learnt_policy(

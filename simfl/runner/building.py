@@ -16,6 +16,7 @@ from simfl.learning.depths import device_depths
 from simfl.learning.interface import Learner
 from simfl.logbook import Entry
 from simfl.planning import allocation, frequency
+from simfl.planning.cheapest import Cheapest
 from simfl.planning.checks import Checks
 from simfl.planning.network import Knowledge, Network
 from simfl.planning.planners import PLANNERS
@@ -44,12 +45,15 @@ def build_simulation(scenario: Scenario, learner: Learner, cpu_policy: Any = Non
         planner = _policy("server.sampling", server.sampling, selection_rules(server.candidates))
     else:
         planner = _policy("server.planner", server.planner, PLANNERS, "plan")
+    allocates = rounds.in_cohorts and network.medium.divides_band
     if cpu_policy is None:
-        frequencies = _policy("cpu.policy", cpu.policy, frequency.policies(cpu, draws_of(scenario)))
+        built_in = frequency.policies(cpu, draws_of(scenario), _cheapest(scenario, network.fleet, allocates))
+        frequencies = _policy("cpu.policy", cpu.policy, built_in)
     else:
         frequencies = Policy(cpu_policy, Checks("cpu.policy", cpu.policy))
-    allocates = rounds.in_cohorts and network.medium.divides_band
-    shares = _policy("radio.allocation", scenario.radio.allocation, allocation.policies()) if allocates else None
+    shares = None
+    if allocates:
+        shares = _policy("radio.allocation", scenario.radio.allocation, allocation.policies(cpu.objective))
     schedule = Schedule(scenario.rounds, scenario.evaluate_every, scenario.stop_accuracy)
     planning = Planning(network, planner, frequencies, shares)
     return Simulation(Run(schedule, server, network, planning, learner, Recorder()), rounds)
@@ -98,6 +102,15 @@ def drop_cost(scenario: Scenario, fleet: Fleet) -> float:
     if scenario.cpu.drop_cost is not None:
         return scenario.cpu.drop_cost
     return 2 * float(cost(scenario.cpu.time_weight, 0, *fleet.at_full_speed(), 0).max())
+
+
+def _cheapest(scenario: Scenario, fleet: Fleet, allocates: bool) -> Cheapest:
+    leaving_cost_per_s = None
+    if scenario.devices.mean_online_s is not None:
+        stay_s = draws_of(scenario).of(scenario.devices, "mean_online_s")
+        leaving_cost_per_s = drop_cost(scenario, fleet) / np.maximum(stay_s, 1e-100)
+    follows_need = allocates and scenario.radio.allocation in ("optimal", "roulette")
+    return Cheapest(scenario.cpu, leaving_cost_per_s, follows_need)
 
 
 def _policy(key: str, value: Any, built_in: Mapping[str, Any], method: str = "__call__") -> Policy:

@@ -14,6 +14,7 @@ from simfl.runner.assembly import (
     Progress,
     device_table,
     ended,
+    give_notices,
     learning,
     learnt_policy,
     new_manifest,
@@ -129,6 +130,7 @@ def _run_in_memory(scenario: Scenario, manifest: RunManifest, progress: Progress
     with learning(scenario, manifest, workers) as learner:
         simulation = build_simulation(scenario, learner, learnt_policy(scenario, learner.workload, progress))
         run = simulation.run
+        give_notices(run.network.medium.notices(), manifest)
         run.on_round = lambda: progress("rounds", run.rounds, scenario.rounds)
         simulation.complete()
         tables = run.recorder.take() | {"devices": device_table(run.network, learner.device_columns())}

@@ -4,7 +4,7 @@ import time
 
 from simfl.io.archives import read_arrays
 from simfl.learning.interface import Learner
-from simfl.runner.assembly import Progress, device_table, ended, learnt_policy
+from simfl.runner.assembly import Progress, device_table, ended, give_notices, learnt_policy
 from simfl.runner.building import build_simulation, drop_cost
 from simfl.runner.journal import Journal, ReplayDiffersError
 from simfl.scenario import Scenario
@@ -31,6 +31,7 @@ class StoredRun:
         policy = learnt_policy(scenario, learner.workload, progress, writer.folder)
         self._simulation = build_simulation(scenario, self._journal or learner, policy)
         self._run = self._simulation.run
+        give_notices(self._run.network.medium.notices(), writer.manifest)
         self._run.on_round = self._after_round
         writer.manifest.drop_cost = drop_cost(scenario, self._run.network.fleet)
         self._began = time.monotonic()

@@ -7,9 +7,10 @@ from simfl.plugins import is_plugin, unpack
 from simfl.scenario.conflicts import CONFLICTS
 from simfl.scenario.keys import PerDevice, When
 from simfl.scenario.power_split import split_faults
-from simfl.scenario.schema import ALTERNATIVES, KEYS, Scenario, markers
+from simfl.scenario.schema import ALTERNATIVES, KEYS, RATE_KEYS, Scenario, markers
 from simfl.scenario.sections.data import data_faults
-from simfl.scenario.sections.model import CLASSICAL_KINDS, model_faults
+from simfl.scenario.sections.model import model_faults
+from simfl.scenario.sections.radio import SUPERPOSED, stated_layers
 
 PER_DEVICE_KEYS = [name for name in KEYS if markers(name, PerDevice)]
 
@@ -26,10 +27,11 @@ def ignored_keys(scenario: Scenario, chosen: set[str]) -> list[str]:
         for name in sorted(chosen)
         if (condition := unmet_condition(scenario, name))
     ]
-    if scenario.radio.snr_db is not None and not chosen & {"radio.snr_db", "radio.snr_log"}:
+    measured = scenario.radio.fading == "measured"
+    if measured or scenario.radio.snr_db is not None:
         notices += [
-            f"{name} does not change the mean SNR, which the inherited radio.snr_db fixes; "
-            "for a link budget, set radio.path_gain or radio.distance_m"
+            f"{name} does not change the mean SNR, which radio.{'snr_log' if measured else 'snr_db'} fixes; "
+            "for a link budget, set radio.path_gain or radio.distance_m in its place"
             for name in sorted(chosen & {"radio.power_w", "radio.noise_w", "radio.noise_dbm_per_hz"})
         ]
     return notices
@@ -57,7 +59,7 @@ def _conflicts(scenario: Scenario) -> Iterator[str]:
 def _size_faults(scenario: Scenario) -> Iterator[str]:
     count, server = scenario.devices.count, scenario.server
     for group in ALTERNATIVES:
-        if all(scenario.get(name) is None for name in group):
+        if group != RATE_KEYS and all(scenario.get(name) is None for name in group):
             yield f"one of {', '.join(group)} must be set"
     for name in PER_DEVICE_KEYS:
         value = scenario.get(name)
@@ -92,8 +94,6 @@ def _radio_faults(scenario: Scenario) -> Iterator[str]:
     radio = scenario.radio
     if radio.fading == "measured" and radio.snr_log is None:
         yield "radio.fading = measured needs radio.snr_log"
-    if radio.coding == "superposition" and isinstance(split := radio.power_split, list):
-        kind = scenario.model.kind
-        layers = 1 if kind in CLASSICAL_KINDS else None if is_plugin(kind) else scenario.model.layers
-        threshold = radio.threshold if radio.access == "ofdma" else None
-        yield from split_faults("radio.power_split", split, layers, threshold)
+    if SUPERPOSED.holds(scenario) and isinstance(split := radio.power_split, list):
+        # The thresholds follow from the layers' sizes, so the coding checks them once the model is built.
+        yield from split_faults("radio.power_split", split, stated_layers(scenario), ())

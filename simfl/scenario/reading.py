@@ -66,6 +66,9 @@ def resolve(source: Source, *overrides: Mapping[str, Any], folder: Path | None =
     chosen |= {key for layer in own for name in layer if (key := plugin_key(name))}
     if "server.cohort" not in chosen and isinstance(values["devices.count"], int | float):
         values["server.cohort"] = max(1, min(values["server.cohort"], values["devices.count"]))
+    if values["radio.coding"] == "auto" and str(values["server.normalise"]).lower() == "expected":
+        # That merge divides by decoding probabilities, which only a fixed rate has.
+        values["radio.coding"] = "superposition"
     scenario = validated(values, frozenset(chosen) | (source.chosen if isinstance(source, Scenario) else set()))
     return Resolved(scenario, ignored_keys(scenario, chosen))
 

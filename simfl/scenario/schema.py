@@ -76,14 +76,15 @@ KEYS: dict[str, FieldInfo] = {name: field for name, field in Scenario.model_fiel
     f"{table}.{name}": field for table, section in SECTIONS.items() for name, field in section.model_fields.items()
 }
 
+RATE_KEYS = ("radio.fixed_rate_bps", "radio.threshold", "radio.airtime_s")
 ALTERNATIVES = (
     ("training.epochs", "training.steps"),
     ("devices.cycles_per_sample", "devices.cycles_per_operation"),
     ("radio.snr_db", "radio.path_gain", "radio.distance_m"),
     ("radio.noise_dbm_per_hz", "radio.noise_w"),
-    ("radio.threshold", "radio.airtime_s"),
+    RATE_KEYS,
 )
-"""Exactly one key of each group has a value."""
+"""Exactly one key of each group has a value, but the fixed rate's keys may all be unset."""
 
 
 def default_values() -> dict[str, Any]:

@@ -55,3 +55,15 @@ def test_stepped_optima_equal_exhaustive_search(seed, size, steps, weight):
         assert cost(cpus, cycles, best, weight, combine) == pytest.approx(
             cost(cpus, cycles, every, weight, combine).min()
         )
+
+
+@given(seeds, st.integers(1, 3), st.sampled_from([None, 4]), weights)
+def test_no_device_goes_below_what_it_needs_and_the_rest_is_still_optimal(seed, size, steps, weight):
+    cpus, cycles = random_cohort(seed, size, steps)
+    cpus = cpus._replace(needed=cpus.highest * np.random.default_rng(seed).random(size))
+    ladders = cpus.ladder() if steps else np.linspace(np.maximum(cpus.lowest, cpus.needed), cpus.highest, 20, axis=1)
+    every = np.array(list(itertools.product(*ladders)))
+    every = every[(every >= cpus.needed).all(axis=1)]
+    for best, combine in ((best_for_sum(cpus, weight), np.sum), (best_for_cohort(cpus, cycles, weight), np.max)):
+        assert (best >= cpus.needed).all()
+        assert cost(cpus, cycles, best, weight, combine) <= cost(cpus, cycles, every, weight, combine).min() * 1.000001

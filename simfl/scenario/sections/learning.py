@@ -94,7 +94,7 @@ class Server(Section):
     """Who trains, how uploads are decoded, and how they are merged."""
 
     aggregation: Annotated[str, OneOf("semi-async", "sync", "async", "buffered")] = key(
-        "semi-async", "When to merge and when to dispatch."
+        "sync", "When to merge and when to dispatch."
     )
     cohort: Count = key(10, "Devices in flight. An inherited value shrinks to `devices.count`.", le=limits.COHORT)
     planner: Annotated[Any, OneOf(plugin=True, optional=True)] = key(

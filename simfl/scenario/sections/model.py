@@ -46,7 +46,7 @@ class Model(Section):
         "esqnn", "The model. A plug-in is a PennyLane layer or a torch module; `none` simulates timing only."
     )
     layout: Annotated[str, OneOf("ring", "mesh")] = key(
-        "ring",
+        "mesh",
         "A layer: a controlled U3 from each qubit to the next, or a controlled RY from each to every other.",
         when("model.kind", "esqnn"),
     )
@@ -58,7 +58,7 @@ class Model(Section):
     )
     input_scale: Positive = key(2 * math.pi, "Radians per unit of input.", CIRCUIT, when("model.encoder", "angle"))
     input_offset: float = key(
-        0.2,
+        0.1,
         "Subtracted from every feature. Vectors of positive numbers all point much the same way.",
         CIRCUIT,
         when("model.encoder", "amplitude"),
@@ -68,7 +68,7 @@ class Model(Section):
     readout: Annotated[str, OneOf("z", "basis")] = key(
         "z", "Class c reads ⟨Z⟩ of qubit c, or the chance that the first qubits spell c in binary.", CIRCUIT
     )
-    initial_angle: NonNegative = key(1.0, "Parameters start uniform between ± this.", CIRCUIT, le=1000)
+    initial_angle: NonNegative = key(0.1, "Parameters start uniform between ± this.", CIRCUIT, le=1000)
     logit_scale: Positive = key(8.0, "The factor a in the logits a × reading.", CIRCUIT, le=1e6)
     distillation: Annotated[str, OneOf("ipfd", "ipkd", "none")] = key(
         "ipfd", "What pulls each depth towards the full one: fidelity, KL divergence or nothing.", CIRCUIT, SLIMMABLE

@@ -1,0 +1,44 @@
+"""The distribution of a fade as a table, which compiled code can read and invert."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from simfl.physics import Floats
+
+LOG_FADE, LOG_PULL, LOG_RISK = range(3)
+"""The rows: the logarithms of a fade x, of its pull x²·density(x), and of its risk −log P(χ ≥ x)."""
+
+
+def chance_of_fades(fades: Floats, rician_k: float) -> Floats:
+    """Give P(χ ≥ x) for an array of fades. A Rician K of 0 is Rayleigh fading, and an infinite one is no fading."""
+    if rician_k == 0:
+        return np.exp(-fades)
+    if rician_k == math.inf:
+        return (fades <= 1 + 1e-12).astype(float)
+    from scipy.special import chndtr
+
+    return 1 - chndtr(2 * (rician_k + 1) * np.minimum(fades, 1e4), 2, 2 * rician_k)
+
+
+@lru_cache(maxsize=16)
+def fade_table(rician_k: float) -> Floats:
+    """Give the table for fades up to the one at which the pull peaks. Without fading it has no columns.
+
+    Past that peak, each bit of power that a layer loses costs it less chance than the bit before.
+    """
+    if rician_k == math.inf:
+        return np.empty((3, 0))
+    # The field's amplitude, in units of its scattered part, lies within a few units of the direct part.
+    direct = math.sqrt(rician_k)
+    amplitudes = np.linspace(max(direct - 12, 0.5), direct + math.sqrt(2), 192)
+    amplitudes = np.append(np.geomspace(1e-2, amplitudes[0], 64, endpoint=False), amplitudes)
+    fades = amplitudes**2 / (rician_k + 1)
+    log_pull = 2 * np.log(fades) - (amplitudes - direct) ** 2
+    if rician_k:
+        from scipy.special import i0e
+
+        log_pull += np.log(i0e(2 * direct * amplitudes))
+    risks = np.maximum(-np.log(chance_of_fades(fades, rician_k)), 1e-300)
+    return np.array([np.log(fades), log_pull, np.log(risks)])[:, : log_pull.argmax() + 1].copy()

@@ -1,0 +1,39 @@
+"""One way to put an upload's layers on top of each other, and what it delivers on a link."""
+
+import numpy as np
+
+from simfl.physics import Floats, sic
+from simfl.physics.fade_table import chance_of_fades, fade_table
+
+SPLIT_RULES = {"optimal": sic.PAPERS, "progressive": sic.PROGRESSIVE}
+
+Split = str | tuple[float, ...]
+"""The name of a rule, or each layer's share of the power."""
+
+
+class Superposition:
+    """Layers whose sizes are in the given proportions, with a power split that is planned for Rician fading.
+
+    A K of 0 is Rayleigh fading, and an infinite one is no fading. If a given split has more shares than there are
+    layers, the first ones divide the power. `nats` always means the whole upload's nats per second and hertz.
+    """
+
+    def __init__(self, sizes: tuple[float, ...], split: Split, rician_k: float) -> None:
+        self.layers, self.rician_k = len(sizes), rician_k
+        self.parts = np.divide(sizes, sum(sizes))
+        if isinstance(split, str):
+            rule, self.split = SPLIT_RULES[split], np.empty(self.layers)
+        else:
+            rule, self.split = sic.GIVEN, np.divide(split[: self.layers], sum(split[: self.layers]))
+        work = np.empty((4, self.layers))
+        self._plan, self._least_fades = (rule, fade_table(rician_k), self.split, work), work[-1]
+
+    def receive(self, nats: float, snr: float, fade: float) -> tuple[int, list[float]]:
+        """Give the layers that decode under this fade, and the least fade that each needs. This also sets `split`."""
+        return sic.receive(nats, self.parts, snr, *self._plan, fade), self._least_fades.tolist()
+
+    def chances(self, nats: Floats, snrs: Floats) -> Floats:
+        """Give p_l, the chance that layer l and all before it decode, with shape (uploads, layers)."""
+        fades = np.empty((len(nats), self.layers))
+        sic.fill_least_fades(nats, self.parts, snrs, *self._plan, fades)
+        return chance_of_fades(fades, self.rician_k)

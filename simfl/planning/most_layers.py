@@ -1,0 +1,118 @@
+"""The shares of the band that deliver the most layers in expectation, under fixed-rate coding.
+
+A sender's expected layers rise with its share in an S-shape, or in one for each layer, so the problem is not convex
+and some senders may rightly get nothing. Band is first sold at the price that clears it, which settles who is served,
+and the shares are then refined by trades between pairs.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from simfl.physics import Floats
+from simfl.physics.expected_layers import LayerProblem, Scheme
+from simfl.planning.layer_search import LOAD_STEP, fill_bids, fill_offers, trade
+
+_STRENGTH_STEP = 0.05
+_KEYS_PER_DEPTH = 2**20
+_MOST_NATS_PER_LAYER = 50.0
+_OFFERS = 64
+_MANY_SENDERS = 50
+
+
+def most_layers(problem: LayerProblem) -> Floats:
+    """Give the shares that maximise Σ p_l over senders and layers. They are equal unless others deliver more."""
+    count = len(problem.nats)
+    equal = np.full(count, 1 / count)
+    shares = _without_fading(problem) if problem.scheme.rician_k == math.inf else _with_fading(problem)
+    if not shares.any():
+        return equal
+    shares /= shares.sum()
+    equal_layers, layers = problem.layers(np.stack([equal, shares])).sum(axis=1)
+    return shares if layers > equal_layers * (1 + 1e-9) else equal
+
+
+def _with_fading(problem: LayerProblem) -> Floats:
+    curves, places = _tabulate(problem)
+    offers = np.tile(_offers(len(places)), (len(places), 1))
+    layers = np.empty_like(offers)
+    fill_offers(curves, places, offers, layers)
+    best, most = np.zeros(len(places)), 0.0
+    for shares in (*_clearing_shares(offers, layers), np.ones(len(places))):
+        served = shares.nonzero()[0]
+        if len(served):
+            traded = shares[served] / shares.sum()
+            if (total := trade(curves, places[served], traded, np.empty(len(served)))) > most:
+                shares[served] = traded
+                best, most = shares, total
+        # The starts differ in one sender, who hardly counts among many.
+        if len(served) > _MANY_SENDERS:
+            break
+    return best
+
+
+def _without_fading(problem: LayerProblem) -> Floats:
+    """Offer each sender the least share at which each number of layers decodes, which bisection finds."""
+    count = len(problem.nats)
+    depths = np.arange(1, problem.depths.max() + 1)[:, None]
+    low, high = np.full((len(depths), count), 1e-12), np.ones((len(depths), count))
+    for _ in range(24):
+        middle = np.sqrt(low * high)
+        enough = problem.layers(middle) >= depths
+        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+    offers = np.column_stack([np.zeros(count), high.T])
+    layers = np.column_stack([np.zeros(count), problem.layers(high).T])
+    shares = next(_clearing_shares(offers, layers))
+    # What the price leaves unsold may still carry a layer that is smaller than the one it refused.
+    while True:
+        extra = offers - shares[:, None]
+        gained = layers - (layers * (extra <= 0)).max(axis=1, keepdims=True)
+        gained[extra > 1 - shares.sum()] = 0
+        sender, offer = np.unravel_index(gained.argmax(), gained.shape)
+        if gained[sender, offer] <= 0:
+            return shares
+        shares[sender] = offers[sender, offer]
+
+
+def _clearing_shares(offers: Floats, layers: Floats) -> Iterator[Floats]:
+    """Give the shares that just fit into the band, and then those with which one more sender gets its larger bid."""
+    senders = np.arange(len(offers))
+    bids = np.zeros((3, len(offers)), np.int64)
+    bids[1] = offers.shape[1] - 1
+    fill_bids(offers, layers, bids)
+    smaller, larger = offers[senders, bids[:2]]
+    fitting = np.searchsorted(np.cumsum(larger - smaller), 1 - smaller.sum(), "right")
+    yield np.where(senders < fitting, larger, smaller)
+    if fitting < len(offers):
+        yield np.where(senders <= fitting, larger, smaller)
+
+
+@lru_cache(maxsize=64)
+def _offers(senders: int) -> Floats:
+    return np.append(0, np.geomspace(0.02 / senders, 1, _OFFERS - 1))
+
+
+def _tabulate(problem: LayerProblem) -> tuple[Floats, Floats]:
+    """Give the curves between which the senders' links lie, and their places, as `layer_search` reads them."""
+    lightest = math.floor(math.log(problem.nats.min()) - LOAD_STEP)
+    deepest = int(problem.depths.max())
+    strengths = np.log(problem.strengths()) / _STRENGTH_STEP
+    below = np.floor(strengths)
+    keys = problem.depths * _KEYS_PER_DEPTH + below.astype(np.int64) + _KEYS_PER_DEPTH // 2
+    # A curve and the one above it have successive keys, so they are successive rows.
+    needed = np.union1d(keys, keys + 1)
+    curves = [_curve(problem.scheme, key, lightest, deepest) for key in needed.tolist()]
+    columns = (np.log(problem.nats) - lightest) / LOAD_STEP
+    return np.array(curves), np.column_stack([needed.searchsorted(keys), strengths - below, columns])
+
+
+@lru_cache(maxsize=4096)
+def _curve(scheme: Scheme, key: int, lightest: int, deepest: int) -> Floats:
+    """Give the expected layers of one link at each load from e^lightest nats per second and hertz."""
+    depth, level = divmod(key, _KEYS_PER_DEPTH)
+    strength = math.exp((level - _KEYS_PER_DEPTH // 2) * _STRENGTH_STEP)
+    heaviest = max(math.log(_MOST_NATS_PER_LAYER * deepest), lightest + 1)
+    nats = np.exp(np.arange(lightest, heaviest, LOAD_STEP))
+    return scheme.layers(depth, nats, scheme.snrs(strength, nats))

@@ -1,0 +1,92 @@
+"""Uploads at full power and at a rate that ignores the fade: layers on top of each other, or the model as one block."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from simfl.errors import InputError
+from simfl.physics import Floats
+from simfl.radio.links import Links
+from simfl.radio.medium import Transmission, Upload
+from simfl.scenario.power_split import split_faults
+from simfl.scenario.sections.radio import DEFAULT_RATE_BPS, Radio
+from simfl.workload import Workload
+
+if TYPE_CHECKING:
+    from simfl.physics.expected_layers import LayerProblem
+
+_HARDLY = 0.02
+
+
+class FixedRate:
+    """The sender knows only its mean gain. The airtime follows from the upload's bits, whatever its share."""
+
+    knows_fade, airtime_is_known = False, True
+
+    def __init__(self, radio: Radio, links: Links, workload: Workload, cohort: int, superposed: bool) -> None:
+        from simfl.physics import expected_layers  # Only these codings pay for importing numba.
+
+        self._physics, self._links, self._workload = expected_layers, links, workload
+        self._airtime_s, self._rate_bps = radio.airtime_s, radio.fixed_rate_bps or DEFAULT_RATE_BPS
+        layers = len(workload.layer_bits)
+        if radio.threshold:
+            self._rate_bps = layers * math.log2(1 + radio.threshold) * links.bandwidth_hz / cohort
+        split = radio.power_split if superposed else None
+        if isinstance(split, list):
+            nats = self._nats(sum(workload.layer_bits)) * (1 if radio.access == "tdma" else cohort)
+            thresholds = [_threshold(nats * bits / sum(workload.layer_bits)) for bits in workload.layer_bits]
+            for fault in split_faults("radio.power_split", split, layers, thresholds):
+                raise InputError(fault)
+            split = tuple(split)
+        rician_k = {"none": math.inf, "rician": radio.rician_k}.get(radio.fading, 0.0) if radio.channel is None else 0.0
+        self._scheme = expected_layers.Scheme(workload.layer_bits, split, rician_k, not links.noise_w)
+        self._sizes, self._coded = workload.layer_bits, self._scheme.coded(workload.layer_bits)
+
+    def send(self, upload: Upload, now_s: float) -> Transmission:
+        links, device, sizes, power_w = self._links, upload.device, upload.layer_bits, upload.power_w
+        if sizes != self._sizes:
+            self._sizes, self._coded = sizes, self._scheme.coded(sizes)
+        bits, blocks = sum(sizes), self._coded.layers
+        nats = self._nats(bits) / upload.share
+        snr = power_w * links.mean_gain.item(device) / links.noise_on(upload.share * links.bandwidth_hz)
+        passed, least_fades = self._coded.receive(nats, snr, upload.fade)
+        chances = links.fades.chance_above(device, least_fades) * (len(sizes) // blocks)
+        attempts, layers = (passed, len(sizes)) if passed == blocks else (passed + 1, passed)
+        airtime_s = self._airtime_s or bits / self._rate_bps
+        return Transmission(airtime_s, power_w, snr, _threshold(nats / blocks), bits, attempts, passed, layers, chances)
+
+    def upload_s(self, devices: np.ndarray, bits: Floats, gain: Floats, power_w: Floats, share: Floats) -> Floats:
+        return np.full(len(bits), self._airtime_s) if self._airtime_s else bits / self._rate_bps
+
+    def chance(self, devices: np.ndarray, bits: Floats, gain: Floats, power_w: Floats, share: Floats) -> Floats:
+        problem = self.problem(devices, bits, gain, power_w)
+        return problem.layers(share) / problem.depths
+
+    def problem(self, devices: np.ndarray, bits: Floats, gain: Floats, power_w: Floats) -> "LayerProblem":
+        """Describe these uploads for the search for their shares."""
+        snrs = np.maximum(power_w * gain / self._links.noise_on(self._links.bandwidth_hz), 1e-100)
+        nats = np.full(len(bits), self._nats(np.maximum(bits, 1)))
+        return self._physics.LayerProblem(self._scheme, self._workload.depths[devices], nats, snrs)
+
+    def notices(self, devices: np.ndarray, share: float) -> list[str]:
+        links, sizes = self._links, self._workload.layer_bits
+        snrs = links.power_w[devices] * links.mean_gains(devices, 0.0) / links.noise_on(share * links.bandwidth_hz)
+        nats = np.full(len(devices), self._nats(sum(sizes)) / share)
+        rare = self._scheme.coded(sizes).chances(nats, snrs).mean(axis=0) < _HARDLY
+        if not rare.any():
+            return []
+        lost = f"layer {rare.argmax() + 1} and any after it" if rare.argmax() else "an upload"
+        return [
+            f"on an equal share of the band, {lost} can hardly ever be decoded: a median SNR of "
+            f"{10 * np.log10(np.median(snrs)):.0f} dB is too little for {nats[0] / math.log(2):.3g} bit/s/Hz. "
+            "Lower radio.fixed_rate_bps or server.cohort, or raise radio.power_w or radio.bandwidth_hz"
+        ]
+
+    def _nats(self, bits: Any) -> Any:
+        """Give the nats per second and hertz of an upload that has the whole band."""
+        return (bits / self._airtime_s if self._airtime_s else self._rate_bps) * math.log(2) / self._links.bandwidth_hz
+
+
+def _threshold(nats: float) -> float:
+    return math.expm1(nats) if nats < 700 else math.inf
