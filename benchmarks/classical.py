@@ -1,15 +1,21 @@
-"""The 784-200-200-10 MLP on MNIST against a bare PyTorch loop and pfl-research, in float32 on one thread.
+"""Classical models on MNIST against bare PyTorch loops, in float32. It needs torch and MNIST.
 
-Needs torch and MNIST. pfl-research (`pip install pfl`) is timed if it is installed.
+mlp:   the 784-200-200-10 MLP on one thread. pfl-research (`pip install pfl`) is timed if it is installed.
+lenet: LeNet on two cores, against a loop on two threads in both of torch's memory layouts.
+cuda:  LeNet and McMahan et al.'s larger CNN on a GPU, against the same loops there.
 """
 
+import argparse
 import contextlib
+import copy
 import io
+import runpy
 import time
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,9 +27,12 @@ import simfl
 from simfl.data import load_federated_data
 from simfl.data.dataset import Dataset, FederatedData, Samples
 from simfl.models.dense import DenseNetwork
-from simfl.models.interface import Batches
+from simfl.models.interface import Batches, Client
+from simfl.models.pytorch.model import TorchModel
+from simfl.models.pytorch.source import Source
 from simfl.scenario import read_scenario
 from simfl.scenario.draws import Draws
+from simfl.threads import holding_torch
 
 HIDDEN, STEP, STEPS, ROUNDS, COHORT, BATCH = [200, 200], 0.1, 300, 10, 10, 10
 FEDAVG = {
@@ -36,6 +45,8 @@ FEDAVG = {
     "radio": {"coding": "single", "fading": "none"},
     "server": {"aggregation": "sync", "cohort": COHORT},
 }
+LAYOUTS = {"PyTorch loop": torch.contiguous_format, "PyTorch loop, channels last": torch.channels_last}
+LeNet = runpy.run_path(str(Path(__file__).parents[1] / "models/lenet.py"))["LeNet"]
 # The fused optimiser is PyTorch's fastest on a CPU.
 fused_sgd = partial(torch.optim.SGD, fused=True)
 
@@ -60,19 +71,32 @@ class Network(torch.nn.Sequential):
     def metrics(self, features: torch.Tensor, labels: torch.Tensor) -> dict[str, Any]:
         return {}
 
-    @torch.inference_mode()
-    def test_loss(self, test: list[torch.Tensor]) -> float:
-        return self.loss(*test).item()
 
-    def descend(self, optimizer: Any, samples: list[torch.Tensor], batch: int) -> None:
-        for features, labels in zip(*(part.split(batch) for part in samples), strict=True):
-            optimizer.zero_grad()
-            self.loss(features, labels).backward()
-            optimizer.step()
+def larger_cnn() -> torch.nn.Module:
+    """Make the CNN of McMahan et al., with 1,663,370 parameters."""
+    nn = torch.nn
+    blocks = [(nn.Conv2d(*channels, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2)) for channels in ((1, 32), (32, 64))]
+    return nn.Sequential(*blocks[0], *blocks[1], nn.Flatten(), nn.Linear(3136, 512), nn.ReLU(), nn.Linear(512, 10))
+
+
+@torch.inference_mode()
+def test_loss(network: Any, test: list[torch.Tensor], batch: int = 10_000) -> float:
+    return cross_entropy(torch.cat([network(part) for part in test[0].split(batch)]), test[1]).item()
+
+
+def descend(network: Any, optimizer: Any, samples: list[torch.Tensor], batch: int) -> None:
+    for features, labels in zip(*(part.split(batch) for part in samples), strict=True):
+        optimizer.zero_grad()
+        cross_entropy(network(features), labels).backward()
+        optimizer.step()
 
 
 def tensors(samples: Samples, rows: Any = slice(None)) -> list[torch.Tensor]:
     return [torch.tensor(samples.features[rows]), torch.tensor(samples.labels[rows])]
+
+
+def in_turn(model: Any) -> Any:
+    return lambda function, tasks: [function(model, *task) for task in tasks]
 
 
 def race(runners: list[Callable[[], float]], repeats: int, tolerance: float) -> list[float]:
@@ -98,31 +122,38 @@ def training_times(dataset: Dataset, batch: int) -> list[float]:
 
     def ours() -> float:
         parameters = model.initial_parameters(np.random.default_rng(0))
-        model.train(parameters, Batches(rows, np.arange(STEPS + 1) * batch), 0.01, rng)
-        return model.evaluate(parameters, rng)[0].loss
+        model.train(parameters, Batches(rows, np.arange(STEPS + 1) * batch), 0.01, Client(0, 1, rng))
+        return model.evaluate(parameters, rng, in_turn(model))[0].loss
 
     def theirs() -> float:
         network = Network(dataset)
-        network.descend(fused_sgd(network.parameters(), lr=0.01), samples, batch)
-        return network.test_loss(test)
+        descend(network, fused_sgd(network.parameters(), lr=0.01), samples, batch)
+        return test_loss(network, test)
 
     return race([ours, theirs], repeats=5, tolerance=0.005)
 
 
-def torch_fedavg(dataset: Dataset, devices: list[list[torch.Tensor]], test: list[torch.Tensor]) -> float:
-    rng, network = np.random.default_rng(0), Network(dataset)
+def torch_fedavg(
+    make: Callable[[], Any],
+    devices: list[list[torch.Tensor]],
+    test: list[torch.Tensor],
+    rounds: int = ROUNDS,
+    batch: int = BATCH,
+    test_batch: int = 10_000,
+) -> float:
+    rng, network = np.random.default_rng(0), make()
     optimizer = fused_sgd(network.parameters(), lr=STEP)
     weights = [parameter.data for parameter in network.parameters()]
-    loss = network.test_loss(test)
-    for _ in range(ROUNDS):
+    loss = test_loss(network, test, test_batch)
+    for _ in range(rounds):
         start, mean = [part.clone() for part in weights], [torch.zeros_like(part) for part in weights]
         for device in rng.choice(len(devices), COHORT, replace=False):
             order = torch.from_numpy(rng.permutation(len(devices[device][1])))
             torch._foreach_copy_(weights, start)
-            network.descend(optimizer, [part[order] for part in devices[device]], BATCH)
+            descend(network, optimizer, [part[order] for part in devices[device]], batch)
             torch._foreach_add_(mean, weights, alpha=1 / COHORT)
         torch._foreach_copy_(weights, mean)
-        loss = network.test_loss(test)
+        loss = test_loss(network, test, test_batch)
     return loss
 
 
@@ -137,11 +168,11 @@ def pfl_fedavg(dataset: Dataset, devices: list[list[torch.Tensor]], test: list[t
 
     np.random.seed(0)
     network = Network(dataset)
-    losses = [network.test_loss(test)]
+    losses = [test_loss(network, test)]
 
     class Evaluation(TrainingProcessCallback):
         def after_central_iteration(self, *args: Any, **keywords: Any) -> tuple[bool, Any]:
-            losses.append(network.test_loss(test))
+            losses.append(test_loss(network, test))
             return False, Metrics()
 
     users = FederatedDataset.from_slices(
@@ -163,28 +194,86 @@ def fedavg_times(data: FederatedData) -> dict[str, float]:
     devices = [tensors(data.dataset.train, rows) for rows in np.split(data.rows, data.offsets[1:-1])]
     inputs = data.dataset, devices, tensors(data.dataset.held_out)
     runners = {
-        "simfl": lambda: float(simfl.run(FEDAVG).evaluations["loss"].iloc[-1]),
-        "PyTorch loop": partial(torch_fedavg, *inputs),
+        "simfl": lambda: float(simfl.run(FEDAVG, workers=1).evaluations["loss"].iloc[-1]),
+        "PyTorch loop": partial(torch_fedavg, partial(Network, data.dataset), *inputs[1:]),
     }
     if find_spec("pfl"):
         runners["pfl-research"] = partial(pfl_fedavg, *inputs)
     return dict(zip(runners, race(list(runners.values()), repeats=3, tolerance=0.1), strict=True))
 
 
-def main() -> None:
+def mlp(data: FederatedData) -> None:
     torch.set_num_threads(1)
-    scenario = read_scenario(FEDAVG)
-    data = load_federated_data(scenario.data, Draws(scenario.seed, scenario.devices.count))
-    print("| Work | Peer | simfl | Peer's time | Times as fast |\n|---|---|---|---|---|")
     with threadpool_limits(1):
         for batch in (10, 30, 128):
             ours, theirs = (1e6 * seconds / STEPS for seconds in training_times(data.dataset, batch))
-            work = f"MLP step, batch {batch}"
-            print(f"| {work} | PyTorch loop | {ours:.0f} µs | {theirs:.0f} µs | {theirs / ours:.2f} |")
+            row(f"MLP step, batch {batch}", "PyTorch loop", ours, theirs, "{:.0f} µs")
         times = fedavg_times(data)
     ours = times.pop("simfl")
     for peer, theirs in times.items():
-        print(f"| FedAvg, {ROUNDS} rounds | {peer} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.2f} |")
+        row(f"FedAvg, {ROUNDS} rounds", peer, ours, theirs)
+
+
+def cnn_runs(data: FederatedData, name: str, network: Any, device: str, batch: int, rounds: int) -> None:
+    """Time whole runs from the same weights, with an evaluation each round. PyTorch's samples are in place already."""
+
+    def images(samples: Samples, rows: Any = slice(None)) -> list[torch.Tensor]:
+        features, labels = tensors(samples, rows)
+        return [features.view(-1, 1, 28, 28).to(device), labels.to(device)]
+
+    def ours(rounds: int) -> float:
+        keys = {"model.kind": network, "model.torch_device": device, "training.batch_size": batch, "rounds": rounds}
+        scenario = FEDAVG | {"model": {}}
+        return float(simfl.run(scenario, keys, workers=2 if device == "cpu" else 1).evaluations["loss"].iloc[-1])
+
+    def theirs(layout: Any, rounds: int) -> float:
+        make = partial(copy.deepcopy(network).to, device, memory_format=layout)
+        return torch_fedavg(make, devices, test, rounds, batch, 256 if device == "cpu" else 2000)
+
+    devices = [images(data.dataset.train, rows) for rows in np.split(data.rows, data.offsets[1:-1])]
+    test, runners = images(data.dataset.held_out), [ours, *(partial(theirs, layout) for layout in LAYOUTS.values())]
+    ours(1)  # Kernels are compiled once for a machine.
+    # The cohorts differ, so the losses agree only roughly.
+    own, *others = race([partial(runner, rounds) for runner in runners], repeats=2, tolerance=0.35)
+    for peer, seconds in zip(LAYOUTS, others, strict=True):
+        row(f"FedAvg of {name}, batch {batch}, {rounds} rounds", peer, own, seconds)
+
+
+def lenet(data: FederatedData) -> None:
+    torch.set_num_threads(2)
+    network = LeNet()
+    for batch in (10, 64):
+        cnn_runs(data, "LeNet", network, "cpu", batch, rounds=3)
+
+    model, rng = TorchModel(data.dataset, Source(network, network)), np.random.default_rng(0)
+    parameters, test = model.initial_parameters(rng), tensors(data.dataset.held_out)
+    test[0], peer = test[0].view(-1, 1, 28, 28), copy.deepcopy(network).to(memory_format=torch.channels_last)
+    with holding_torch():
+        [ours] = race([lambda: model.evaluate(parameters, rng, in_turn(model))[0].loss], repeats=3, tolerance=0)
+        [theirs] = race([partial(test_loss, peer, test, 256)], repeats=3, tolerance=0)
+    row("One evaluation of LeNet, one thread each", "PyTorch loop, channels last", ours, theirs)
+
+
+def cuda(data: FederatedData) -> None:
+    torch.backends.cudnn.allow_tf32 = False
+    for name, network in (("LeNet", LeNet()), ("the larger CNN", larger_cnn())):
+        for batch in (10, 64):
+            cnn_runs(data, name, network, "cuda", batch, rounds=3)
+
+
+def row(work: str, peer: str, ours: float, theirs: float, form: str = "{:.2f} s") -> None:
+    print(f"| {work} | {peer} | {form.format(ours)} | {form.format(theirs)} | {theirs / ours:.2f} |", flush=True)
+
+
+def main() -> None:
+    parts = {"mlp": mlp, "lenet": lenet, "cuda": cuda}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", nargs="?", choices=parts, default="mlp")
+    part, scenario = parts[parser.parse_args().part], read_scenario(FEDAVG)
+    data = load_federated_data(scenario.data, Draws(scenario.seed, scenario.devices.count), None)
+    torch.manual_seed(0)
+    print("| Work | Peer | simfl | Peer's time | Times as fast |\n|---|---|---|---|---|")
+    part(data)
 
 
 if __name__ == "__main__":

@@ -1,26 +1,18 @@
-"""A small convolutional network for square grey images in ten classes; torch_cnn.toml runs it."""
+"""A small convolutional network for grey images of any size in ten classes; torch_cnn.toml runs it."""
 
-import math
-
-import torch
 from torch import nn
 
 
-class Cnn(nn.Module):
-    """simfl passes flat features of shape (batch, pixels), and wants logits of shape (batch, classes)."""
+class Cnn(nn.Sequential):
+    """It takes images of shape (batch, 1, height, width), and returns logits of shape (batch, 10)."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.layers = nn.Sequential(
-            nn.Conv2d(1, 16, kernel_size=3, padding=1),
-            nn.BatchNorm2d(16),
+    def __init__(self, channels: int = 16) -> None:
+        super().__init__(
+            nn.Conv2d(1, channels, kernel_size=3, padding=1),
+            nn.BatchNorm2d(channels),
             nn.ReLU(),
             nn.AdaptiveMaxPool2d(4),
             nn.Flatten(),
             nn.Dropout(0.1),
-            nn.Linear(16 * 4 * 4, 10),
+            nn.Linear(channels * 4 * 4, 10),
         )
-
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
-        side = math.isqrt(features.shape[1])
-        return self.layers(features.view(-1, 1, side, side))
