@@ -48,4 +48,5 @@ def _part(whole: Trace, runs: pd.DataFrame, info: dict[str, Any], single: bool) 
 
     tables: dict[str, Any] = {name: partial(rows, name) for name in TABLES}
     tables["runs"] = (runs.drop(columns="run") if single else runs).reset_index(drop=True)
-    return Trace(**tables, keys=() if single else whole.keys, info=info)
+    origins = {run: whole.origins[run] for run in runs["run"] if run in whole.origins}
+    return Trace(**tables, keys=() if single else whole.keys, info=info, origins=origins)

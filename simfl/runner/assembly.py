@@ -106,11 +106,14 @@ def ended(run: Run, learner: Learner) -> tuple[dict[str, Any], dict[str, np.ndar
 
 def new_manifest(name: str, scenario: Scenario, notices: list[str]) -> RunManifest:
     inputs = {str(path): path_digest(path) for _, path in input_paths(scenario)}
-    return RunManifest(name=name, notices=notices, versions=_versions(), inputs=inputs, scenario=scenario.stored())
+    return RunManifest(
+        name=name, notices=notices, versions=package_versions(), inputs=inputs, scenario=scenario.stored()
+    )
 
 
 @cache
-def _versions() -> dict[str, str]:
+def package_versions() -> dict[str, str]:
+    """Give the versions of simfl, Python and the packages that decide a result, as this process has them."""
     packages = ("numpy", "scipy", "simpy", "numba", "pennylane", "pandas", "pyarrow")
     own = {"simfl": __version__, "simfl_code": code_digest()[:16], "python": platform.python_version()}
     return own | {package: metadata.version(package) for package in packages}

@@ -51,9 +51,12 @@ def run(
     announce(notices)
     manifest = new_manifest(source_name(scenario), resolved, notices)
     if out is None:
-        return _run_in_memory(resolved, manifest, progress, workers)
-    run_into(home_expanded(out), resolved, manifest, progress, workers)
-    return load(out)
+        trace = _run_in_memory(resolved, manifest, progress, workers)
+    else:
+        run_into(home_expanded(out), resolved, manifest, progress, workers)
+        trace = load(out)
+    trace.origins[0].keep_objects(resolved.flat())
+    return trace
 
 
 def resume(

@@ -91,7 +91,7 @@ def restored(stored: dict[str, Any], plugins: Mapping[str, Any]) -> Scenario:
     for name in KEYS:
         table, _, leaf = name.rpartition(".")
         value = values[name] = (stored.get(table, {}) if table else stored).get(leaf, values[name])
-        if name in FILE_KEYS and _names_an_object(value):
+        if name in FILE_KEYS and names_an_object(value):
             if named(plugins.get(name)) != value:
                 raise InputError(
                     f"{name} was the Python object {value}; pass it again: simfl.resume(folder, {{{name!r}: ...}})"
@@ -108,9 +108,10 @@ def restored(stored: dict[str, Any], plugins: Mapping[str, Any]) -> Scenario:
     return validated(values)
 
 
-def _names_an_object(stored: Any) -> bool:
+def names_an_object(stored: Any) -> bool:
+    """Tell whether a stored value holds the name of a Python object, which could not itself be stored."""
     if isinstance(stored, dict):
-        return any(map(_names_an_object, stored.values()))
+        return any(map(names_an_object, stored.values()))
     return isinstance(stored, str) and stored.startswith("<") and stored.endswith(">")
 
 

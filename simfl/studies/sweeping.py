@@ -16,7 +16,7 @@ from simfl.scenario.portable import PortableScenario
 from simfl.studies.local import run_locally
 from simfl.studies.plan import Plan, Study, describe, plan_study
 from simfl.studies.task import Task
-from simfl.trace.loading import load
+from simfl.trace.loading import damage_in, load
 from simfl.trace.manifest import (
     RUN_FILE,
     SWEEP_FILE,
@@ -47,6 +47,8 @@ def sweep(
     announce(plan.notices)
     folder = run_plan(plan, out, workers, scheduler, progress)
     trace = load(folder)
+    for number, origin in trace.origins.items():
+        origin.keep_objects(plan.points[number].scenario.flat())
     if failed := [entry for entry in trace.info["runs"] if entry["error"]]:
         first = f"{describe(failed[0]['values'])}: {failed[0]['error']}"
         warnings.warn(f"{len(failed)} of {len(plan.points)} runs failed, such as {first}", Notice, stacklevel=2)
@@ -56,16 +58,18 @@ def sweep(
 def run_plan(
     plan: Plan, out: str | os.PathLike[str] | None, workers: int | None, scheduler: str | None, progress: Progress
 ) -> Path:
+    """Run the points that the folder lacks, and give the folder."""
     if workers is not None and (scheduler or workers < 1):
         raise InputError("workers must be at least 1, and cannot be set together with a scheduler")
     folder = home_expanded(out or Path("traces", plan.name)).absolute()
     if not (folder / SWEEP_FILE).exists():
         check_unused(folder)
     entries = [SweepEntry(values=point.values, folder=f"runs/{point.fingerprint[:20]}") for point in plan.points]
-    manifest = SweepManifest(name=plan.name, keys=list(plan.points[0].values), notices=plan.notices, runs=entries)
+    manifest = SweepManifest(name=plan.name, keys=list(plan.points[0].values), notices=list(plan.notices), runs=entries)
     with sole_use(folder):
         _keep_earlier_study(folder, manifest)
         write_manifest(folder / SWEEP_FILE, manifest)
+        _set_damaged_runs_aside(entries, folder)
         tasks, errors = list(_missing_tasks(plan, entries, folder)), {}
         try:
             progress("runs", 0, len(tasks))
@@ -76,7 +80,38 @@ def run_plan(
             for entry in entries:
                 entry.error = errors.get(folder / entry.folder, "")
             write_manifest(folder / SWEEP_FILE, manifest)
+        if notices := _notices_of_runs(entries, folder):
+            manifest.notices += notices
+            write_manifest(folder / SWEEP_FILE, manifest)
+            announce(notices)
     return folder
+
+
+def _set_damaged_runs_aside(entries: list[SweepEntry], folder: Path) -> None:
+    for entry in entries:
+        if cause := damage_in(run := folder / entry.folder):
+            places = (folder / "damaged" / f"{run.name}-{number}" for number in itertools.count(1))
+            place = next(place for place in places if not place.exists())
+            place.parent.mkdir(exist_ok=True)
+            run.rename(place)
+            announce(
+                [f"the run at {describe(entry.values)} is done again, and its files are moved to {place}: {cause}"]
+            )
+
+
+def _notices_of_runs(entries: list[SweepEntry], folder: Path) -> list[str]:
+    """Give each different notice once, with the runs that have it unless all do."""
+    points: dict[str, list[SweepEntry]] = {}
+    for entry in entries:
+        if (file := folder / entry.folder / RUN_FILE).exists():
+            for notice in read_manifest(file, RunManifest).notices:
+                points.setdefault(notice, []).append(entry)
+
+    def place(own: list[SweepEntry]) -> str:
+        others = f" and {len(own) - 1} more" * (len(own) > 1)
+        return "" if len(own) == len(entries) else f"at {describe(own[0].values)}{others}: "
+
+    return [place(own) + notice for notice, own in points.items()]
 
 
 def _execute(tasks: list[Task], workers: int | None, scheduler: str | None) -> Iterator[tuple[Task, str]]:

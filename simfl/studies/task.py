@@ -1,11 +1,13 @@
 """One point of a study, as a worker runs it."""
 
 import shutil
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from simfl.errors import InputError
+from simfl.errors import InputError, Notice
+from simfl.runner.assembly import package_versions
 from simfl.runner.running import resume_in, run_into
 from simfl.scenario.files import code_digest, path_digest
 from simfl.scenario.portable import PortableScenario
@@ -14,6 +16,8 @@ from simfl.trace.manifest import RUN_FILE, RunManifest
 
 @dataclass(frozen=True)
 class Task:
+    """A scenario in a form that travels to another process, and where its run goes."""
+
     portable: PortableScenario
     manifest: RunManifest
     folder: Path
@@ -29,10 +33,12 @@ def perform(task: Task, relocate: Callable[[Path], Path] = Path) -> str:
             return "the worker has another version of simfl than the one that planned the study"
         _check_inputs(task, relocate)
         scenario = task.portable.open(relocate)
-        if (task.folder / RUN_FILE).exists():
-            resume_in(task.folder, scenario)
-        else:
-            run_into(task.folder, scenario, task.manifest)
+        # The run keeps its notices in its manifest, and the sweep gives each of them once.
+        with warnings.catch_warnings(action="ignore", category=Notice):
+            if (task.folder / RUN_FILE).exists():
+                resume_in(task.folder, scenario)
+            else:
+                run_into(task.folder, scenario, task.manifest.model_copy(update={"versions": package_versions()}))
         _check_inputs(task, relocate)
     except InputError as error:
         return str(error)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,13 +14,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simfl.errors import InputError
+from simfl.errors import InputError, Notice
 from simfl.io.archives import read_arrays
-from simfl.io.storage import home_expanded
+from simfl.io.storage import NewerFormatError, home_expanded
 from simfl.plugins import unpack
 from simfl.trace.columns import TABLES
 from simfl.trace.manifest import (
     MODEL_FILE,
+    PARTS,
     RUN_FILE,
     SWEEP_FILE,
     RunManifest,
@@ -27,6 +29,7 @@ from simfl.trace.manifest import (
     read_manifest,
     table_files,
 )
+from simfl.trace.origin import Origin
 from simfl.trace.recorder import Rows
 from simfl.trace.tables import Trace
 
@@ -58,7 +61,26 @@ def load(path: str | os.PathLike[str]) -> Trace:
 def run_trace(manifest: RunManifest, tables: dict[str, Any], model: dict[str, np.ndarray]) -> Trace:
     fitted = {name: array for name, array in model.items() if name != "parameters"}
     runs = pd.DataFrame([_run_row(manifest)])
-    return Trace(**tables, runs=runs, info=manifest.model_dump(), parameters=model.get("parameters"), fitted=fitted)
+    info, parameters = manifest.model_dump(), model.get("parameters")
+    return Trace(**tables, runs=runs, info=info, parameters=parameters, fitted=fitted, origins={0: Origin()})
+
+
+def damage_in(folder: Path) -> str:
+    """Read all that a sweep's run has stored, and say what is wrong with it. A sound or absent run gives ""."""
+    try:
+        if not (folder / RUN_FILE).exists():
+            return f"{folder / RUN_FILE} is missing" if any(folder.glob("[!.]*")) else ""
+        run = _Stored(folder, read_manifest(folder / RUN_FILE, RunManifest))
+        for name in TABLES:
+            _pieces(run, name)
+        complete = run.manifest.status == "complete"
+        for file in [folder / MODEL_FILE] * run.manifest.has_model if complete else folder.glob(f"{PARTS}/[!.]*.npz"):
+            read_arrays(file)
+    except NewerFormatError:
+        raise
+    except InputError as error:
+        return str(error)
+    return ""
 
 
 def read_parquet(file: Path) -> pa.Table:
@@ -83,12 +105,31 @@ def _load_run(run: _Stored) -> Trace:
 
 
 def _load_sweep(file: Path) -> Trace:
+    """A damaged run counts as failed, so that the others still open."""
     sweep = read_manifest(file, SweepManifest)
+    try:
+        return _sweep_trace(file, sweep, {})
+    except InputError:
+        damaged = {entry.folder: cause for entry in sweep.runs if (cause := damage_in(file.parent / entry.folder))}
+        if not damaged:
+            raise
+    warnings.warn(
+        f"{len(damaged)} of the sweep's runs cannot be read, and are left out. Run the sweep again to redo them. "
+        f"The first: {next(iter(damaged.values()))}",
+        Notice,
+        stacklevel=3,
+    )
+    return _sweep_trace(file, sweep, damaged)
+
+
+def _sweep_trace(file: Path, sweep: SweepManifest, damaged: dict[str, str]) -> Trace:
     stored, rows = {}, []
     for number, entry in enumerate(sweep.runs):
         folder = file.parent / entry.folder
         row: dict[str, Any] = {"status": "incomplete", "ending": "", "reason": "not started"}
-        if (folder / RUN_FILE).is_file():
+        if entry.folder in damaged:
+            row |= {"status": "failed", "reason": damaged[entry.folder]}
+        elif (folder / RUN_FILE).is_file():
             stored[number] = _Stored(folder, read_manifest(folder / RUN_FILE, RunManifest))
             row = _run_row(stored[number].manifest)
         if entry.error and row["status"] != "complete":
@@ -106,7 +147,8 @@ def _load_sweep(file: Path) -> Trace:
         return pd.concat([labels.reset_index(drop=True), _stacked(list(stored.values()), name)], axis=1)
 
     tables = {name: _eager_if_small(list(stored.values()), name, partial(labelled, name)) for name in TABLES}
-    return Trace(**tables, runs=runs, keys=keys, info=sweep.model_dump())
+    origins = {number: Origin(run.folder) for number, run in stored.items()}
+    return Trace(**tables, runs=runs, keys=keys, info=sweep.model_dump(), origins=origins)
 
 
 def _eager_if_small(runs: list[_Stored], name: str, read: Callable[[], pd.DataFrame]) -> Any:
@@ -119,14 +161,18 @@ def _eager_if_small(runs: list[_Stored], name: str, read: Callable[[], pd.DataFr
     return read
 
 
+def _pieces(run: _Stored, name: str) -> list[pa.Table]:
+    files = table_files(*run, name)
+    pieces = [read_parquet(file) for file in files]
+    if (found := sum(map(len, pieces))) != (expected := run.manifest.rows.get(name, 0)):
+        raise InputError(
+            f"{(files or [run.folder])[-1]} is damaged: the table has {found} rows, and {RUN_FILE} says {expected}"
+        )
+    return pieces
+
+
 def _stacked(runs: list[_Stored], name: str) -> pd.DataFrame:
-    pieces = []
-    for run in runs:
-        files = table_files(*run, name)
-        own = [read_parquet(file) for file in files]
-        if (found := sum(map(len, own))) != (expected := run.manifest.rows.get(name, 0)):
-            raise InputError(f"{files[-1]} is damaged: the table has {found} rows, and {RUN_FILE} says {expected}")
-        pieces += [piece for piece in own if len(piece)]
+    pieces = [piece for run in runs for piece in _pieces(run, name) if len(piece)]
     if not pieces:
         return Rows(TABLES[name]).take()
     return pa.concat_tables(pieces, promote_options="default").to_pandas(ignore_metadata=True)
@@ -151,7 +197,7 @@ def _run_row(manifest: RunManifest) -> dict[str, Any]:
 
 
 def _label(value: Any) -> Any:
-    """A swept list, distribution or unset value as text, so that pandas groups by it and drops none."""
+    """Give a swept list, distribution or unset value as text, so that pandas groups by it and drops none."""
     if value is None:
         return "none"
     return json.dumps(value) if isinstance(value, list | dict) else value

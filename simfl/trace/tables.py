@@ -1,12 +1,20 @@
 """A run or a sweep as DataFrames."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from simfl.errors import InputError
+from simfl.io.archives import read_arrays
+from simfl.trace.manifest import MODEL_FILE, RUN_FILE, RunManifest, read_manifest
+from simfl.trace.origin import Origin
+
+if TYPE_CHECKING:
+    from simfl.trace.trained import TrainedModel
 
 
 class _Table:
@@ -55,6 +63,37 @@ class Trace:
 
     fitted: dict[str, np.ndarray] = field(default_factory=dict)
     """What that run fitted to its training data, such as the scaling of the features."""
+
+    origins: dict[int, Origin] = field(default_factory=dict)
+    """What `model` needs of each run, by the run's number. A single run is number 0."""
+
+    def model(self, run: int | None = None, *, plugins: Mapping[str, Any] | None = None) -> "TrainedModel":
+        """Give the final global model, which predicts the labels of new samples.
+
+        In a sweep, `run` is the run's number in `runs`. `plugins` gives the model's own plug-ins again, such as
+        {"model.kind": Net}, if their files have moved or they were Python objects in another process.
+        """
+        from simfl.trace.rebuilding import rebuild_model
+
+        numbers = self.runs["run"].tolist() if "run" in self.runs else list(self.origins) or [0]
+        if run is None and len(numbers) == 1:
+            run = numbers[0]
+        if run is None or run not in numbers:
+            raise InputError(
+                f"model(run=...) needs the number of one of the {len(numbers)} runs in `runs`, not {run!r}"
+            )
+        if (status := self.runs["status"].iloc[numbers.index(run)]) != "complete":
+            raise InputError(f"the run has no model, as its status is {status}")
+        origin, info = self.origins.get(run, Origin()), self.info
+        arrays = {} if self.parameters is None else {**self.fitted, "parameters": self.parameters}
+        if origin.folder:
+            info = read_manifest(origin.folder / RUN_FILE, RunManifest).model_dump()
+            arrays = read_arrays(origin.folder / MODEL_FILE) if info["has_model"] else {}
+        if not arrays:
+            raise InputError("the run has no model: it diverged, or only kept time (model.kind = none)")
+        scores = self.evaluations[self.evaluations["run"] == run] if "run" in self.evaluations else self.evaluations
+        accuracies = dict(zip(scores["depth"].tolist(), scores["accuracy"].tolist(), strict=True))
+        return rebuild_model(info, arrays, accuracies, {**origin.objects, **(plugins or {})})
 
     @property
     def complete(self) -> bool:

@@ -1,16 +1,22 @@
 import os
+import shutil
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from functools import partial
+from importlib import metadata
 
 import psutil
 import pytest
 
 import simfl
+from simfl.analysis.selection import one_run
+from simfl.runner.assembly import new_manifest
+from simfl.scenario.portable import PortableScenario
 from simfl.studies.plan import plan_study
-from tests.runs import TIMING, assert_same_tables, cli, run
+from simfl.studies.task import Task, perform
+from tests.runs import LOGISTIC, TIMING, assert_same_tables, cli, run
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 STUDY = """
@@ -244,3 +250,53 @@ def test_on_dask_a_run_that_kills_the_only_worker_fails_alone(tmp_path):
     ):
         trace = simfl.sweep(study, out=tmp_path, scheduler=cluster.scheduler_address)
     assert trace.runs.status.tolist() == ["complete", "failed", "complete", "complete"]
+
+
+def test_damaged_runs_are_reported_set_aside_and_done_again(reference, tmp_path):
+    original = reference.origins[0].folder.parents[1]
+    out = shutil.copytree(original, tmp_path / "out")
+    folders = [out / entry["folder"] for entry in reference.info["runs"]]
+    (folders[1] / "spans.parquet").write_bytes(b"junk")
+    (folders[2] / "run.json").write_text("{")
+    with pytest.warns(simfl.Notice, match=r"2 of the sweep's runs cannot be read.*spans\.parquet"):
+        trace = simfl.load(out)
+    assert trace.runs.query("status == 'failed'").run.tolist() == [1, 2]
+    assert set(trace.updates.run) == {0, 3, 4, 5, 6, 7}
+    (folders[3] / "model.npz").write_bytes(b"")
+    (folders[4] / "run.json").unlink()
+    with pytest.warns(simfl.Notice, match="is done again") as notices:
+        assert_same_tables(simfl.sweep(original.parent / "study.toml", out=out, workers=1), reference)
+    assert len(notices) == len(list((out / "damaged").iterdir())) == 4
+    assert (out / "damaged" / f"{folders[1].name}-1" / "spans.parquet").read_bytes() == b"junk"
+
+
+def test_a_run_of_a_later_format_is_not_taken_for_damage(reference, tmp_path):
+    out = shutil.copytree(reference.origins[0].folder.parents[1], tmp_path / "out")
+    (out / reference.info["runs"][0]["folder"] / "run.json").write_text('{"format_version": 99}')
+    with pytest.raises(simfl.InputError, match="upgrade simfl"):
+        simfl.load(out)
+
+
+def test_each_run_of_a_sweep_gives_its_own_model(reference):
+    for number in (0, 7):
+        alone = simfl.load(reference.origins[number].folder)
+        assert reference.model(number).parameters.tolist() == alone.parameters.tolist()
+        assert one_run(reference, number).model().parameters.tolist() == alone.parameters.tolist()
+    with pytest.raises(simfl.InputError, match="one of the 8 runs"):
+        reference.model()
+
+
+def test_a_sweep_gives_the_notices_of_its_runs_once(tmp_path):
+    (file := tmp_path / "gaps.csv").write_text("x,label\n" + "0.5,a\n1.5,b\n" * 20 + "?,a\n")
+    study = LOGISTIC | {"data": {"source": file, "samples_per_device": 2}, "sweep": {"seed": [0, 1]}}
+    with pytest.warns(simfl.Notice, match="1 in all") as notices:
+        trace = simfl.sweep(study, out=tmp_path / "out", workers=1)
+    assert [str(notice.message) for notice in notices] == trace.info["notices"] and len(notices) == 1
+
+
+def test_a_run_records_the_versions_of_its_worker(tmp_path):
+    scenario = simfl.read_scenario("default", TIMING)
+    planned = new_manifest("study", scenario, [])
+    planned.versions = planned.versions | {"pennylane": "0.0"}
+    assert not perform(Task(PortableScenario(scenario), planned, tmp_path))
+    assert simfl.load(tmp_path).info["versions"]["pennylane"] == metadata.version("pennylane")

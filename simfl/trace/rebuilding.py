@@ -1,0 +1,114 @@
+"""From what a run stored to its trained model."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from simfl.data.dataset import Dataset, Samples
+from simfl.data.loading import load_prepared
+from simfl.data.preparation import ARRAY_NAME, Preparation
+from simfl.errors import InputError, Notice
+from simfl.models.choice import build_model
+from simfl.models.interface import Model
+from simfl.plugins import one_run, unpack
+from simfl.scenario import Scenario
+from simfl.scenario.files import input_paths, path_digest
+from simfl.scenario.reading import flatten, names_an_object
+from simfl.scenario.schema import default_values, nest
+from simfl.trace.origin import MODEL_KEYS
+from simfl.trace.trained import TrainedModel
+
+
+def rebuild_model(
+    info: Mapping[str, Any], arrays: dict[str, np.ndarray], accuracies: dict[int, float], plugins: Mapping[str, Any]
+) -> TrainedModel:
+    """Build the model from a run's `run.json`, its `model.npz` and its last accuracy at each depth.
+
+    `plugins` gives the model's plug-ins again, if they were Python objects or their files have moved.
+    """
+    scenario, parameters = _scenario(info["scenario"], plugins), arrays["parameters"].copy()
+    refits = ARRAY_NAME not in arrays
+    for key, path in input_paths(scenario):
+        if key not in plugins and key.startswith(MODEL_KEYS + ("data.",) * refits):
+            _check_unchanged(key, path, info["inputs"])
+    with one_run(), warnings.catch_warnings(action="ignore", category=Notice):
+        dataset = load_prepared(scenario.data, scenario.devices.count).dataset if refits else _blank_dataset(arrays)
+        model = build_model(scenario, dataset)
+    if sum(model.layer_sizes) != len(parameters):
+        raise InputError(
+            f"the run stored {len(parameters):,} parameters, but its model now has {sum(model.layer_sizes):,}"
+        )
+    preparation = Preparation.from_arrays(dataset.preparation.arrays() | model.fitted())
+    if refits:
+        _compare_scores(model, parameters, dataset, preparation, accuracies)
+    return TrainedModel(model, preparation, parameters, tuple(sorted(accuracies)))
+
+
+def _scenario(stored: dict[str, Any], plugins: Mapping[str, Any]) -> Scenario:
+    """Restore the scenario without the checks of a run, as its data and its other plug-ins need not be here."""
+    values, given = default_values(), flatten(plugins, Path.cwd())
+    if others := [key for key in given if key not in values or not key.startswith(MODEL_KEYS)]:
+        raise InputError(f"{others[0]} is not a plug-in of the model")
+    for key, default in values.items():
+        table, _, leaf = key.rpartition(".")
+        value = (stored.get(table, {}) if table else stored).get(leaf, default)
+        if key in given:
+            arguments = {} if isinstance(given[key], dict) else unpack(value)[1]
+            if names_an_object(arguments):
+                raise InputError(f"{key} was {value}; pass it again with its arguments, as a table with `use`")
+            values[key] = {"use": given[key], **arguments} if arguments else given[key]
+        elif not names_an_object(value):
+            values[key] = value
+        elif key.startswith(MODEL_KEYS):
+            raise InputError(f"{key} was the Python object {value}; pass it again: model(plugins={{{key!r}: ...}})")
+    try:
+        return Scenario.model_validate(nest(values))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"cannot rebuild the model: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def _check_unchanged(key: str, path: Path, digests: Mapping[str, str]) -> None:
+    if path.exists() and path_digest(path) == digests.get(str(path)):
+        return
+    advice = (
+        "This run is in format 1, which did not store the scaling, so it needs its samples as they were"
+        if key.startswith("data.")
+        else f"If the model is still the same, name its file: model(plugins={{{key!r}: ...}})"
+    )
+    raise InputError(f"{key}: {path} {'has changed since the run' if path.exists() else 'does not exist'}. {advice}")
+
+
+def _blank_dataset(arrays: Mapping[str, np.ndarray]) -> Dataset:
+    """Make a data set of zeros with the run's layout, which is all that building a model needs."""
+    try:
+        preparation = Preparation.from_arrays(arrays)
+        labels = np.arange(2 * len(preparation.labels)) // 2
+        features = np.zeros_like(preparation.apply(np.zeros((len(labels), *preparation.shape), np.uint8)))
+    except (KeyError, ValueError, TypeError, IndexError) as error:
+        raise InputError(f"the run's model.npz is damaged: {error!r}") from None
+    samples = Samples(features, labels)
+    return Dataset(samples, samples, tuple(map(str, preparation.labels)), preparation)
+
+
+def _compare_scores(
+    model: Model, parameters: np.ndarray, dataset: Dataset, preparation: Preparation, accuracies: dict[int, float]
+) -> None:
+    """Nothing in a run of format 1 says how it prepared its data, so check that the refit scores as the run did."""
+    depth, features, known = max(accuracies), dataset.held_out.features, len(dataset.preparation.steps)
+    if len(preparation.steps) > known:
+        features = Preparation(steps=preparation.steps[known:]).apply(features)
+    elif dataset.unscaled and type(preparation.steps[0]) is not type(dataset.preparation.steps[0]):
+        features = preparation.apply(dataset.unscaled[1])
+    accuracy = np.mean(model.logits(parameters, features, depth).argmax(axis=1) == dataset.held_out.labels)
+    if abs(accuracy - accuracies[depth]) > 0.001:
+        warnings.warn(
+            f"this model scores {accuracy:.1%}, where its run of format 1 recorded {accuracies[depth]:.1%}. Shots or "
+            "model.scored_samples explain a small difference; a large one means that simfl now builds it otherwise",
+            Notice,
+            stacklevel=4,
+        )
