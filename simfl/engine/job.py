@@ -29,10 +29,8 @@ class Job(Upload):
     cycles: float
     qpu_s: float
     frequency_hz: float
-    bandwidth_hz: float
     known_fade: float
     server: int = 0
-    cell: int = 0
     download: Download = INSTANT
 
     outcome: str = ""

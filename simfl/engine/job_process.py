@@ -88,7 +88,7 @@ class JobProcesses:
                 meter.take_over(job, sent.spans, sent.outcome == "battery")
             else:
                 meter.close(job)
-        job.transmission, job.outcome = sent, sent.outcome
+        job.transmission, job.outcome = sent, "" if sent.layers else sent.outcome
         if sent.airtime_s:
             yield meter.spend(job, UPLOAD, sent.airtime_s, sent.power_w)
             meter.close(job)

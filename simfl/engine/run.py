@@ -52,6 +52,7 @@ class Run:
         self.schedule, self.cohort, self.network = schedule, settings.cohort, network
         self.planning, self.learner, self.recorder, self.clock = planning, learner, recorder, Clock()
         self._meter = Meter(self.clock, recorder)
+        recorder.tables["cells"].extend(network.links.cell_columns())
         network.availability.begin(recorder.absences.add, self._meter.record_idle)
         uplink = Uplink(self.clock, network.medium)
         self._processes = JobProcesses(self.clock, self._meter, uplink, network.fleet, learner, settings)
@@ -142,7 +143,7 @@ class Run:
         energy_j = self._job_energy_j + self._meter.idle_energy_j + network.availability.idle_energy_j(now_s)
         for job in self._in_flight.values():
             drawn_j = (job.drawing_w + job.idle_w) * (now_s - job.since_s) + (
-                network.medium.energy_j(job) if job.turn else 0
+                network.medium.energy_j(job, now_s) if job.turn else 0
             )
             energy_j += job.energy_j + min(job.battery_j, drawn_j)
         return {"rounds": self.rounds, "time_s": now_s, "energy_j": energy_j, "bits": self._processes.bits}

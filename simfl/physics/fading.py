@@ -5,6 +5,7 @@ K is the Rician ratio of direct to scattered power; K = 0 is Rayleigh fading, χ
 
 import cmath
 import math
+from typing import Any
 
 import numpy as np
 
@@ -24,13 +25,21 @@ def moving_field(shifts_hz: Floats, phases: Floats, time_s: float) -> complex:
     return complex(np.exp(1j * (math.tau * time_s * shifts_hz + phases)).sum()) / math.sqrt(PATHS)
 
 
+def moving_fields(shifts_hz: Floats, phases: Floats, times_s: Floats) -> Any:
+    """Give `moving_field` at evenly spaced times, by turning each path through the same angle at every step."""
+    turns = np.empty((len(times_s), PATHS), complex)
+    turns[0] = np.exp(1j * (math.tau * times_s[0] * shifts_hz + phases))
+    turns[1:] = np.exp(1j * math.tau * (times_s[-1] - times_s[0]) / max(len(times_s) - 1, 1) * shifts_hz)
+    return turns.cumprod(axis=0).sum(axis=1) / math.sqrt(PATHS)
+
+
 def draw_paths(rng: np.random.Generator, doppler_hz: float) -> tuple[Floats, Floats]:
     """Doppler shifts and phases for `moving_field`. Arrival angles span half a circle, so no two shifts are equal."""
     angles = np.pi * (np.arange(PATHS) + rng.random(PATHS)) / PATHS
     return doppler_hz * np.cos(angles), rng.uniform(0, math.tau, PATHS)
 
 
-def fade_of(field: complex, rician_k: float) -> float:
+def fade_of(field: Any, rician_k: float) -> Any:
     """χ = |√K + field|² / (K + 1)."""
     return abs(math.sqrt(rician_k) + field) ** 2 / (rician_k + 1)
 
@@ -42,3 +51,10 @@ def chance_above(fades: list[float], rician_k: float) -> list[float]:
     from scipy.special import chndtr
 
     return (1 - chndtr(2 * (rician_k + 1) * np.minimum(fades, 1e4), 2, 2 * rician_k)).tolist()
+
+
+def quantile(chance: float, rician_k: float) -> float:
+    """Give the fade that χ falls below with this chance."""
+    from scipy.special import chndtrix
+
+    return float(chndtrix(chance, 2, 2 * rician_k)) / (2 * (rician_k + 1))

@@ -1,14 +1,77 @@
-"""The place that picks a scenario's medium."""
+"""The place that picks a scenario's medium and its downlink. A mode's code is imported only if it is used."""
 
-from simfl.radio.coding import choose_coding
+from typing import NamedTuple
+
+from simfl.radio.coding import Coding, choose_coding
+from simfl.radio.downlink import Downlink
 from simfl.radio.links import Links
 from simfl.radio.medium import Medium
 from simfl.radio.orthogonal import Ofdma, Tdma
+from simfl.scenario.draws import Draws
 from simfl.scenario.sections.radio import Radio
 from simfl.workload import Workload
 
 
-def choose_medium(radio: Radio, links: Links, workload: Workload, cohort: int, time_weight: float) -> Medium:
-    """Build the medium for `radio.access`. `time_weight` is σ in the cost of an upload."""
-    coding = choose_coding(radio, links, workload, cohort, time_weight)
-    return Tdma(links, coding) if radio.access == "tdma" else Ofdma(links, coding, cohort)
+class Setting(NamedTuple):
+    """All that a medium can be built from. `time_weight` is σ in the cost of an upload."""
+
+    radio: Radio
+    links: Links
+    workload: Workload
+    draws: Draws
+    cohort: int
+    time_weight: float
+
+    def coding(self) -> Coding:
+        return choose_coding(self.radio, self.links, self.workload, self.cohort, self.time_weight)
+
+
+def _ofdma(setting: Setting) -> Medium:
+    links, coding = setting.links, setting.coding()
+    if not (coding.knows_fade and (links.cells > 1 or links.moves)):
+        return Ofdma(links, coding, setting.cohort)
+    from simfl.radio.changing import Changing
+
+    return Changing(links, coding, setting.radio, setting.cohort)
+
+
+def _tdma(setting: Setting) -> Medium:
+    return Tdma(setting.links, setting.coding())
+
+
+def _nr(setting: Setting) -> Medium:
+    from simfl.radio.nr.medium import Nr
+
+    return Nr(setting.links, setting.radio, setting.cohort, setting.draws.seed)
+
+
+def _noma(setting: Setting) -> Medium:
+    from simfl.radio.noma import Noma
+
+    return Noma(setting.links, setting.coding(), setting.radio, setting.cohort)
+
+
+def _air(setting: Setting) -> Medium:
+    from simfl.radio.air import Air
+
+    return Air(setting.links, setting.radio, setting.workload, setting.draws.seed)
+
+
+def _measured(setting: Setting) -> Medium:
+    from simfl.radio.measured import Measured
+
+    return Measured(setting.links, setting.radio, setting.draws)
+
+
+MEDIA = {"ofdma": _ofdma, "tdma": _tdma, "nr": _nr, "noma": _noma, "air": _air, "measured": _measured}
+"""What builds the medium for each `radio.access`."""
+
+
+def choose_downlink(setting: Setting, in_cohorts: bool) -> Downlink:
+    radio, bits = setting.radio, setting.workload.download_bits
+    if radio.station_power_w is None or radio.downlink_bps is not None:
+        return Downlink(radio, bits, setting.draws)
+    from simfl.radio.broadcast import Broadcast
+
+    share = 1.0 if in_cohorts else min(1.0, setting.links.cells / setting.cohort)
+    return Broadcast(radio, bits, setting.draws, setting.links, share)

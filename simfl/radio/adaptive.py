@@ -31,11 +31,12 @@ class Adaptive:
 
         self._problem, self._links, self._workload = RateProblem, links, workload
         self._longest_s, self._time_weight = partial(longest_airtime_s, radio), time_weight
-        self.airtime_is_known = radio.doppler_hz is None and radio.fading != "measured" and radio.channel is None
+        steady = radio.doppler_hz is None and radio.fading != "measured" and radio.channel is None
+        self.airtime_is_known = steady and links.cells == 1 and not links.moves
 
     def send(self, upload: Upload, now_s: float) -> Transmission:
         links, bits, cap_w, layers = self._links, sum(upload.layer_bits), upload.power_w, len(upload.layer_bits)
-        mean_gain = links.mean_gain.item(upload.device)
+        mean_gain = links.mean_gain_at(upload.device, now_s)
         if upload.deadline_s <= now_s or not upload.fade > 0:
             return SILENT
         problem = self.problem(bits, mean_gain * upload.fade, cap_w, now_s, upload.deadline_s, upload.holds_power)

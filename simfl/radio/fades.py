@@ -23,6 +23,10 @@ class Fades:
         """Give the fade that a job's upload meets."""
         return self.at(device, time_s)
 
+    def during(self, device: int, times_s: Floats, start_s: float, at_dispatch: float) -> Floats:
+        """Give the fades that an upload from `start_s` meets at some times. Most kinds keep the one at its start."""
+        return np.full(len(times_s), self.at_upload(device, start_s, at_dispatch))
+
     def renew(self, devices: Iterable[int]) -> None:
         """Note that a dispatch has used these devices' fades."""
 
@@ -68,17 +72,28 @@ class BlockFades(_Scattered):
         self._round, self._jobs_in_round = self._round + 1, {}
 
 
-class DopplerFades(_Scattered):
-    """A fade that moves with time."""
+class DopplerFades(BlockFades):
+    """A fade that moves with time. A device with no Doppler shift has block fades."""
 
-    def __init__(self, seed: int, rician_k: float, doppler_hz: float) -> None:
+    def __init__(self, seed: int, rician_k: float, doppler_hz: Floats) -> None:
         super().__init__(seed, rician_k)
+        self._doppler_hz = doppler_hz
         self._paths = lru_cache(maxsize=2**14)(
-            lambda device: fading.draw_paths(generator(seed, "doppler", device), doppler_hz)
+            lambda device: fading.draw_paths(generator(seed, "doppler", device), doppler_hz.item(device))
         )
 
     def at(self, device: int, time_s: float) -> float:
+        if not self._doppler_hz[device]:
+            return super().at(device, time_s)
         return fading.fade_of(fading.moving_field(*self._paths(device), time_s), self._rician_k)
+
+    def at_upload(self, device: int, time_s: float, at_dispatch: float) -> float:
+        return self.at(device, time_s) if self._doppler_hz[device] else at_dispatch
+
+    def during(self, device: int, times_s: Floats, start_s: float, at_dispatch: float) -> Floats:
+        if not self._doppler_hz[device]:
+            return np.full(len(times_s), at_dispatch)
+        return fading.fade_of(fading.moving_fields(*self._paths(device), times_s), self._rician_k)
 
 
 class _Log:
@@ -119,12 +134,12 @@ class MeasuredFades(Fades):
         return log.share_above[log.sorted_fades.searchsorted(np.multiply(fades, 1 - 1e-12))].tolist()
 
 
-def choose_fades(radio: Radio, draws: Draws) -> Fades:
+def choose_fades(radio: Radio, draws: Draws, doppler_hz: Floats) -> Fades:
     if radio.fading == "none":
         return Fades()
     if radio.fading == "measured":
         return MeasuredFades(radio, draws)
     rician_k = radio.rician_k if radio.fading == "rician" else 0.0
-    if radio.doppler_hz:
-        return DopplerFades(draws.seed, rician_k, radio.doppler_hz)
+    if doppler_hz.any():
+        return DopplerFades(draws.seed, rician_k, doppler_hz)
     return BlockFades(draws.seed, rician_k)

@@ -49,7 +49,7 @@ class FixedRate:
             self._sizes, self._coded = sizes, self._scheme.coded(sizes)
         bits, blocks = sum(sizes), self._coded.layers
         nats = self._nats(bits) / upload.share
-        snr = power_w * links.mean_gain.item(device) / links.noise_on(upload.share * links.bandwidth_hz)
+        snr = power_w * links.mean_gain_at(device, now_s) / links.noise_on(upload.share * links.bandwidth_hz)
         passed, least_fades = self._coded.receive(nats, snr, upload.fade)
         chances = links.fades.chance_above(device, least_fades) * (len(sizes) // blocks)
         attempts, layers = (passed, len(sizes)) if passed == blocks else (passed + 1, passed)

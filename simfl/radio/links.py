@@ -6,65 +6,134 @@ import numpy as np
 
 from simfl.logbook import Entry
 from simfl.physics import Floats
+from simfl.physics.urban import LIGHT_MPS
 from simfl.radio.fades import Fades, MeasuredFades, choose_fades
+from simfl.radio.positions import Positions
+from simfl.radio.propagation import PATH_LOSSES, Paths, independent_shadowing_db
 from simfl.radio.users_channel import UsersChannel
-from simfl.randomness import generator
 from simfl.scenario.draws import Draws
+from simfl.scenario.sections.layout import Layout
 from simfl.scenario.sections.radio import Radio
+
+NEAREST_M = 1.0
+"""A device that walks past a base station, or is put on it, counts as this far away."""
 
 
 class Links:
-    """The band, its noise, and each device's power, mean gain and fades."""
+    """The band, its noise, and each device's place, power, mean gains and fades. The strongest cell serves a device."""
 
-    cells = 1
-
-    def __init__(self, radio: Radio, cohort: int, draws: Draws, logs: list[Entry]) -> None:
+    def __init__(self, radio: Radio, layout: Layout, cohort: int, draws: Draws, logs: list[Entry]) -> None:
         """An SNR that the scenario states is for one of `cohort` equal shares of the band."""
-        self.bandwidth_hz = radio.bandwidth_hz
+        self.bandwidth_hz, self.cells, self.moves = radio.bandwidth_hz, layout.cells, layout.moves
         self.noise_w = radio.noise_w or 0.0
         self.noise_w_per_hz = 0.0 if radio.noise_dbm_per_hz is None else 10 ** (radio.noise_dbm_per_hz / 10 - 3)
-        self.power_w = draws.of(radio, "power_w")
-        self.distance_m = draws.of(radio, "distance_m")
-        self.fades: Fades = choose_fades(radio, draws)
-        self.shadowing_db: Floats = np.broadcast_to(0.0, draws.devices)
         self._nominal_noise_w = self.noise_on(radio.bandwidth_hz / cohort)
-        if isinstance(self.fades, MeasuredFades):
-            self.mean_gain = self.fades.mean_snr * self._nominal_noise_w / self.power_w
+        self.power_w = draws.of(radio, "power_w")
+        self.doppler_hz = draws.of(radio, "doppler_hz", 0.0)
+        if layout.moves and radio.doppler_hz is None:
+            self.doppler_hz = draws.of(layout, "speed_mps") * (radio.carrier_hz / LIGHT_MPS)
+        self.fades: Fades = choose_fades(radio, draws, self.doppler_hz)
+
+        self._positions = Positions(layout, radio, draws) if radio.has_places else None
+        self._gains_move = radio.has_places and layout.moves
+        self._stated_m = None if radio.distance_m is None else draws.of(radio, "distance_m")
+        self._fleet = np.arange(draws.devices)
+        if radio.has_places:
+            self._path_loss = PATH_LOSSES[radio.path_loss](radio, draws, layout.cells)
+            self._start = self._paths(self._fleet, 0.0)
         else:
-            if radio.shadowing_db:
-                self.shadowing_db = generator(draws.seed, "shadowing").normal(0, radio.shadowing_db, draws.devices)
-            self.mean_gain = self._path_gain(radio, draws) * 10 ** (self.shadowing_db / 10)
+            self._start = self._stated_paths(radio, draws)
+        self.mean_gain = self._start.gain.max(axis=1)
+        """Each device's mean gain at the start."""
+
+        self._has_snr = radio.access != "measured"
+        self._latest = (0.0, self._fleet, self._start.gain)
         if radio.channel is not None:
             self.fades = UsersChannel(radio.channel, self, draws.seed, logs)
 
+    def gains_to_cells(self, devices: np.ndarray, time_s: float) -> Floats:
+        """Give the mean gain from each of these devices to every cell, shape (devices, cells)."""
+        if not self._gains_move:
+            return self._start.gain[devices]
+        # A planner often asks the same again.
+        if time_s != self._latest[0] or not np.array_equal(devices, self._latest[1]):
+            self._latest = (time_s, devices.copy(), self._paths(devices, time_s).gain)
+        return self._latest[2]
+
     def mean_gains(self, devices: np.ndarray, time_s: float) -> Floats:
         """Give the mean gain from each of these devices to the cell that serves it."""
-        return self.mean_gain[devices]
+        return self.gains_to_cells(devices, time_s).max(axis=1) if self._gains_move else self.mean_gain[devices]
+
+    def mean_gain_at(self, device: int, time_s: float) -> float:
+        """Give one device's mean gain to the cell that serves it."""
+        return self.mean_gains(np.array([device]), time_s).item() if self._gains_move else self.mean_gain.item(device)
 
     def cells_of(self, devices: np.ndarray, time_s: float) -> np.ndarray:
         """Give the cell that serves each of these devices."""
-        return np.zeros(len(devices), np.int64)
+        if self.cells == 1:
+            return np.zeros(len(devices), np.int64)
+        return self.gains_to_cells(devices, time_s).argmax(axis=1)
+
+    def distances_m(self, devices: np.ndarray, time_s: float) -> Floats:
+        """Give each of these devices' distance to the cell that serves it; NaN where devices have no places."""
+        if self._positions is None:
+            return np.full(len(devices), np.nan)
+        distances_m = self._distances_m(devices, self._positions.at(devices, time_s), time_s)
+        return distances_m[np.arange(len(devices)), self.cells_of(devices, time_s)]
 
     def noise_on(self, bandwidth_hz: Any) -> Any:
         """Give the noise power in watts on a part of the band."""
         return self.noise_w or self.noise_w_per_hz * bandwidth_hz
 
-    def shannon_bps(self, gain: Floats, power_w: Floats, share: Floats) -> Floats:
+    def shannon_bps(self, gain: Floats, power_w: Floats, share: Any) -> Floats:
         """Give W · log₂(1 + SNR) on a share of the band."""
         bandwidth_hz = np.maximum(share, 1e-100) * self.bandwidth_hz
         return bandwidth_hz * np.log1p(power_w * gain / self.noise_on(bandwidth_hz)) / np.log(2)
 
     def device_columns(self) -> dict[str, np.ndarray]:
         """Give its columns of the `devices` table."""
+        cells, nothing = self.cells_of(self._fleet, 0.0), np.full(len(self._fleet), np.nan)
+        snr_db = 10 * np.log10(self.power_w * self.mean_gain / self._nominal_noise_w)
         return {
             "power_w": self.power_w,
-            "mean_snr_db": 10 * np.log10(self.power_w * self.mean_gain / self._nominal_noise_w),
-            "shadowing_db": self.shadowing_db,
+            "mean_snr_db": snr_db if self._has_snr else nothing,
+            "shadowing_db": self._start.shadowing_db[self._fleet, cells],
+            "x_m": self._positions.starts.real if self._positions else nothing,
+            "y_m": self._positions.starts.imag if self._positions else nothing,
+            "cell": cells,
+            "distance_m": self.distances_m(self._fleet, 0.0),
+            "line_of_sight": self._start.line_of_sight[self._fleet, cells],
         }
 
-    def _path_gain(self, radio: Radio, draws: Draws) -> Floats:
+    def cell_columns(self) -> dict[str, np.ndarray]:
+        """Give the `cells` table."""
+        sites = self._positions.sites if self._positions else np.zeros(1, complex)
+        radii_m = np.full(self.cells, self._positions.radius_m if self._positions else np.nan)
+        return {"cell": np.arange(self.cells), "x_m": sites.real, "y_m": sites.imag, "radius_m": radii_m}
+
+    def _paths(self, devices: np.ndarray, time_s: float) -> Paths:
+        assert self._positions is not None
+        places = self._positions.at(devices, time_s)
+        return self._path_loss.paths(devices, places, self._distances_m(devices, places, time_s))
+
+    def _distances_m(self, devices: np.ndarray, places: np.ndarray, time_s: float) -> Floats:
+        assert self._positions is not None
+        if self._stated_m is not None and self.cells == 1 and not (self._gains_move and time_s):
+            return self._stated_m[devices, None]
+        return np.maximum(abs(places[:, None] - self._positions.sites), NEAREST_M)
+
+    def _stated_paths(self, radio: Radio, draws: Draws) -> Paths:
+        """Give the paths of devices that have a gain, an SNR or a log of it in place of a position."""
+        unknown = np.broadcast_to(np.nan, (draws.devices, 1))
+        if isinstance(self.fades, MeasuredFades):
+            return Paths(
+                (self.fades.mean_snr * self._nominal_noise_w / self.power_w)[:, None],
+                0 * self.power_w[:, None],
+                unknown,
+            )
         if radio.snr_db is not None:
-            return 10 ** (draws.of(radio, "snr_db") / 10) * self._nominal_noise_w / self.power_w
-        if radio.path_gain is not None:
-            return draws.of(radio, "path_gain")
-        return 10 ** (-radio.path_loss_db / 10) * self.distance_m**-radio.path_loss_exponent
+            gain = 10 ** (draws.of(radio, "snr_db") / 10) * self._nominal_noise_w / self.power_w
+        else:
+            gain = draws.of(radio, "path_gain")
+        shadowing_db = independent_shadowing_db(radio, draws, 1)
+        return Paths(gain[:, None] * 10 ** (shadowing_db / 10), shadowing_db, unknown)

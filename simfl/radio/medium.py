@@ -35,6 +35,12 @@ class Upload:
     rank: float
     """A keyed draw that decides between things that happen at the same time; the lower comes first."""
 
+    cell: int = 0
+    """The cell that was strongest at its dispatch."""
+
+    bandwidth_hz: float = math.nan
+    """Its share in hertz. A medium that shares out the band itself notes here the mean that it gave."""
+
     layer_bits: tuple[float, ...] = ()
     fade: float = math.nan
     """The fade that the upload met, which the medium notes here."""
@@ -138,7 +144,7 @@ class Medium:
         """Work up to a time, which may be infinite, or until an upload is settled. Gives the time that it reached."""
         return until_s
 
-    def energy_j(self, upload: Upload) -> float:
+    def energy_j(self, upload: Upload, now_s: float) -> float:
         """Give what the transmitter of a waiting upload has drawn so far."""
         return 0.0
 

@@ -34,8 +34,8 @@ class LinkView:
 
     @property
     def distance_m(self) -> Floats:
-        """The distance to the server at the start; NaN where the scenario gives a gain or an SNR."""
-        return self._links.distance_m.copy()
+        """The distance to the base station; NaN where the scenario gives a gain or an SNR."""
+        return self._links.distances_m(self.devices, self._time_s)
 
     def log(self, **values: ArrayLike) -> None:
         """Record values in `trace.logs`: each a number, or one for each device."""

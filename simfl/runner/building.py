@@ -23,8 +23,7 @@ from simfl.planning.planners import PLANNERS
 from simfl.planning.planning import Planning, Policy
 from simfl.planning.selection import selection_rules
 from simfl.plugins import guarded, is_plugin, make, plugin_name, unpack
-from simfl.radio.access import choose_medium
-from simfl.radio.downlink import Downlink
+from simfl.radio.access import MEDIA, Setting, choose_downlink
 from simfl.radio.links import Links
 from simfl.scenario import Scenario
 from simfl.scenario.draws import Draws
@@ -63,14 +62,15 @@ def build_network(scenario: Scenario, workload: Workload) -> Network:
     draws, radio, server = draws_of(scenario), scenario.radio, scenario.server
     logs: list[Entry] = []
     fleet = Fleet(scenario.devices, scenario.training, scenario.qpu.power_w or 0.0, workload, draws)
-    links = Links(radio, server.cohort, draws, logs)
+    links = Links(radio, scenario.layout, server.cohort, draws, logs)
     time_weight = scenario.cpu.time_weight if radio.time_weight is None else radio.time_weight
+    setting = Setting(radio, links, workload, draws, server.cohort, time_weight)
     return Network(
         fleet=fleet,
         availability=Availability(scenario.devices, fleet, draws),
         links=links,
-        medium=choose_medium(radio, links, workload, server.cohort, time_weight),
-        downlink=Downlink(radio, workload.download_bits, draws),
+        medium=MEDIA[radio.access](setting),
+        downlink=choose_downlink(setting, choose_rounds(server).in_cohorts),
         knowledge=Knowledge(draws.devices),
         logs=logs,
         seed=scenario.seed,

@@ -6,6 +6,7 @@ from simfl.errors import InputError
 from simfl.plugins import is_plugin, unpack
 from simfl.scenario.conflicts import CONFLICTS
 from simfl.scenario.keys import PerDevice, When
+from simfl.scenario.network_faults import network_faults
 from simfl.scenario.power_split import split_faults
 from simfl.scenario.schema import ALTERNATIVES, KEYS, RATE_KEYS, Scenario, markers
 from simfl.scenario.sections.data import data_faults
@@ -38,7 +39,16 @@ def ignored_keys(scenario: Scenario, chosen: set[str]) -> list[str]:
 
 
 def check_combination(scenario: Scenario) -> None:
-    for rule in (_argument_faults, _size_faults, data_faults, model_faults, _device_faults, _radio_faults, _conflicts):
+    for rule in (
+        _argument_faults,
+        _size_faults,
+        data_faults,
+        model_faults,
+        _device_faults,
+        _radio_faults,
+        network_faults,
+        _conflicts,
+    ):
         for fault in rule(scenario):
             raise InputError(fault)
 

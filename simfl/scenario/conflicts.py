@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from simfl.scenario.keys import When, when
+from simfl.scenario.sections.layout import SEVERAL_CELLS
+from simfl.scenario.sections.radio import ADAPTIVE, AIR, AT_MEASURED_RATES, BROADCASTS
 
 
 class Conflict(NamedTuple):
@@ -19,7 +21,11 @@ BY_PROBABILITY = When(
 )
 NOISY = When("privacy.noise_multiplier is above 0", lambda scenario: scenario.privacy.noise_multiplier > 0)
 NOT_THE_MEAN = When("server.combine is not mean", lambda scenario: scenario.server.combine != "mean")
-IN_THE_AIR = when("radio.access", "air")
+UNPLACED = When("radio.snr_db, radio.path_gain or radio.snr_log is set", lambda scenario: not scenario.radio.has_places)
+OFDMA_AT_A_FIXED_RATE = When(
+    "radio.access is ofdma at a fixed rate",
+    lambda scenario: scenario.radio.access == "ofdma" and not ADAPTIVE.holds(scenario),
+)
 
 CONFLICTS = (
     Conflict(
@@ -39,17 +45,55 @@ CONFLICTS = (
     ),
     Conflict(when("radio.channel"), when("radio.snr_log"), "each gives the links' fades"),
     Conflict(
+        BY_PROBABILITY,
+        when("radio.access", "nr", "noma"),
+        "the merge divides by decoding probabilities, which that access lacks",
+    ),
+    Conflict(SEVERAL_CELLS, UNPLACED, "the gains to other cells follow from the devices' places"),
+    Conflict(
+        SEVERAL_CELLS,
+        when("radio.access", "tdma", "noma", "air"),
+        "interference between cells is simulated only under nr, and under ofdma with adaptive coding",
+    ),
+    Conflict(
+        SEVERAL_CELLS,
+        OFDMA_AT_A_FIXED_RATE,
+        "interference changes during an upload, which needs radio.coding = adaptive or radio.access = nr",
+    ),
+    Conflict(
+        when("radio.access", "noma"),
+        when("server.aggregation", "async", "buffered"),
+        "a cohort sends at one time",
+    ),
+    Conflict(
+        when("radio.access", "noma"),
+        when("radio.coding", "superposition"),
+        "devices are laid on top of each other in place of layers; choose radio.coding = adaptive or single",
+    ),
+    Conflict(
+        AIR,
+        when("server.aggregation", "semi-async", "async", "buffered"),
+        "the server gets only the sum of a whole cohort, which needs server.aggregation = sync",
+    ),
+    Conflict(
+        AT_MEASURED_RATES,
+        when("server.sampling", "best-channel", "proportional-fair"),
+        "that rule ranks devices by their gains, which measured rates do not tell",
+    ),
+    Conflict(AT_MEASURED_RATES, BROADCASTS, "measured rates tell no gain for the downlink; set radio.downlink_bps"),
+    Conflict(when("radio.snr_log"), BROADCASTS, "a log of the uplink tells no downlink; set radio.downlink_bps"),
+    Conflict(
         when("server.combine", "median", "trimmed-mean", "krum"),
         when("server.aggregation", "semi-async", "async"),
         "updates are then merged one at a time, so there is none to outvote an attacker",
     ),
-    Conflict(IN_THE_AIR, NOT_THE_MEAN, "the server hears only the sum of the updates"),
+    Conflict(AIR, NOT_THE_MEAN, "the server hears only the sum of the updates"),
     Conflict(
-        IN_THE_AIR,
+        AIR,
         When("upload.compressor is not none", lambda scenario: scenario.upload.compressor != "none"),
         "every device must send every value, unquantised, at the same moment",
     ),
-    Conflict(NOISY, IN_THE_AIR, "the senders' common scale would reveal the largest update"),
+    Conflict(NOISY, AIR, "the senders' common scale would reveal the largest update"),
     Conflict(
         NOISY, When("privacy.clip is unset", lambda scenario: scenario.privacy.clip is None), "the clip sizes the noise"
     ),

@@ -252,6 +252,10 @@ def _apply(layer: dict[str, Any], values: dict[str, Any]) -> None:
             values.update(dict.fromkeys(group))
     if layer.get("radio.snr_log"):
         values["radio.fading"] = "measured"
+    if rates := [name for name in ("radio.uplink_bps", "radio.rate_log") if layer.get(name) is not None]:
+        if len(rates) > 1:
+            raise InputError(f"{' and '.join(rates)} are alternatives; set only one")
+        values.update({"radio.access": "measured", "radio.uplink_bps": None, "radio.rate_log": None})
     values.update({name: value for name, value in layer.items() if name in KEYS})
     for name, value in layer.items():
         if key := plugin_key(name):

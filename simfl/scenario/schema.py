@@ -11,6 +11,7 @@ from simfl.plugins import named
 from simfl.scenario.keys import Count, Fraction, OneOf, Section, Seed, key
 from simfl.scenario.sections.data import Data
 from simfl.scenario.sections.devices import Cpu, Ddpg, Devices
+from simfl.scenario.sections.layout import Layout
 from simfl.scenario.sections.learning import Attack, Privacy, Server, Training, Upload
 from simfl.scenario.sections.model import LEARNS, Model, Qpu
 from simfl.scenario.sections.radio import Radio
@@ -33,6 +34,7 @@ class Scenario(Section):
     devices: Devices
     cpu: Cpu
     ddpg: Ddpg
+    layout: Layout
     radio: Radio
     server: Server
     privacy: Privacy
@@ -80,7 +82,7 @@ RATE_KEYS = ("radio.fixed_rate_bps", "radio.threshold", "radio.airtime_s")
 ALTERNATIVES = (
     ("training.epochs", "training.steps"),
     ("devices.cycles_per_sample", "devices.cycles_per_operation"),
-    ("radio.snr_db", "radio.path_gain", "radio.distance_m"),
+    ("radio.snr_db", "radio.path_gain", "radio.distance_m", "layout.radius_m", "layout.x_m"),
     ("radio.noise_dbm_per_hz", "radio.noise_w"),
     RATE_KEYS,
 )

@@ -11,7 +11,7 @@ OUTCOMES = {
     "partial": "the first layers were decoded",
     "undecoded": "no layer was decoded",
     "skipped": "the compressor chose to send nothing",
-    "outage": "the sender knew that it could not finish in time, and stayed silent",
+    "outage": "the sender stayed silent or gave up, as it could not finish in time",
     "late": "stopped by the deadline",
     "battery": "stopped by an empty battery",
     "offline": "stopped because the device left",
@@ -44,8 +44,8 @@ TABLES: dict[str, dict[str, Column]] = {
         "device": Column(int, "The device, from 0."),
         "activity": Column(
             ACTIVITIES,
-            "`wait` is for the band under TDMA, and `queue` for a decoder. `decode` is one attempt at one layer. "
-            "`idle` lies between jobs, and is recorded only where it draws power.",
+            "`wait` is for the band or for the rest of the cohort, and `queue` for a decoder. "
+            "`decode` is one attempt at one layer. `idle` lies between jobs, and is recorded only where it draws power.",
         ),
         "layer": Column(int, "The layer of a `decode`, from 1; else 0."),
         "decoder": Column(int, "The decoder of a `decode`, from 0; else −1."),
@@ -71,7 +71,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "compute_energy_j": Column(
             float, "Energy that the CPU took in `compute`: κ · cycles · f², without the idle power."
         ),
-        "bandwidth_hz": Column(float, "Its part of the band; under TDMA, all of it."),
+        "bandwidth_hz": Column(float, "Its part of the band; under `nr`, the mean over its upload."),
         "power_w": Column(float, "Transmit power; NaN if it never sent."),
         "mean_snr_db": Column(float, "SNR at that power and bandwidth without the fade; NaN if it never sent."),
         "snr_db": Column(float, "The same as faded."),
@@ -86,6 +86,12 @@ TABLES: dict[str, dict[str, Column]] = {
         "battery_j": Column(float, "Left at its end; infinite without a battery."),
         "local_loss": Column(float, "Mean training loss over the job; NaN if it did not train."),
         "local_accuracy": Column(float, "Mean training accuracy over the job, 0 to 1."),
+        "cell": Column(int, "The cell that was strongest at its dispatch."),
+        "transport_blocks": Column(float, "Under `nr`: the slots in which it sent.", optional=True),
+        "retransmissions": Column(float, "Under `nr`: how many of those repeated a failed block.", optional=True),
+        "mcs": Column(float, "Under `nr`: the mean modulation and coding scheme, 0 to 28.", optional=True),
+        "sinr_db": Column(float, "Under `nr`: the mean effective SINR, with interference.", optional=True),
+        "amplitude": Column(float, "Under `air`: its factor in the server's sum; ideally 1.", optional=True),
     },
     "evaluations": {
         "round": Column(int, "Rounds ended; 0 is the untrained model."),
@@ -128,11 +134,35 @@ TABLES: dict[str, dict[str, Column]] = {
         "shadowing_db": Column(float, "Its shadowing."),
         "battery_j": Column(float, "Energy at the start; infinite without a battery."),
         "idle_power_w": Column(float, "Idle power."),
+        "x_m": Column(float, "Its place at the start, east of cell 0; NaN where a gain or an SNR is stated."),
+        "y_m": Column(float, "The same, north of cell 0."),
+        "cell": Column(int, "The cell that is strongest at the start."),
+        "distance_m": Column(float, "Horizontal distance to that cell's base station."),
+        "line_of_sight": Column(float, "1 or 0 under `uma` and `umi`; else NaN."),
         "depth": Column(int, "The layers that it trains and sends.", optional=True),
         "accuracy": Column(
             float, "The last model's, at its depth, on its own held-out samples or else its label mix.", optional=True
         ),
         "attacker": Column(int, "1 if it attacks, else 0.", optional=True),
+    },
+    "cells": {
+        "cell": Column(int, "The cell, from 0."),
+        "x_m": Column(float, "Its base station's place, east of cell 0."),
+        "y_m": Column(float, "The same, north of cell 0."),
+        "radius_m": Column(float, "Of the disc, or to the hexagon's corners; NaN where devices have no places."),
+    },
+    "blocks": {
+        "start_s": Column(float, "Start of the slot. There are rows only under `nr` with `radio.record_blocks`."),
+        "end_s": Column(float, "End of the slot."),
+        "update": Column(int, "The job."),
+        "device": Column(int, "The device."),
+        "cell": Column(int, "The cell that received it."),
+        "first_block": Column(int, "The first of a run of adjacent resource blocks, from 0."),
+        "blocks": Column(int, "The length of that run. All runs of a job in one slot hold one transport block."),
+        "mcs": Column(int, "Its modulation and coding scheme."),
+        "attempt": Column(int, "1 for a new transport block, and more for a retransmission."),
+        "sinr_db": Column(float, "Its effective SINR, with all attempts so far combined."),
+        "result": Column(RESULTS, "`done` if it was decoded, and else `failed`."),
     },
     "absences": {
         "device": Column(int, "The device."),

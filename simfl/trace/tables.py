@@ -49,6 +49,8 @@ class Trace:
     devices: _Table = _Table()
     absences: _Table = _Table()
     logs: _Table = _Table()
+    cells: _Table = _Table()
+    blocks: _Table = _Table()
     runs: _Table = _Table()
     """One row per run: `status` (complete, incomplete, or in a sweep failed), `ending` and `reason` (why it ended),
     `rounds` (ended), `time_s`, `energy_j`, `bits`, `drop_cost`, and every scenario key that holds one number or name,

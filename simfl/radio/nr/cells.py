@@ -51,7 +51,10 @@ class Cells:
     def follow(self, index: int, mean_gain: float) -> None:
         """Note an upload's mean gain to its own cell, which power control follows."""
         seat = self.seats[index]
-        seat["mean_gain"], seat["open_loop_w"] = mean_gain, open_loop_w(mean_gain, *self._power_control)
+        seat["mean_gain"] = mean_gain
+        seat["open_loop_w"] = (
+            seat["max_power_w"] if seat["holds_power"] else open_loop_w(mean_gain, *self._power_control)
+        )
 
     def run(self, end_slot: int, origin_slot: int, frame_slots: int) -> None:
         """Run up to `end_slot`, or less. Frame 0 of `gains` begins at `origin_slot`, which is before `slot`."""

@@ -272,7 +272,7 @@ def _log(uses: Any, count: int, slot: int, index: int, network: Network, sinr_db
                 use, count = uses[count], count + 1
                 use.slot, use.update, use.device, use.cell = slot, seat.update, seat.device, seat.cell
                 use.first_block, use.blocks, use.mcs, use.attempt = block, 0, process.mcs, process.attempt
-                use.sinr_db, use.decoded = sinr_db, decoded
+                use.sinr_db, use.result = sinr_db, 0 if decoded else 1
             uses[count - 1].blocks += 1
     return count
 

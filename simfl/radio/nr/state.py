@@ -21,6 +21,7 @@ SEAT = np.dtype(
         ("mean_gain", "f8"),
         ("max_power_w", "f8"),
         ("open_loop_w", "f8"),  # On each block, as long as `max_power_w` allows it.
+        ("holds_power", "i8"),  # Whether a planner has chosen `max_power_w`, in place of power control.
         ("idle_w", "f8"),
         ("battery_j", "f8"),
         # Its bits. Those of a transport block that ran out of attempts go back to the head of the queue.
@@ -67,10 +68,10 @@ USE = np.dtype(
         ("mcs", "i8"),
         ("attempt", "i8"),
         ("sinr_db", "f8"),
-        ("decoded", "?"),
+        ("result", "i8"),
     ]
 )
-"""A run of adjacent resource blocks that one upload used in one slot."""
+"""A run of adjacent resource blocks that one upload used in one slot. `result` is 0 if decoded, and else 1."""
 
 
 class Rules(NamedTuple):

@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from simfl.errors import suggest
 from simfl.plugins import is_plugin
+from simfl.scenario.carrier import BLOCKS_BY_MHZ
 from simfl.scenario.keys import (
+    Count,
     Fraction,
     InputPath,
     NonNegative,
@@ -48,7 +50,28 @@ ADAPTIVE = _coded_as("adaptive", 1, "a model of one layer")
 MEASURED = when("radio.fading", "measured")
 MODELLED = When("radio.fading is not measured", lambda scenario: scenario.radio.fading != "measured")
 BUILT_IN_CHANNEL = When("radio.channel is unset", lambda scenario: scenario.radio.channel is None)
-BY_DISTANCE = when("radio.distance_m")
+PLACED = When(
+    "radio.distance_m, layout.radius_m or layout.x_m places the devices", lambda scenario: scenario.radio.has_places
+)
+POWER_LAW = when("radio.path_loss", "power-law")
+URBAN = when("radio.path_loss", "uma", "umi")
+HAS_CARRIER = When(
+    "radio.path_loss is uma or umi, or devices move", lambda scenario: URBAN.holds(scenario) or scenario.layout.moves
+)
+NR, AIR, AT_MEASURED_RATES = (when("radio.access", access) for access in ("nr", "air", "measured"))
+SCATTERED = when("radio.fading", "rayleigh", "rician")
+RATE_LOG = when("radio.rate_log")
+HAS_LOGS = When(
+    "radio.snr_log or radio.rate_log is set", lambda scenario: bool(scenario.radio.snr_log or scenario.radio.rate_log)
+)
+BROADCASTS = When(
+    "radio.station_power_w is set, and radio.downlink_bps is not",
+    lambda scenario: scenario.radio.station_power_w is not None and scenario.radio.downlink_bps is None,
+)
+HAS_DOWNLINK = When(
+    "radio.downlink_bps or radio.station_power_w is set",
+    lambda scenario: BROADCASTS.holds(scenario) or scenario.radio.downlink_bps is not None,
+)
 
 
 def _power_split(value: Any) -> Any:
@@ -57,6 +80,12 @@ def _power_split(value: Any) -> Any:
     if not isinstance(value, list):
         raise ValueError(f"it takes a list of shares, or a name. {suggest(str(value), SPLIT_RULES)}")
     return value
+
+
+def _spacing(hertz: float | None) -> float | None:
+    if hertz is not None and hertz not in BLOCKS_BY_MHZ:
+        raise ValueError("it takes 15e3, 30e3 or 60e3")
+    return hertz
 
 
 def _as_list(value: Any) -> Any:
@@ -75,11 +104,16 @@ class Radio(Section):
     distance_m: Annotated[Spread | None, PerDevice(1e-3, 1e9)] = key(
         {"uniform": [640.0, 1160.0]}, "Distance to the server.", MODELLED
     )
-    path_loss_db: float = key(40.0, "Path loss at 1 m.", BY_DISTANCE, ge=-100, le=300)
-    path_loss_exponent: Positive = key(3.5, "The gain falls as distance to this power.", BY_DISTANCE, le=10)
+    path_loss_db: float = key(40.0, "Path loss at 1 m.", PLACED, POWER_LAW, ge=-100, le=300)
+    path_loss_exponent: Positive = key(3.5, "The gain falls as distance to this power.", PLACED, POWER_LAW, le=10)
     noise_dbm_per_hz: float | None = key(-174.0, "Noise as a density, so it grows with a share.", ge=-300, le=100)
     noise_w: Positive | None = key(None, "Noise as a power that is the same on any share.")
-    shadowing_db: NonNegative = key(0.0, "Deviation of log-normal shadowing, drawn once per device.", MODELLED, le=50)
+    shadowing_db: NonNegative | None = key(
+        None,
+        "Deviation of log-normal shadowing. If unset, the standard's for `uma` and `umi`, else 0.",
+        MODELLED,
+        le=50,
+    )
     fading: Annotated[str, OneOf("rayleigh", "rician", "none", "measured")] = key(
         "rayleigh", "Small-scale fading.", BUILT_IN_CHANNEL
     )
@@ -89,7 +123,7 @@ class Radio(Section):
     rician_k: NonNegative = key(4.0, "Direct over scattered power, as a ratio.", when("radio.fading", "rician"), le=1e6)
     doppler_hz: Positive | None = key(
         None,
-        "Makes fading a process in time. If unset, each job has one independent fade.",
+        "Makes fading a process in time. If unset, it follows from the speed; at rest, each job has one fade.",
         when("radio.fading", "rayleigh", "rician"),
     )
     snr_log: Annotated[list[str] | None, BeforeValidator(_as_list), InputPath(logs=True)] = key(
@@ -99,8 +133,10 @@ class Radio(Section):
         min_length=1,
     )
     snr_column: str | None = key(None, "The logs' SNR column, if its name is unusual.", MEASURED)
-    time_column: str | None = key(None, "The logs' time column, if its name is unusual.", MEASURED)
-    access: Annotated[str, OneOf("ofdma", "tdma")] = key("ofdma", "Share the band, or take turns on all of it.")
+    time_column: str | None = key(None, "The logs' time column, if its name is unusual.", HAS_LOGS)
+    access: Annotated[str, OneOf("ofdma", "tdma", "nr", "noma", "air", "measured")] = key(
+        "ofdma", "Shares of the band, turns on it, 5G's slots, all at once, sums in the air, or measured rates."
+    )
     allocation: Annotated[Any, OneOf("optimal", "equal", "roulette", plugin=True)] = key(
         "optimal", "How a cohort shares the band.", when("radio.access", "ofdma"), IN_COHORTS
     )
@@ -136,12 +172,74 @@ class Radio(Section):
     time_weight: Fraction | None = key(None, "σ in an upload's cost; `cpu.time_weight` if unset.", ADAPTIVE)
     downlink_bps: Annotated[Spread | None, PerDevice(1e-3)] = key(None, "Download rate; instant if unset.")
     download_power_w: Annotated[Spread, PerDevice(0)] = key(
-        0.0, "Power while downloading, on top of idle power.", when("radio.downlink_bps")
+        0.0, "Power while downloading, on top of idle power.", HAS_DOWNLINK
     )
+    station_power_w: Positive | None = key(
+        None, "The base station's power. Downloads then take their time from the link, and can fail.", le=1e6
+    )
+    downlink_outage: Positive = key(0.1, "Chance that a fade is too deep for a download.", BROADCASTS, SCATTERED, lt=1)
+    downlink_attempts: Count = key(3, "Attempts at a download before the job is lost.", BROADCASTS, SCATTERED, le=100)
+
+    path_loss: Annotated[str, OneOf("power-law", "uma", "umi")] = key(
+        "power-law", "A power of the distance, or 3GPP TR 38.901's urban macro or micro cell.", PLACED
+    )
+    carrier_hz: Positive = key(3.5e9, "The carrier frequency.", HAS_CARRIER, ge=1e6, le=1e12)
+    line_of_sight: Annotated[str, OneOf("random", "always", "never")] = key(
+        "random", "Whether devices see the base station; `random` is by the standard's chance.", PLACED, URBAN
+    )
+
+    subcarrier_hz: Annotated[float | None, AfterValidator(_spacing)] = key(
+        None, "Subcarrier spacing: 15e3, 30e3 or 60e3. If unset, 15e3 up to a band of 50 MHz, else 30e3.", NR
+    )
+    delay_profile: Annotated[str, OneOf("tdl-a", "tdl-c", "flat")] = key(
+        "tdl-c", "How the fade varies across the band.", NR, BUILT_IN_CHANNEL, SCATTERED
+    )
+    delay_spread_s: NonNegative = key(
+        300e-9, "The profile's RMS delay spread.", NR, SCATTERED, when("radio.delay_profile", "tdl-a", "tdl-c"), le=1e-4
+    )
+    scheduler: Annotated[str, OneOf("proportional-fair", "round-robin")] = key(
+        "proportional-fair", "Who gets each resource block.", NR
+    )
+    target_power_dbm: float = key(-80.0, "P₀ of power control, for one resource block.", NR, ge=-202, le=100)
+    loss_compensation: Fraction = key(0.8, "α, the part of the path loss that power control makes up for.", NR)
+    block_error_target: float = key(0.1, "Share of first attempts that link adaptation lets fail.", NR, ge=1e-5, le=0.5)
+    gap_db: NonNegative = key(1.8, "How far the codes fall short of the best of their length.", NR, le=20)
+    harq_attempts: Count = key(4, "Transmissions of a block whose signals are combined; 1 is no HARQ.", NR, le=16)
+    harq_slots: Count = key(4, "Slots from an attempt to the next.", NR, le=32)
+    record_blocks: bool = key(False, "Record who uses which resource blocks in each slot, in `trace.blocks`.", NR)
+
+    power_control: Annotated[str, OneOf("inversion", "optimal")] = key(
+        "inversion", "Invert every fade above a cutoff (Zhu et al.), or go for the least error (Cao et al.).", AIR
+    )
+    cutoff: Positive = key(
+        0.1, "Fades below it are not inverted.", AIR, when("radio.power_control", "inversion"), ge=1e-9, le=10
+    )
+    gain_error: NonNegative = key(0.0, "Power of the error in a sender's known channel, over the channel's.", AIR, lt=1)
+
+    uplink_bps: Annotated[Spread | None, PerDevice(1e-3)] = key(
+        None, "A measured rate for each device. Setting it selects the access `measured`.", AT_MEASURED_RATES
+    )
+    rate_log: Annotated[list[str] | None, BeforeValidator(_as_list), InputPath(logs=True)] = key(
+        None,
+        "Mahimahi traces or tables of time and rate, dealt to devices in turn. It selects the access `measured`.",
+        AT_MEASURED_RATES,
+        min_length=1,
+    )
+    rate_column: str | None = key(None, "The logs' rate column, if its name is unusual.", RATE_LOG)
+    rate_unit: Annotated[str | None, OneOf("bps", "kbps", "mbps", "gbps", optional=True)] = key(
+        None, "The unit of that column, if its name has none.", RATE_LOG
+    )
+
+    @property
+    def has_places(self) -> bool:
+        """Whether devices have places, from which their gains follow."""
+        return self.fading != "measured" and self.snr_db is None and self.path_gain is None
 
     def coding_for(self, layers: int) -> str:
         """Give the coding of a model with this many layers, which is never `auto`."""
         if self.coding != "auto":
             return self.coding
         fixed = self.fixed_rate_bps or self.threshold or self.airtime_s or isinstance(self.power_split, list)
+        if self.access == "noma":
+            return "single" if fixed else "adaptive"
         return "superposition" if fixed or layers > 1 else "adaptive"

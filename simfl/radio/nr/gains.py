@@ -1,0 +1,93 @@
+"""The gain of every resource block, from a sender to each base station, for a window of some slots."""
+
+from collections import Counter
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from simfl.physics import Floats
+from simfl.physics.multipath import DelayLine, Rays
+from simfl.radio.links import Links
+from simfl.radio.users_channel import UsersChannel
+from simfl.randomness import generator
+from simfl.scenario.carrier import Carrier
+from simfl.scenario.sections.radio import Radio
+
+PERIODS_IN_A_FRAME = 0.02
+"""A fade is held for this part of the shortest Doppler period, or one slot. Its correlation over that time is 0.996."""
+
+LONGEST_FRAME_SLOTS = 1024
+
+
+class Gains:
+    """Gains without fading, and the interface of every kind.
+
+    Gains hold for a frame of `frame_slots`. A window has `frames` of them, after one that stands for the time before.
+    """
+
+    frames = 32
+
+    def __init__(self, links: Links, carrier: Carrier) -> None:
+        self._links, self._slot_s = links, carrier.slot_s
+        periods = max(links.doppler_hz.max() * carrier.slot_s, PERIODS_IN_A_FRAME / LONGEST_FRAME_SLOTS)
+        self.frame_slots = max(1, int(PERIODS_IN_A_FRAME / periods))
+
+    def renew(self, device: int) -> None:
+        """Note that a device has been given a job."""
+
+    def fill(self, window: Any, device: int, cell: int, means: Floats, first_slot: int, goes_on: bool) -> None:
+        """Write a window, shape (frames + 1, cells, blocks). `goes_on` says that it still holds the one before."""
+        window[:] = means[:, None]
+
+
+class Multipath(Gains):
+    """A tapped delay line on each path. A device that stands still gets new ones for each job."""
+
+    def __init__(self, links: Links, carrier: Carrier, radio: Radio, seed: int) -> None:
+        super().__init__(links, carrier)
+        rician_k = radio.rician_k if radio.fading == "rician" else 0.0
+        frequencies_hz = carrier.block_hz * np.arange(carrier.blocks)
+        self._line = DelayLine(radio.delay_profile, radio.delay_spread_s, frequencies_hz, rician_k)
+        self._seed, self._jobs, self._rays = seed, Counter[int](), lru_cache(1024)(self._draw_rays)
+
+    def renew(self, device: int) -> None:
+        if not self._links.doppler_hz[device]:
+            self._jobs[device] += 1
+
+    def fill(self, window: Any, device: int, cell: int, means: Floats, first_slot: int, goes_on: bool) -> None:
+        frame_s = self.frame_slots * self._slot_s
+        self._line.fill(
+            window, self._rays(device, self._jobs[device]), means, first_slot * self._slot_s - frame_s, frame_s
+        )
+
+    def _draw_rays(self, device: int, job: int) -> Rays:
+        rng = generator(self._seed, "rays", device, job)
+        return self._line.draw_rays(rng, self._links.cells, self._links.doppler_hz.item(device))
+
+
+class Sampled(Gains):
+    """An SNR log or the user's channel, read at the end of every slot. It fades the path to the serving cell alone."""
+
+    frames = 1
+
+    def __init__(self, links: Links, carrier: Carrier) -> None:
+        super().__init__(links, carrier)
+        self.frame_slots = 1
+        if isinstance(links.fades, UsersChannel):
+            links.fades.blocks = carrier.blocks
+
+    def fill(self, window: Any, device: int, cell: int, means: Floats, first_slot: int, goes_on: bool) -> None:
+        fades, time_s = self._links.fades, (first_slot + 1) * self._slot_s
+        window[0], window[1] = window[1], means[:, None]
+        window[1, cell] *= (
+            fades.of_blocks(time_s)[device] if isinstance(fades, UsersChannel) else fades.at(device, time_s)
+        )
+        if not goes_on:
+            window[0] = window[1]
+
+
+def choose_gains(links: Links, carrier: Carrier, radio: Radio, seed: int) -> Gains:
+    if radio.channel is not None or radio.fading == "measured":
+        return Sampled(links, carrier)
+    return Gains(links, carrier) if radio.fading == "none" else Multipath(links, carrier, radio, seed)

@@ -1,0 +1,144 @@
+"""The NR uplink as a medium: it seats uploads, keeps their gains up to date, and says what became of them."""
+
+import math
+
+import numpy as np
+
+from simfl import limits
+from simfl.errors import InputError
+from simfl.physics import Floats
+from simfl.physics.transport import SYMBOLS_PER_BLOCK
+from simfl.radio.links import Links
+from simfl.radio.medium import SILENT, Medium, Span, Transmission, Upload
+from simfl.radio.nr.cells import TIE, Cells
+from simfl.radio.nr.gains import choose_gains
+from simfl.radio.nr.rules import make_rules, open_loop_w
+from simfl.radio.nr.slots import TOP_SINR
+from simfl.radio.nr.state import DELIVERED, EMPTY, LOST, SENDING
+from simfl.randomness import generator
+from simfl.scenario.carrier import divide
+from simfl.scenario.sections.radio import Radio
+
+OUTCOMES = {DELIVERED: "", EMPTY: "battery", LOST: "outage", SENDING: ""}
+
+
+class Nr(Medium):
+    """An upload stays with the cell that was strongest at its start. Its layers go in order, and whole ones count."""
+
+    further_columns = ("transport_blocks", "retransmissions", "mcs", "sinr_db")
+
+    def __init__(self, links: Links, radio: Radio, cohort: int, seed: int) -> None:
+        super().__init__(links)
+        self.equal_share = min(1.0, links.cells / cohort)
+        carrier = self._carrier = divide(radio.bandwidth_hz, radio.subcarrier_hz)
+        self._power_control = radio.target_power_dbm, radio.loss_compensation
+        self._rules = make_rules(
+            key=int(generator(seed, "block errors").integers(2**62)),
+            blocks=carrier.blocks,
+            slot_s=carrier.slot_s,
+            noise_w=links.noise_on(carrier.block_hz),
+            gap_db=radio.gap_db,
+            target=radio.block_error_target,
+            attempts=radio.harq_attempts,
+            fair=radio.scheduler == "proportional-fair",
+        )
+        self._gains = choose_gains(links, carrier, radio, seed)
+        self._cells = Cells(
+            self._rules, links.cells, self._gains.frames + 1, radio.harq_slots, self._power_control, radio.record_blocks
+        )
+        self._seats: dict[Upload, int] = {}
+        self._window = -1
+        self._new: dict[Upload, Floats] = {}
+        """The uploads that have no window of gains yet, with their mean gains to each cell."""
+
+    def expect(self, uploads: list[Upload]) -> None:
+        for upload in uploads:
+            self._gains.renew(upload.device)
+
+    def start(self, upload: Upload, now_s: float) -> None:
+        if now_s > limits.SLOTS * self._carrier.slot_s:
+            raise InputError(f"radio.access = nr counts at most {limits.SLOTS:,} slots, but the run is at {now_s:g} s")
+        [means] = self.links.gains_to_cells(np.array([upload.device]), now_s)
+        cell, bits = int(means.argmax()), sum(upload.layer_bits)
+        device = {"max_power_w": upload.power_w, "idle_w": upload.idle_w, "battery_j": upload.battery_j}
+        device["holds_power"] = upload.holds_power
+        seat = self._cells.admit(upload.device, cell, bits, means[cell], now_s, update=upload.update, **device)
+        self._seats[upload], self._new[upload], self.busy = seat, means, True
+
+    def withdraw(self, upload: Upload, now_s: float) -> Transmission | None:
+        return self._end(upload, now_s) if upload in self._seats else None
+
+    def advance(self, until_s: float) -> float:
+        cells, slot_s, frame_slots = self._cells, self._carrier.slot_s, self._gains.frame_slots
+        end_slot, window_slots = math.floor(min(until_s / slot_s + TIE, 2**62)), frame_slots * self._gains.frames
+        while cells.slot < end_slot:
+            window = cells.slot - cells.slot % window_slots
+            self._enter(window)
+            cells.run(min(end_slot, window + window_slots), window - frame_slots, frame_slots)
+            if (cells.seats["state"] > SENDING).any():
+                now_s, states = min(cells.slot * slot_s, until_s), cells.seats["state"]
+                ended = [upload for upload, seat in self._seats.items() if states[seat] > SENDING]
+                self.settled += [(upload, self._end(upload, now_s)) for upload in sorted(ended, key=lambda up: up.rank)]
+                return now_s
+        return until_s
+
+    def energy_j(self, upload: Upload, now_s: float) -> float:
+        seat = self._seats.get(upload)
+        return 0.0 if seat is None else self._cells.seats["sum_of_power_w"].item(seat) * self._carrier.slot_s
+
+    def upload_s(self, devices: np.ndarray, bits: Floats, gain: Floats, power_w: Floats, share: Floats) -> Floats:
+        """Estimate it on a steady share of the blocks, under power control and the gap, and with no interference."""
+        rules, blocks = self._rules, np.maximum(share, 1e-100) * self._carrier.blocks
+        block_w = np.minimum(open_loop_w(gain, *self._power_control), power_w / np.maximum(blocks, 1))
+        per_symbol = np.log2(1 + np.minimum(block_w * gain / (rules.noise_w * rules.gap), TOP_SINR))
+        return rules.slot_s * (1 + bits / (SYMBOLS_PER_BLOCK * blocks * per_symbol * (1 - rules.target)))
+
+    def take_tables(self) -> dict[str, dict[str, np.ndarray]]:
+        if not self._cells.uses:
+            return {}
+        uses, self._cells.uses, slot_s = np.concatenate(self._cells.uses), [], self._carrier.slot_s
+        columns = {name: uses[name] for name in uses.dtype.names or () if name != "slot"}
+        return {"blocks": {"start_s": uses["slot"] * slot_s, "end_s": (uses["slot"] + 1) * slot_s, **columns}}
+
+    def _enter(self, window: int) -> None:
+        """Bring every upload's gains to the window that starts at a slot."""
+        if window != self._window and (older := [upload for upload in self._seats if upload not in self._new]):
+            devices, time_s = np.array([upload.device for upload in older]), window * self._carrier.slot_s
+            for upload, means in zip(older, self.links.gains_to_cells(devices, time_s), strict=True):
+                self._fill(upload, means, window, goes_on=True)
+        for upload, means in self._new.items():
+            self._fill(upload, means, window, goes_on=False)
+        self._window, self._new = window, {}
+
+    def _fill(self, upload: Upload, means: Floats, window: int, goes_on: bool) -> None:
+        cells, seat = self._cells, self._seats[upload]
+        cell = cells.seats["cell"].item(seat)
+        cells.follow(seat, means.item(cell))
+        self._gains.fill(cells.gains[seat], upload.device, cell, means, window, goes_on)
+
+    def _end(self, upload: Upload, now_s: float) -> Transmission:
+        cells, index, carrier = self._cells, self._seats.pop(upload), self._carrier
+        seat = dict(zip(cells.seats.dtype.names, cells.seats.item(index), strict=True))
+        whole_bits = np.cumsum(upload.layer_bits)
+        layers = int(np.count_nonzero(whole_bits <= cells.bits_in_order(index)))
+        cells.release(index)
+        self._new.pop(upload, None)
+        self.busy, sent = bool(self._seats), seat["transport_blocks"]
+        span = Span(
+            "upload", now_s, seat["sum_of_power_w"] * carrier.slot_s, 0, "done" if not seat["missing_bits"] else "cut"
+        )
+        ending = SILENT._replace(spans=(span,), outcome=OUTCOMES[seat["state"]], further=(0, 0, math.nan, math.nan))
+        if not sent:
+            return ending
+        upload.fade = seat["sum_of_fades"] / seat["sum_of_blocks"]
+        upload.bandwidth_hz = seat["sum_of_blocks"] * carrier.block_hz / (cells.slot - seat["first_slot"])
+        return ending._replace(
+            power_w=seat["sum_of_power_w"] / sent,
+            mean_snr=seat["sum_of_power_w"] / seat["sum_of_blocks"] * seat["mean_gain"] / self._rules.noise_w,
+            bits=min(seat["next_bit"], whole_bits.item(-1)),
+            attempts=int(layers > 0),
+            passed=int(layers > 0),
+            layers=layers,
+            probabilities=[math.nan] * len(whole_bits),
+            further=(sent, seat["retransmissions"], seat["sum_of_mcs"] / sent, seat["sum_of_sinr_db"] / sent),
+        )

@@ -1,0 +1,55 @@
+"""Where the base stations are, and where each device is at any time."""
+
+import math
+
+import numpy as np
+
+from simfl.physics import Floats, geometry
+from simfl.physics.geometry import Points
+from simfl.physics.urban import ENVIRONMENTS
+from simfl.randomness import generator
+from simfl.scenario.draws import Draws
+from simfl.scenario.sections.layout import Layout
+from simfl.scenario.sections.radio import Radio
+
+LEAST_DISTANCE_M = 10.0
+
+
+class Positions:
+    """Devices are dealt to the cells in turn, unless each has a stated place. Adding devices moves no others."""
+
+    def __init__(self, layout: Layout, radio: Radio, draws: Draws) -> None:
+        city = ENVIRONMENTS.get(radio.path_loss)
+        uniforms = generator(draws.seed, "places").random((draws.devices, 3))
+        if layout.x_m is not None:
+            offsets = draws.of(layout, "x_m") + 1j * draws.of(layout, "y_m", 0.0)
+            usual_m = (city or ENVIRONMENTS["uma"]).site_distance_m / math.sqrt(3)
+            radius_m = usual_m if layout.cells > 1 else max(abs(offsets).max(), LEAST_DISTANCE_M)
+        elif layout.radius_m is not None:
+            radius_m, least_m = layout.radius_m, layout.min_distance_m
+            if least_m is None:
+                least_m = min(city.least_distance_m if city else LEAST_DISTANCE_M, radius_m / 2)
+            offsets = (geometry.in_disc if layout.cells == 1 else geometry.in_hexagon)(uniforms, least_m, radius_m)
+        else:
+            distances_m = draws.of(radio, "distance_m")
+            offsets, radius_m = distances_m * np.exp(1j * math.tau * uniforms[:, 1]), distances_m.max()
+        if layout.cells > 1 and layout.site_distance_m:
+            radius_m = layout.site_distance_m / math.sqrt(3)
+
+        self.radius_m = float(radius_m)
+        self.sites = geometry.hexagonal_sites(layout.cells, math.sqrt(3) * radius_m)
+        dealt = layout.cells > 1 and layout.x_m is None
+        self.starts: Points = offsets + np.resize(self.sites, draws.devices) if dealt else offsets
+        self.moves = layout.moves
+        if self.moves:
+            self._speeds_mps, self._headings = draws.of(layout, "speed_mps"), np.exp(1j * math.tau * uniforms[:, 2])
+            # The edge of several cells is the circle that has the same area.
+            edge_m = radius_m * (1 if layout.cells == 1 else math.sqrt(layout.cells * 1.5 * math.sqrt(3) / math.pi))
+            self._edges_m: Floats = np.maximum(abs(self.starts), edge_m)
+
+    def at(self, devices: np.ndarray, time_s: float) -> Points:
+        """Give the devices' places."""
+        if not (self.moves and time_s):
+            return self.starts[devices]
+        travelled_m = self._speeds_mps[devices] * time_s
+        return geometry.bounced(self.starts[devices], self._headings[devices], travelled_m, self._edges_m[devices])

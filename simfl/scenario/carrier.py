@@ -1,0 +1,28 @@
+"""How an NR carrier is divided into resource blocks and slots (3GPP TS 38.101-1, Table 5.3.2-1)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+BLOCKS_BY_MHZ = {
+    15e3: {5: 25, 10: 52, 15: 79, 20: 106, 25: 133, 30: 160, 40: 216, 50: 270},
+    30e3: {5: 11, 10: 24, 15: 38, 20: 51, 25: 65, 30: 78, 40: 106, 50: 133, 60: 162, 80: 217, 100: 273},
+    60e3: {10: 11, 15: 18, 20: 24, 25: 31, 30: 38, 40: 51, 50: 65, 60: 79, 80: 107, 100: 135},
+}
+"""For each subcarrier spacing, the blocks of the standard's bands. The rest of a band guards its neighbours."""
+
+
+class Carrier(NamedTuple):
+    blocks: int
+    block_hz: float
+    slot_s: float
+    widest_hz: float
+    """The widest band that has this subcarrier spacing."""
+
+
+def divide(bandwidth_hz: float, subcarrier_hz: float | None) -> Carrier:
+    """Divide a band; one between the standard's sizes, in proportion. By default the spacing is the least that fits."""
+    subcarrier_hz = subcarrier_hz or (15e3 if bandwidth_hz <= 50e6 else 30e3)
+    table = BLOCKS_BY_MHZ[subcarrier_hz]
+    blocks = int(np.interp(bandwidth_hz / 1e6, [0, *table], [0, *table.values()]) + 1e-9)
+    return Carrier(blocks, 12 * subcarrier_hz, 15 / subcarrier_hz, 1e6 * max(table))

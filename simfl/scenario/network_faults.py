@@ -1,0 +1,41 @@
+"""Layouts and kinds of access that cannot be built from the values that a scenario gives."""
+
+from collections.abc import Iterator
+
+from simfl import limits
+from simfl.scenario.carrier import divide
+from simfl.scenario.schema import Scenario
+from simfl.scenario.sections.radio import URBAN
+
+
+def network_faults(scenario: Scenario) -> Iterator[str]:
+    """Give a sentence for each fault."""
+    radio, layout, count = scenario.radio, scenario.layout, scenario.devices.count
+    if radio.access == "measured" and radio.uplink_bps is None and radio.rate_log is None:
+        yield "radio.access = measured needs radio.uplink_bps or radio.rate_log"
+    if layout.radius_m and layout.min_distance_m:
+        inner_m = layout.radius_m * (1 if layout.cells == 1 else 3**0.5 / 2)
+        if layout.min_distance_m > inner_m:
+            yield f"layout.min_distance_m = {layout.min_distance_m:g} is past the cell's edge, at {inner_m:g} m"
+    if radio.has_places and URBAN.holds(scenario) and not 0.5e9 <= radio.carrier_hz <= 100e9:
+        yield f"radio.carrier_hz = {radio.carrier_hz:g}: radio.path_loss = {radio.path_loss} covers 0.5e9 to 100e9"
+    if radio.has_places and (URBAN.holds(scenario) or layout.cells > 1) and count * layout.cells > limits.PATHS:
+        yield f"devices.count × layout.cells is past the limit of {limits.PATHS:,} for uma, umi or several cells"
+    if radio.access == "nr":
+        yield from _carrier_faults(scenario)
+
+
+def _carrier_faults(scenario: Scenario) -> Iterator[str]:
+    radio = scenario.radio
+    carrier, band = divide(radio.bandwidth_hz, radio.subcarrier_hz), f"radio.bandwidth_hz = {radio.bandwidth_hz:g}"
+    if not carrier.blocks:
+        yield (
+            f"{band} holds no resource block of {carrier.block_hz / 1e3:g} kHz with its guard band, which "
+            "radio.access = nr needs; widen it, or start from the preset 5g"
+        )
+    if radio.bandwidth_hz > carrier.widest_hz:
+        yield f"{band} is wider than an nr carrier of this radio.subcarrier_hz, at most {carrier.widest_hz:g}"
+    if radio.noise_w is not None:
+        yield "radio.access = nr needs the noise as a density; set radio.noise_dbm_per_hz in place of radio.noise_w"
+    if scenario.server.cohort * scenario.layout.cells * carrier.blocks > limits.BLOCK_GAINS:
+        yield f"server.cohort × layout.cells × {carrier.blocks} blocks is past nr's limit of {limits.BLOCK_GAINS:,}"

@@ -1,0 +1,57 @@
+"""The [layout] table."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from simfl.scenario.keys import Count, NonNegative, PerDevice, Positive, Section, Spread, When, key, when
+from simfl.scenario.sections.radio import PLACED
+
+SEVERAL_CELLS = When("layout.cells is more than 1", lambda scenario: scenario.layout.cells > 1)
+
+
+def _whole_rings(cells: int) -> int:
+    if cells not in (1, 7, 19):
+        raise ValueError("it takes 1, 7 or 19, which fill whole rings of hexagons")
+    return cells
+
+
+class Layout(Section):
+    """Where the base stations and the devices are, and how the devices move."""
+
+    cells: Annotated[Count, AfterValidator(_whole_rings)] = key(
+        1, "1, 7 or 19 base stations on a hexagonal grid. Each has the whole band, and a device joins the strongest."
+    )
+    radius_m: Positive | None = key(
+        None,
+        "Spread the devices evenly over a disc of this radius, or over hexagons that reach so far.",
+        PLACED,
+        le=1e9,
+    )
+    min_distance_m: NonNegative | None = key(
+        None,
+        "No device is placed nearer to its base station. If unset, 35 for `uma`, else 10, and at most half the radius.",
+        PLACED,
+        when("layout.radius_m"),
+    )
+    x_m: Annotated[Spread | None, PerDevice(-1e9, 1e9)] = key(
+        None, "Each device's place, east of the first base station.", PLACED
+    )
+    y_m: Annotated[Spread | None, PerDevice(-1e9, 1e9)] = key(
+        None, "The same, north of it; 0 if unset.", PLACED, when("layout.x_m")
+    )
+    site_distance_m: Positive | None = key(
+        None,
+        "Between neighbouring base stations. If unset, √3 times the radius or the largest `radio.distance_m`; "
+        "with `x_m`, 200 for `umi` and else 500.",
+        SEVERAL_CELLS,
+        le=1e9,
+    )
+    speed_mps: Annotated[Spread, PerDevice(0, 1e4)] = key(
+        0.0, "Devices go straight on, and turn at the network's edge. Their speed also sets their Doppler shift."
+    )
+
+    @property
+    def moves(self) -> bool:
+        """Whether any device can have a speed."""
+        return any(self.speed_mps) if isinstance(self.speed_mps, list) else bool(self.speed_mps)
