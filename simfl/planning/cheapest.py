@@ -71,7 +71,11 @@ class Cheapest:
             turns = len(cohort) if isinstance(medium, Tdma) else 1
             return np.zeros(len(cohort)), _UNKNOWN_AIRTIME * turns * airtimes_s
         if isinstance(medium, Tdma):
-            return airtimes_s * steady, np.full(len(cohort), airtimes_s[airtimes_s < cohort.deadline_s].sum())
+            turns_s = airtimes_s
+            if isinstance(medium.coding, Adaptive):
+                # A sender that saves energy holds the band for longer than it must.
+                turns_s = np.maximum(turns_s, rate_problem(Senders(cohort, cpus.highest.tolist())).plan(1.0)[0])
+            return airtimes_s * steady, np.full(len(cohort), turns_s[airtimes_s < cohort.deadline_s].sum())
         if isinstance(medium.coding, Adaptive) and self._shares_follow_need:
             airtimes_s = cohort.upload_s(_enough_band(cohort, cpus, best), bits=bits)
         return airtimes_s * steady, airtimes_s

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from simfl.physics import Floats
 
 POPULATION = 24
-_PAIRS = 2
 
 
 def roulette_search(
@@ -28,7 +27,7 @@ def roulette_search(
     spare *= (1 - floors.sum()) / spare.sum(axis=1, keepdims=True)
     each = costs(floors + spare, np.broadcast_to(np.arange(count), spare.shape))
     generations = min(max(40, 2 * count), 200)
-    pairs = min(_PAIRS, count // 2)
+    pairs = min(2 + count // 30, count // 2)
     # Each sender of a mutation comes from its own stretch of a shuffled fleet, so that none comes twice.
     stretches = np.linspace(0, count, 2 * pairs + 1).astype(np.int64)
     places = rng.integers(stretches[:-1], stretches[1:], (generations, POPULATION, 2 * pairs))

@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from simfl import theory
+from simfl.physics.expected_layers import LayerProblem, Scheme
+from simfl.physics.rate import RateProblem
+from simfl.planning.most_layers import most_layers
 from tests.runs import TIMING, run
 
 GAINS = np.array([0.2, 0.5, 1, 2, 4]) * 1e-4
 ADAPTIVE = TIMING | {
     "rounds": 1,
+    "cpu.objective": "sum",
     "model.parameters": 3125,
     "radio.coding": "adaptive",
     "radio.fading": "none",
@@ -68,7 +69,7 @@ def cost_of(case, allocation):
     return weight * airtimes.sum() + (1 - weight) * energies.sum()
 
 
-@given(st.integers(0, 10**6))
+@pytest.mark.parametrize("seed", range(16))
 def test_the_solver_agrees_with_scipy_over_shares_and_times_and_the_roulette_comes_close(seed):
     case, power, start = random_case(seed)
     radio, count, ours = case["radio"], len(start), cost_of(case, "optimal")
@@ -89,24 +90,85 @@ def test_the_solver_agrees_with_scipy_over_shares_and_times_and_the_roulette_com
     assert ours * (1 - 1e-7) <= cost_of(case, "roulette") <= ours * 1.02
 
 
-@settings(max_examples=12)
-@given(st.integers(0, 10**6), st.sampled_from(["optimal", [0.7, 0.23, 0.07]]))
-def test_superposition_shares_minimise_the_sum_of_inverse_squared_probabilities(seed, split):
-    snrs_db = np.random.default_rng(seed).uniform(6, 25, 4)
+@pytest.mark.parametrize("weight", [1, 0.5, 0.01])
+@pytest.mark.parametrize("noise", [{"radio.noise_w": 1e-8}, {"radio.noise_dbm_per_hz": -100}])
+def test_where_the_slowest_counts_scipy_finds_no_cheaper_shares(weight, noise):
+    gains, cycles = np.array([1e-7, 3e-6, 4e-7, 1e-5]), [1e5, 3e6, 2e6, 1e6]
+    case = {"devices.count": 4, "devices.cycles_per_sample": cycles, "cpu.objective": "cohort"}
+    case |= {"radio.path_gain": gains, "radio.time_weight": weight}
+    ready_s = np.multiply(cycles, 1280 / 2e9)
+    _, airtimes, energies = uploads(ADAPTIVE, case, noise)
+    ours = weight * (ready_s + airtimes).max() + (1 - weight) * energies.sum()
 
-    def loss(shares):
-        total = 0
-        for share, snr_db in zip(shares, snrs_db, strict=True):
-            threshold, snr_db = 2 ** (0.25 / share) - 1, snr_db - 10 * np.log10(4 * share)
-            used = theory.optimal_split(3, snr_db, threshold) if split == "optimal" else split
-            total += (theory.decode_probabilities(used, snr_db, threshold) ** -2).sum()
-        return np.log(total)
+    noises = (1e-8, 0.0) if "radio.noise_w" in noise else (0.0, 1e-13)
+    senders = RateProblem(1e5 * np.log(2), gains, 0.1, 100, ready_s, 1e6, *noises, weight, False)
+    constraints = [
+        {"type": "eq", "fun": lambda x: x[:4].sum() - 1},
+        {"type": "ineq", "fun": lambda x: x[4] - ready_s - senders.plan(x[:4])[0]},
+    ]
+    found = minimize(
+        lambda x: (weight * x[4] + (1 - weight) * np.prod(senders.plan(x[:4]), axis=0).sum()) / ours,
+        [0.25] * 4 + [5],
+        bounds=[(0.002, 1)] * 4 + [(0, 20)],
+        constraints=constraints,
+        options={"ftol": 1e-10, "maxiter": 300},
+    )
+    assert found.fun == pytest.approx(1, abs=1e-3)
 
-    shares = uploads(TIMING, {"rounds": 1, "devices.count": 4, "radio": {"snr_db": snrs_db, "power_split": split}})[0]
-    whole = {"type": "eq", "fun": lambda x: x.sum() - 1}
-    least = 0.08 if split == "optimal" else 0.148
-    found = minimize(loss, [0.25] * 4, bounds=[(least, 1)] * 4, constraints=whole, options={"ftol": 1e-13})
-    assert shares == pytest.approx(found.x, abs=1e-4)
+
+def test_with_only_time_at_stake_all_uploads_end_together():
+    trace = run(TIMING, {"model.layers": 1, "model.parameters": 3000, "radio.time_weight": 1, "rounds": 1})
+    ends_s = trace.spans.query("activity == 'upload'").end_s
+    assert len(ends_s) == 10
+    assert ends_s.min() == pytest.approx(ends_s.max(), rel=0.01)
+
+
+def exhaustive(problem, pieces=400):
+    """The most layers over all ways to deal out equal pieces of the band, by dynamic programming."""
+    counts = np.arange(pieces + 1)
+    layers = problem.layers(np.outer(counts / pieces, np.ones(len(problem.nats))))
+    best, others = np.zeros(pieces + 1), counts[:, None] - counts
+    for own in layers.T:
+        best = np.where(others >= 0, best[others] + own, 0).max(axis=1)
+    return best[-1]
+
+
+@pytest.mark.parametrize("rician_k", [0, 4, np.inf])
+@pytest.mark.parametrize("split", ["progressive", "optimal", (0.76, 0.2, 0.04), None])
+def test_the_search_for_the_most_layers_comes_within_a_percent_of_an_exhaustive_one(split, rician_k):
+    rng = np.random.default_rng(1)
+    for case in range(6):
+        count = rng.integers(2, 12)
+        scheme = Scheme(tuple(10 ** rng.uniform(0, case % 2, 3)), split, rician_k, case % 3 > 0)
+        depths = rng.integers(1, 4, count) if case > 3 else np.full(count, 3)
+        snrs = 10 ** (rng.uniform(0, 2) + rng.uniform(-1, 1, count)) / count
+        problem = LayerProblem(scheme, depths, np.full(count, 10 ** rng.uniform(-0.3, 0.7) / count), snrs)
+        shares = most_layers(problem)
+        assert shares.sum() == pytest.approx(1)
+        assert problem.layers(shares).sum() >= 0.99 * exhaustive(problem)
+
+
+def expected_layers(*layers):
+    updates = run(TIMING, {"rounds": 1}, *layers).updates
+    return updates.filter(like="decode_probability").sum().sum()
+
+
+@pytest.mark.parametrize("split", ["progressive", "optimal"])
+@pytest.mark.parametrize("weak_db", [17, 8, 4, 2, 0, -1])
+def test_with_one_weak_link_no_built_in_delivers_more_than_optimal(weak_db, split):
+    case = {"radio.snr_db": [weak_db] + [17] * 9, "radio.power_split": split}
+    best = expected_layers(case)
+    assert best >= expected_layers(case, {"radio.allocation": "equal"})
+    assert best >= expected_layers(case, {"radio.allocation": "roulette"}) * (1 - 1e-3)
+
+
+@pytest.mark.parametrize("keys", [{}, {"model.layers": 1, "radio.fading": "none", "radio.max_airtime_s": 0.04}])
+def test_identical_devices_take_turns_in_a_crowded_band(keys):
+    crowd = {"devices.count": 8, "radio.distance_m": 900, "radio.bandwidth_hz": 1e4 if not keys else 2.5e4}
+    updates = run(TIMING, crowd, keys, {"rounds": 200}).updates
+    served = (updates.bandwidth_hz > 0).groupby(updates.device).mean()
+    assert 0.2 < served.mean() < 0.8
+    assert served.to_numpy() == pytest.approx(served.mean(), abs=4 * 0.5 / 200**0.5)
 
 
 def test_a_hopeless_device_leaves_the_band_to_the_others():
