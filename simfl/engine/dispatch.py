@@ -23,7 +23,7 @@ class Dispatcher:
         """Make a dispatch's jobs. `versions` counts the merges of each server: of the only one, or of each cell's."""
         network, (cohort, draws, frequencies_hz, shares, weights) = self._network, assignment
         fleet, links, knowledge, (now_s, round_, _) = network.fleet, network.links, network.knowledge, cohort._moment
-        devices, (planned_steps, planned_bits, planned_w) = list(draws), cohort._choices
+        devices, (planned_steps, planned_bits, planned_w, blocks) = list(draws), cohort._choices
         cells = cohort.cell.tolist() if links.cells > 1 else None
         downloads = network.downlink.send(devices, now_s)
         upload_s = cohort.upload_s(np.maximum(shares, 1e-30)).tolist() if self._partial_work else []
@@ -46,6 +46,7 @@ class Dispatcher:
                 battery_j=battery_j,
                 idle_w=fleet.idle_power_w.item(device),
                 rank=1 + uniform_pair(network.seed, b"tie", device, index)[0],
+                block=-1 if blocks is None else int(blocks.item(place)),
                 round=round_,
                 draws=draws[device],
                 weight=weights[place],

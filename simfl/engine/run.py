@@ -112,7 +112,7 @@ class Run:
     def end_round(self) -> None:
         self.learner.end_round()
         self._record_logs()
-        self.network.links.fades.next_round()
+        self._renew_fades()
         self.rounds, self._ended_in_round = self.rounds + 1, 0
         if self.rounds == self.schedule.rounds and not self.ending:
             self._end("rounds", "all rounds ended")
@@ -206,15 +206,24 @@ class Run:
         """Let time pass after a decision that started no job."""
         self._idle_decisions += 1
         if self._idle_decisions > limits.IDLE_DECISIONS:
-            raise self.planning.planner.checks.fault(f"no device {limits.IDLE_DECISIONS:,} times in a row")
-        if isinstance(answer, Wait):
+            raise self.planning.planner.checks.fault(
+                f"no device {limits.IDLE_DECISIONS:,} times in a row. To end a run, return simfl.Wait(math.inf)"
+            )
+        if answer == Wait(math.inf):
+            self._end("planner", "the planner chose to wait for ever")
+        elif isinstance(answer, Wait):
             yield self.clock.timeout(answer.seconds)
         elif self._in_flight and len(self.servers) == 1:
             yield self.servers[0].job_ends()
             return
         else:
             yield self.clock.timeout(self.network.typical_job_s)
-        self.network.links.fades.next_round()
+        self._renew_fades()
+
+    def _renew_fades(self) -> None:
+        """Where fades can be seen, a device that was passed over must not keep its bad one for ever."""
+        if self.network.medium.knows_fade:
+            self.network.links.fades.next_round()
 
     def _on_end(self, job: Job) -> None:
         self._record_end(job)

@@ -81,8 +81,11 @@ class PlanEnv(SteppedRuns):
                 self.observe = getattr(self._select, "observe", None)
 
             def plan(self, candidates: Candidates, count: int) -> Plan:
-                question = (candidates, count, Plan(list(self._select(candidates, count))))
-                return actions.plan(question, act(actions.observation(question))) if question[2].devices else Plan([])
+                picked = self._select(candidates, count)
+                question = (candidates, count, picked if isinstance(picked, Plan) else Plan(picked))
+                return (
+                    actions.plan(question, act(actions.observation(question))) if len(question[2].devices) else picked
+                )
 
         return Agent
 

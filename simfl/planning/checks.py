@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,27 @@ from simfl.errors import InputError
 from simfl.planning.views import Candidates, Cohort
 from simfl.plugins import plugin_name
 from simfl.workload import BITS_PER_VALUE
+
+
+def _are_free_blocks(given: np.ndarray, cohort: Cohort) -> np.ndarray:
+    _, places, counts = np.unique(given, return_inverse=True, return_counts=True)
+    return np.isin(given, cohort._network.medium.free_blocks) & (counts[places] == 1)
+
+
+_RANGES: dict[str, tuple[Callable[[np.ndarray, Cohort], np.ndarray], str]] = {
+    "power_w": (
+        lambda given, cohort: (given > 0) & (given <= cohort.power_w * (1 + 1e-9)),
+        "above 0 and at most its full power",
+    ),
+    "block": (_are_free_blocks, "one of `candidates.free_blocks`, and no other device's"),
+    "steps": (
+        lambda given, cohort: (given % 1 == 0) & (given >= 1) & (given * cohort.batch_size <= limits.SAMPLES_PER_JOB),
+        f"a whole number from 1, for at most {limits.SAMPLES_PER_JOB:,} samples",
+    ),
+    "bits": (lambda given, cohort: np.isin(given, [*range(2, 25), BITS_PER_VALUE]), "2 to 24, or 32"),
+    "weights": (lambda given, cohort: given > 0, "above 0"),
+}
+"""For each field of a plan, which of its values are allowed, and the same in words."""
 
 
 class Checks:
@@ -72,18 +94,9 @@ class Checks:
         return [share * free / total for share in shares] if total > free + 1e-12 else shares
 
     def in_range(self, field: str, values: list[float], cohort: Cohort) -> np.ndarray:
-        """Check a plan's `power_w`, `steps`, `bits` or `weights`."""
-        given = np.array(values)
-        whole = given % 1 == 0
-        allowed, rule = {
-            "power_w": ((given > 0) & (given <= cohort.power_w * (1 + 1e-9)), "above 0 and at most its full power"),
-            "steps": (
-                whole & (given >= 1) & (given * cohort.batch_size <= limits.SAMPLES_PER_JOB),
-                f"a whole number from 1, for at most {limits.SAMPLES_PER_JOB:,} samples",
-            ),
-            "bits": (whole & (given >= 2) & ((given <= 24) | (given == BITS_PER_VALUE)), "2 to 24, or 32"),
-            "weights": (given > 0, "above 0"),
-        }[field]
+        """Check one of the fields in `_RANGES`."""
+        given, (holds, rule) = np.array(values), _RANGES[field]
+        allowed = holds(given, cohort)
         if not allowed.all():
             place = allowed.argmin()
             raise self.fault(f"{field} = {given[place]:g} for device {cohort._devices[place]}; it must be {rule}")

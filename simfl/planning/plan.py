@@ -23,6 +23,9 @@ class Plan:
     share: Any = None
     """The part of the band. The shares of a cell's jobs in flight add up to at most 1."""
 
+    block: Any = None
+    """The block, from `candidates.free_blocks`, where `radio.block_interference_w` cuts the band into fixed ones."""
+
     steps: Any = None
     """The number of local steps."""
 
@@ -35,6 +38,6 @@ class Plan:
 
 @dataclass(frozen=True)
 class Wait:
-    """Dispatch nobody now, and be asked again after this many seconds."""
+    """Dispatch nobody now, and be asked again after this many seconds. Waiting for ever (`math.inf`) ends the run."""
 
     seconds: float

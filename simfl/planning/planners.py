@@ -2,4 +2,6 @@
 
 from typing import Any
 
-PLANNERS: dict[str, Any] = {}
+from simfl.planning.matching import Matching
+
+PLANNERS: dict[str, Any] = {"matching": Matching}

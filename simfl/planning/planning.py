@@ -1,6 +1,5 @@
 """From a planner's answer to a full assignment, with the scenario's policies filling in what it left out."""
 
-import math
 from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
@@ -43,8 +42,8 @@ class Planning:
         """Ask the planner. A plan's `devices` is then a checked list, which may be empty."""
         answer, checks = self.planner.ask(candidates, count), self.planner.checks
         if isinstance(answer, Wait):
-            if not (isinstance(answer.seconds, Real) and 0 < answer.seconds < math.inf):  # type: ignore[operator]
-                raise checks.fault(f"Wait({answer.seconds!r:.40}); it takes a finite number of seconds above 0")
+            if not (isinstance(answer.seconds, Real) and answer.seconds > 0):  # type: ignore[operator]
+                raise checks.fault(f"Wait({answer.seconds!r:.40}); it takes a number of seconds above 0")
             return answer
         if not isinstance(answer, Plan):
             return Plan(checks.devices(answer, candidates, count))

@@ -33,6 +33,7 @@ class Choices(NamedTuple):
     steps: Floats | None = None
     bits: Floats | None = None
     power_w: Floats | None = None
+    block: Floats | None = None
 
 
 def _per_device(path: str, meaning: str) -> Any:
@@ -160,20 +161,28 @@ class View:
 
     def rate_bps(self, share: ArrayLike | None = None, power_w: ArrayLike | None = None) -> Floats:
         """Give each link's Shannon rate at the known gain: by default on an equal share, and at full power."""
-        *_, gain, power, part = self._upload(share, power_w, 0.0)
+        *_, gain, power, part = self._upload(share, power_w, 0.0, None)
         return self._network.links.shannon_bps(gain, power, part)
 
     def upload_s(
-        self, share: ArrayLike | None = None, power_w: ArrayLike | None = None, bits: ArrayLike | None = None
+        self,
+        share: ArrayLike | None = None,
+        power_w: ArrayLike | None = None,
+        bits: ArrayLike | None = None,
+        block: int | None = None,
     ) -> Floats:
         """Estimate each upload's time on the air: by default on an equal share, at full power and of size `bits`."""
-        return self._network.medium.upload_s(*self._upload(share, power_w, bits))
+        return self._network.medium.upload_s(*self._upload(share, power_w, bits, block))
 
     def chance(
-        self, share: ArrayLike | None = None, power_w: ArrayLike | None = None, bits: ArrayLike | None = None
+        self,
+        share: ArrayLike | None = None,
+        power_w: ArrayLike | None = None,
+        bits: ArrayLike | None = None,
+        block: int | None = None,
     ) -> Floats:
         """Estimate the part of each upload that would be decoded, with the same defaults as `upload_s`."""
-        return self._network.medium.chance(*self._upload(share, power_w, bits))
+        return self._network.medium.chance(*self._upload(share, power_w, bits, block))
 
     def log(self, **values: ArrayLike) -> None:
         """Record values in `trace.logs`: each a number, or one for each device of this view or of the whole fleet."""
@@ -193,12 +202,14 @@ class View:
             return of_fleet[self._devices]
         return of_fleet[self._devices] * self._network.fleet.job_size(self._devices, self._choices.steps)
 
-    def _upload(self, share: Any, power_w: Any, bits: Any) -> tuple[Devices, Floats, Floats, Floats, Floats]:
+    def _upload(
+        self, share: Any, power_w: Any, bits: Any, block: Any
+    ) -> tuple[Devices, Floats, Floats, Floats, Floats]:
         def each(given: Any) -> Floats:
             return np.broadcast_to(np.asarray(given, float), len(self))
 
         size = each(self.bits if bits is None else bits)
-        power = each(self.power_w if power_w is None else power_w)
+        power = each(self.power_w if power_w is None else power_w) * self._network.medium.clarity(block)
         return self._devices, size, self.gain, power, each(self._network.medium.equal_share if share is None else share)
 
 
@@ -255,6 +266,11 @@ class Candidates(View):
 
     def __len__(self) -> int:
         return self._count
+
+    @property
+    def free_blocks(self) -> list[int]:
+        """The blocks that no job holds, where `radio.block_interference_w` cuts the band into fixed ones."""
+        return self._network.medium.free_blocks.copy()
 
     def among(self, devices: Any) -> Cohort:
         """Give a view of some devices only, in ascending order. In a large fleet that is quicker."""

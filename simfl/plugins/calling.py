@@ -26,7 +26,7 @@ def make(key: str, value: Any, built_in: Mapping[str, Any]) -> Any:
     used, arguments = unpack(value)
     target = built_in[used] if isinstance(used, str) and used in built_in else _target(key, value)
     bound = _with_arguments(key, value, target, arguments)
-    return guarded(key, value, bound)() if isinstance(target, type) else bound
+    return guarded(key, value, bound)() if isinstance(getattr(target, "func", target), type) else bound
 
 
 def load_plugin(key: str, value: Any) -> Any:

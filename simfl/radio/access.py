@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from simfl.radio.coding import Coding, choose_coding
 from simfl.radio.downlink import Downlink
+from simfl.radio.fixed_blocks import FixedBlocks
 from simfl.radio.links import Links
 from simfl.radio.medium import Medium
 from simfl.radio.orthogonal import Ofdma, Tdma
@@ -28,6 +29,8 @@ class Setting(NamedTuple):
 
 def _ofdma(setting: Setting) -> Medium:
     links, coding = setting.links, setting.coding()
+    if setting.radio.block_interference_w:
+        return FixedBlocks(links, coding, setting.radio.block_interference_w)
     if not (coding.knows_fade and (links.cells > 1 or links.moves)):
         return Ofdma(links, coding, setting.cohort)
     from simfl.radio.changing import Changing

@@ -31,7 +31,7 @@ class Fades:
         """Note that a dispatch has used these devices' fades."""
 
     def next_round(self) -> None:
-        """Note that a round has ended, or that the server has let time pass."""
+        """Note that a round has ended or the server has let time pass. It is called only where fades can be seen."""
 
     def prepare(self, time_s: float, round_: int) -> None:
         """Note that the server is about to decide, whether or not it will look at any fade."""
@@ -50,14 +50,14 @@ class _Scattered(Fades):
 
 
 class BlockFades(_Scattered):
-    """An independent fade for each round and, within it, for each job. A job keeps its fade until it uploads."""
+    """An independent fade for each job, which lasts until its upload. `next_round` also renews those not used."""
 
     def __init__(self, seed: int, rician_k: float) -> None:
         super().__init__(seed, rician_k)
         self._round, self._jobs_in_round = 0, dict[int, int]()
 
     def at(self, device: int, time_s: float) -> float:
-        block = self._round + (self._jobs_in_round.get(device, 0) << 40)
+        block = (self._round << 40) + self._jobs_in_round.get(device, 0)
         first, second = uniform_pair(self._seed, b"fade", device, block)
         return fading.draw_fade(first, second, self._rician_k)
 

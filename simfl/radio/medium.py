@@ -41,6 +41,9 @@ class Upload:
     bandwidth_hz: float = math.nan
     """Its share in hertz. A medium that shares out the band itself notes here the mean that it gave."""
 
+    block: int = -1
+    """The block that its plan gave it, where the band is cut into fixed ones."""
+
     layer_bits: tuple[float, ...] = ()
     fade: float = math.nan
     """The fade that the upload met, which the medium notes here."""
@@ -123,6 +126,9 @@ class Medium:
     def __init__(self, links: Links) -> None:
         self.links = links
         self.settled: list[tuple[Upload, Transmission]] = []
+        self.free_blocks: list[int] = []
+        """The blocks that a plan can give out, where the band is cut into fixed ones."""
+
         self.equal_share = 1.0
         """The share that an upload has when no plan gives it one."""
 
@@ -159,6 +165,10 @@ class Medium:
     def notices(self) -> list[str]:
         """Say, before the run, if its links can deliver hardly anything."""
         return []
+
+    def clarity(self, block: Any) -> Any:
+        """Give noise over noise plus interference on a fixed block, or its mean over the blocks for None."""
+        return 1.0
 
     def take_tables(self) -> dict[str, dict[str, np.ndarray]]:
         """Give the columns of any rows for the trace's other tables that have come up since the last call."""

@@ -1,6 +1,6 @@
 """The modes that cannot be combined. They are refused before the run, and the manual lists them from here."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from simfl.scenario.keys import When, when
 from simfl.scenario.sections.layout import SEVERAL_CELLS
@@ -27,6 +27,11 @@ OFDMA_AT_A_FIXED_RATE = When(
     lambda scenario: scenario.radio.access == "ofdma" and not ADAPTIVE.holds(scenario),
 )
 
+
+def _lacks_blocks(scenario: Any) -> bool:
+    return scenario.server.cohort > len(scenario.radio.block_interference_w)
+
+
 CONFLICTS = (
     Conflict(
         BY_PROBABILITY,
@@ -42,6 +47,21 @@ CONFLICTS = (
         when("server.edge_rounds"),
         when("server.aggregation", "async", "buffered"),
         "edge servers count their rounds in cohorts",
+    ),
+    Conflict(
+        when("radio.block_interference_w"),
+        When("radio.access is not ofdma", lambda scenario: scenario.radio.access != "ofdma"),
+        "fixed blocks are a way to divide the band under OFDMA",
+    ),
+    Conflict(
+        when("radio.block_interference_w"),
+        When("server.cohort is above the number of blocks", _lacks_blocks),
+        "each job holds a block",
+    ),
+    Conflict(
+        when("radio.block_interference_w"),
+        When("layout.cells is above 1", lambda scenario: scenario.layout.cells > 1),
+        "the interference of other cells is then simulated, and not given",
     ),
     Conflict(when("radio.channel"), when("radio.snr_log"), "each gives the links' fades"),
     Conflict(

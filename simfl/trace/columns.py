@@ -22,6 +22,7 @@ ENDINGS = {
     "rounds": "all rounds ended",
     "accuracy": "it reached `stop_accuracy`",
     "diverged": "the loss was no longer finite",
+    "planner": "the planner chose to wait for ever",
     "no-devices": "no device could take a job, now or later",
 }
 
@@ -72,6 +73,7 @@ TABLES: dict[str, dict[str, Column]] = {
             float, "Energy that the CPU took in `compute`: κ · cycles · f², without the idle power."
         ),
         "bandwidth_hz": Column(float, "Its part of the band; under `nr`, the mean over its upload."),
+        "block": Column(float, "Its block under `radio.block_interference_w`; NaN if it never sent.", optional=True),
         "power_w": Column(float, "Transmit power; NaN if it never sent."),
         "mean_snr_db": Column(float, "SNR at that power and bandwidth without the fade; NaN if it never sent."),
         "snr_db": Column(float, "The same as faded."),

@@ -81,8 +81,16 @@ def test_it_trains_under_any_conditions(change):
     assert run(QUICK, change).updates.frequency_hz.between(0.3e9 * 0.999, 2e9 * 1.001).all()
 
 
+def test_a_limit_that_never_binds_changes_neither_the_agent_nor_the_cost():
+    plain = run(QUICK)
+    for limit in ({"server.deadline_s": 1e6}, {"devices.battery_j": 1e9}):
+        limited = run(QUICK, limit)
+        assert limited.spans.equals(plain.spans)
+        assert simfl.analysis.cost(limited).cost.item() == simfl.analysis.cost(plain).cost.item()
+
+
 def test_a_lifeless_fleet_is_refused():
-    with pytest.raises(simfl.InputError, match="no device can ever take a job"):
+    with pytest.raises(simfl.InputError, match="no device can take a job"):
         run(QUICK, {"devices.battery_j": 0})
 
 
@@ -101,7 +109,7 @@ def test_a_saved_policy_acts_as_it_did_and_is_not_overwritten(saved):
 
 @pytest.mark.parametrize(
     "change",
-    [{"cpu.objective": "sum"}, {"devices.max_frequency_hz": 3e9}, {"devices.battery_j": 9}, {"server.cohort": 41}],
+    [{"cpu.objective": "sum"}, {"devices.max_frequency_hz": 3e9}, {"devices.battery_j": 1}, {"server.cohort": 41}],
 )
 def test_a_policy_that_does_not_fit_is_refused_with_the_key(saved, change):
     with pytest.raises(simfl.InputError, match=f"does not fit this scenario: it was trained with {next(iter(change))}"):

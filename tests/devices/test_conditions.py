@@ -33,7 +33,7 @@ def test_idle_power_empties_a_device_that_is_never_picked():
     trace = run(ONE, first_only, {"devices.battery_j": [100, 0.03], "devices.idle_power_w": 0.01})
     idle = trace.spans.query("device == 1")
     assert idle[["start_s", "end_s", "energy_j"]].to_numpy().tolist() == [pytest.approx([0, 3, 0.03])]
-    assert trace.runs.energy_j[0] == pytest.approx(0.03 + 5 * (0.11 + 0.06 * 0.01))
+    assert trace.runs.energy_j[0] == pytest.approx(0.03 + 5 * (0.11 + 1.16 * 0.01))
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -2,7 +2,9 @@
 
 import time
 
+import numpy as np
 import pytest
+from scipy import stats
 
 from simfl.models.dense import DenseNetwork
 from tests.runs import LOGISTIC, TIMING, run
@@ -67,14 +69,14 @@ def test_turn_taking_with_a_download_and_idle_power():
         run(PAIR, turns, {"devices.idle_power_w": 0.01, "server.decoders": 2}, {"server": {"decode_time_s": 0.4}}),
         [
             (0, "download", 0, 0.0, 1.0, 0.05, "done"),
-            (0, "compute", 0, 1.0, 2.0, 0.1, "done"),
+            (0, "compute", 0, 1.0, 2.0, 0.11, "done"),
             (0, "wait", 0, 2.0, 2.4, 0.004, "done"),
-            (0, "upload", 0, 2.4, 2.9, 0.1, "done"),
+            (0, "upload", 0, 2.4, 2.9, 0.105, "done"),
             (0, "decode", 1, 2.9, 3.3, 0.004, "done"),
             (0, "decode", 2, 3.3, 3.7, 0.004, "done"),
             (1, "download", 0, 0.0, 0.4, 0.02, "done"),
-            (1, "compute", 0, 0.4, 1.9, 0.15, "done"),
-            (1, "upload", 0, 1.9, 2.4, 0.1, "done"),
+            (1, "compute", 0, 0.4, 1.9, 0.165, "done"),
+            (1, "upload", 0, 1.9, 2.4, 0.105, "done"),
             (1, "decode", 1, 2.4, 2.8, 0.004, "failed"),
             (1, "idle", 0, 2.8, 3.7, 0.009, "done"),
         ],
@@ -113,9 +115,30 @@ def test_async_redispatches_at_once_and_counts_staleness_from_the_download():
     assert buffered.merges.time_s.tolist() == [2.5, 5, 7.5]
 
 
-def test_identical_devices_end_in_the_order_of_their_numbers():
-    alike = {"devices.cycles_per_sample": 1e6, "radio.snr_db": 30, "radio.fading": "none"}
-    assert run(TIMING, alike).updates.device.tolist() == list(range(10)) * 5
+@pytest.mark.parametrize(
+    "alike",
+    [{"devices.cycles_per_sample": 1e6}, {"cpu.policy": lambda cohort: cohort.cycles / (cohort.cycles / 2e9).max()}],
+    ids=["exactly", "to rounding"],
+)
+def test_of_devices_that_end_together_each_is_as_likely_to_be_last(alike):
+    clean = {"devices.cycles_per_sample": {"uniform": [5e5, 1e6]}, "radio.snr_db": 30, "radio.fading": "none"}
+    updates = run(TIMING, clean, alike, {"rounds": 400, "radio.allocation": "equal"}).updates
+    assert stats.chisquare(np.bincount(updates.groupby("round").device.last(), minlength=10)).pvalue > 0.001
+
+
+def test_idle_power_is_drawn_also_while_computing_slowly():
+    trace = run(TIMING, {"devices.idle_power_w": 0.1, "devices.battery_j": 10, "cpu.policy": "greedy", "rounds": 1000})
+    assert trace.runs.ending[0] == "no-devices" and 90 < trace.runs.time_s[0] <= 100
+
+
+def test_a_device_that_cannot_finish_sends_the_steps_that_it_could_take():
+    # Ten steps of 0.1 s and 0.15 s, and an upload of 1 s: by 2.1 s device 1 has time for seven.
+    late = {"server.deadline_s": 2.1, "server.partial_work": True, "training.steps": 10, "training.batch_size": 100}
+    updates = run(PAIR, late).updates.sort_values("device")
+    assert updates[["steps", "compute_s", "outcome"]].to_numpy().tolist() == [
+        pytest.approx([10, 1.0, "delivered"]),
+        pytest.approx([7, 1.05, "partial"]),
+    ]
 
 
 @pytest.mark.parametrize("rule", ["sync", "semi-async", "async"])

@@ -64,8 +64,22 @@ def test_a_policy_cannot_change_the_fleet_or_see_a_fade_that_the_sender_does_not
     assert run(TIMING, {"cpu.policy": meddle}).updates.equals(run(TIMING).updates)
 
 
-def test_picking_nobody_ends_the_run():
-    assert run(TIMING, {"server.sampling": lambda candidates, count: []}).runs.reason[0].endswith("picked nobody")
+@pytest.mark.parametrize("rule", ["sync", "async"])
+def test_after_picking_nobody_time_passes_and_the_policy_is_asked_with_new_draws(rule):
+    def now_and_then(candidates, count):
+        return [] if candidates.rng.random() < 0.5 else candidates.sample(count)
+
+    plain, trace = (
+        run(TIMING, {"server.aggregation": rule, "server.sampling": pick, "rounds": 20})
+        for pick in ("uniform", now_and_then)
+    )
+    assert trace.runs.ending[0] == "rounds" and trace.runs.time_s[0] > plain.runs.time_s[0]
+
+
+def test_never_picking_anybody_is_an_error(monkeypatch):
+    monkeypatch.setattr("simfl.limits.IDLE_DECISIONS", 50)
+    with pytest.raises(InputError, match=r"no device 50 times in a row. To end a run"):
+        run(TIMING, {"server.sampling": lambda candidates, count: []})
 
 
 @pytest.mark.parametrize("cohort", [2, 9])

@@ -76,13 +76,14 @@ def test_plug_ins_with_state_of_their_own_resume_too(tmp_path, part_each_round):
 
 
 @pytest.mark.parametrize("base", [TIMING, LOGISTIC])
-def test_a_policy_that_does_not_repeat_itself_is_refused(base, tmp_path, part_each_round):
+def test_a_run_whose_replay_differs_starts_again_and_keeps_the_old_part(base, tmp_path, part_each_round):
     unseeded = {"cpu.policy": lambda cohort: random.uniform(1e9, 2e9)}
     interrupted(tmp_path, 4, base, unseeded)
     before = simfl.load(tmp_path)
-    with pytest.raises(simfl.InputError, match="replaying it gives other rows"):
-        simfl.resume(tmp_path, unseeded)
-    assert_same_tables(simfl.load(tmp_path), before)
+    with pytest.warns(simfl.Notice, match="started again, as replaying it gave other rows"):
+        trace = simfl.resume(tmp_path, unseeded)
+    assert trace.complete and len(trace.updates) == 50 and "stopped-1" in trace.info["notices"][-1]
+    assert_same_tables(simfl.load(tmp_path / "stopped-1"), before)
 
 
 def test_an_edited_input_or_a_damaged_checkpoint_is_refused(tmp_path, part_each_round):

@@ -7,7 +7,6 @@ import pytest
 
 import simfl
 from simfl.trace import loading
-from simfl.trace.columns import TABLES
 from tests.runs import assert_same_tables
 
 SAMPLE = Path(__file__).parents[2] / "traces" / "sample-v1"
@@ -18,16 +17,6 @@ def copy(tmp_path):
     return shutil.copytree(SAMPLE, tmp_path / "run")
 
 
-def test_the_sample_of_format_1_opens_whole():
-    trace = simfl.load(SAMPLE)
-    assert trace.complete and trace.parameters.shape == (36,)
-    for name in TABLES:
-        stored = pd.read_parquet(SAMPLE / f"{name}.parquet")
-        assert getattr(trace, name)[list(stored)].equals(stored)
-    assert trace.spans.energy_j.sum() == pytest.approx(trace.runs.energy_j[0])
-    assert len(simfl.load_policy(SAMPLE / "policy.npz").learning_curve) == 1500
-
-
 def test_long_tables_load_on_first_use(monkeypatch):
     eager = simfl.load(SAMPLE)
     monkeypatch.setattr(loading, "EAGER_ROWS", 0)
@@ -35,8 +24,8 @@ def test_long_tables_load_on_first_use(monkeypatch):
 
 
 def test_a_newer_format_is_refused_by_name(copy):
-    (copy / "run.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(simfl.InputError, match=r"run.json has format version 2.*upgrade simfl"):
+    (copy / "run.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(simfl.InputError, match=r"run.json has format version 3.*upgrade simfl"):
         simfl.load(copy)
 
 

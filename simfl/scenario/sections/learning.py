@@ -12,6 +12,16 @@ BATCHED = When(
     "model.kind is not none, or training.steps is set",
     lambda scenario: scenario.model.kind != "none" or scenario.training.steps is not None,
 )
+SELECTION_RULES = (
+    "uniform",
+    "weighted",
+    "best-channel",
+    "round-robin",
+    "proportional-fair",
+    "power-of-choice",
+    "fedcs",
+    "oort",
+)
 NO_PLANNER = When("server.planner is unset", lambda scenario: scenario.server.planner is None)
 ATTACKED = When("attack.share is above 0", lambda scenario: scenario.attack.share > 0)
 
@@ -97,14 +107,17 @@ class Server(Section):
         "sync", "When to merge and when to dispatch."
     )
     cohort: Count = key(10, "Devices in flight. An inherited value shrinks to `devices.count`.", le=limits.COHORT)
-    planner: Annotated[Any, OneOf(plugin=True, optional=True)] = key(
+    planner: Annotated[Any, OneOf("matching", plugin=True, optional=True)] = key(
         None, "One object that picks the devices and may set their frequency, power, share, steps, bits and weights."
     )
-    sampling: Annotated[Any, OneOf("uniform", "weighted", "best-channel", plugin=True)] = key(
-        "uniform", "Who is picked: without replacement; with replacement by data size; or by gain.", NO_PLANNER
+    sampling: Annotated[Any, OneOf(*SELECTION_RULES, plugin=True)] = key(
+        "uniform", "The rule that picks the devices.", NO_PLANNER
     )
     candidates: Count = key(
-        2, "Devices measured for each one picked.", when("server.sampling", "best-channel"), le=1000
+        2,
+        "Devices on the shortlist for each one picked.",
+        when("server.sampling", "best-channel", "power-of-choice", "fedcs"),
+        le=1000,
     )
     combine: Annotated[Any, OneOf("mean", "median", "trimmed-mean", "krum", plugin=True)] = key(
         "mean", "How the changes to a layer that arrived become one.", LEARNS

@@ -138,7 +138,16 @@ class Radio(Section):
         "ofdma", "Shares of the band, turns on it, 5G's slots, all at once, sums in the air, or measured rates."
     )
     allocation: Annotated[Any, OneOf("optimal", "equal", "roulette", plugin=True)] = key(
-        "optimal", "How a cohort shares the band.", when("radio.access", "ofdma"), IN_COHORTS
+        "optimal",
+        "How a cohort shares the band.",
+        when("radio.access", "ofdma"),
+        IN_COHORTS,
+        When("radio.block_interference_w is unset", lambda scenario: scenario.radio.block_interference_w is None),
+    )
+    block_interference_w: list[NonNegative] | None = key(
+        None,
+        "Cuts the band into equal blocks, one for each entry, which meet this interference. A job holds one block.",
+        min_length=1,
     )
     coding: Annotated[str, OneOf("auto", "superposition", "single", "adaptive")] = key(
         "auto",

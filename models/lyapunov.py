@@ -1,0 +1,49 @@
+"""A planner that keeps each device's mean energy within a budget, by Lyapunov's drift-plus-penalty method.
+
+Each device has a virtual queue, which grows by the energy that it spends and shrinks by its budget every round.
+A round's plan makes v × (worth of the updates) − Σ queue × energy as large as it can. A larger v gets more updates
+sooner, and lets the queues grow longer. Run `simfl sweep models/lyapunov.toml`.
+"""
+
+import numpy as np
+
+import simfl
+
+
+class Lyapunov:
+    """An update is worth its samples over the mean, less `haste` for each second that it takes."""
+
+    def __init__(self, v: float = 1.0, budget_j: float = 0.02, haste: float = 0.1) -> None:
+        self.v, self.budget_j, self.haste = v, budget_j, haste
+        self.queue = np.zeros(0)
+
+    def plan(self, candidates: simfl.Candidates, count: int) -> simfl.Plan | simfl.Wait:
+        if not len(self.queue):
+            self.queue = np.zeros(candidates.fleet_size)
+        candidates.log(queue_j=self.queue)
+        queue, time_price = self.queue[candidates.devices] + 1e-9, self.v * self.haste
+        self.queue = np.maximum(self.queue - self.budget_j, 0)
+
+        # The best frequency has a closed form, and the best power is found on a grid.
+        frequency_hz = np.cbrt(time_price / (2 * queue * candidates.capacitance))
+        frequency_hz = np.clip(frequency_hz, candidates.min_frequency_hz, candidates.max_frequency_hz)
+        compute_cost = candidates.cycles * (
+            time_price / frequency_hz + queue * candidates.capacitance * frequency_hz**2
+        )
+        powers_w = np.geomspace(0.01, 1, 9)[:, None] * candidates.power_w
+        worth = self.v * candidates.samples / candidates.samples.mean()
+        gains = np.array(
+            [
+                worth * candidates.chance(power_w=w) - (time_price + queue * w) * candidates.upload_s(power_w=w)
+                for w in powers_w
+            ]
+        )
+        power_w, gain = powers_w[gains.argmax(axis=0), np.arange(len(queue))], gains.max(axis=0) - compute_cost
+
+        best = np.argsort(-gain)[: min(count, np.count_nonzero(gain > 0))]
+        if not len(best):
+            return simfl.Wait(1.0)
+        return simfl.Plan(candidates.devices[best], frequency_hz=frequency_hz[best], power_w=power_w[best])
+
+    def observe(self, results: simfl.Results) -> None:
+        np.add.at(self.queue, results.devices, results.energy_j)

@@ -1,0 +1,44 @@
+"""OFDMA on equal blocks, each of which meets a constant interference of its own from outside the cell."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from simfl.radio.coding import Coding
+from simfl.radio.links import Links
+from simfl.radio.medium import Transmission, Upload
+from simfl.radio.orthogonal import Ofdma
+
+
+class FixedBlocks(Ofdma):
+    """A job holds one block, which its plan names or else is drawn at random. It sends at its full or planned power."""
+
+    divides_band = False
+    further_columns = ("block",)
+
+    def __init__(self, links: Links, coding: Coding, interference_w: list[float]) -> None:
+        super().__init__(links, coding, len(interference_w))
+        noise_w = links.noise_on(links.bandwidth_hz * self.equal_share)
+        self._clarity = noise_w / (noise_w + np.array(interference_w))
+        self.free_blocks = list(range(len(interference_w)))
+
+    def clarity(self, block: Any) -> Any:
+        return self._clarity.mean() if block is None else self._clarity[block]
+
+    def expect(self, uploads: list[Any]) -> None:
+        for upload in uploads:
+            if upload.block < 0:
+                upload.block = self.free_blocks[int(upload.rank % 1 * len(self.free_blocks))]
+            self.free_blocks.remove(upload.block)
+
+    def start(self, upload: Upload, now_s: float) -> Transmission:
+        # The SINR is the SNR of a weaker sender on a clean block.
+        clarity = self._clarity.item(upload.block)
+        weaker = replace(upload, power_w=upload.power_w * clarity, holds_power=True)
+        sent = self._send(weaker, now_s)
+        upload.fade = weaker.fade
+        return sent._replace(power_w=sent.power_w / clarity, further=(upload.block,))
+
+    def withdraw(self, upload: Upload, now_s: float) -> None:
+        self.free_blocks = sorted([*self.free_blocks, upload.block])

@@ -1,0 +1,82 @@
+import inspect
+import itertools
+import re
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from simfl.planning.planners import PLANNERS
+from simfl.planning.selection import selection_rules
+from tests.runs import LOGISTIC, TIMING, assert_same_tables, run
+
+SOME = {"server.cohort": 3, "radio.allocation": "equal", "server.aggregation": "sync"}
+BUILT_IN = [("server.sampling", *rule) for rule in selection_rules(2).items()]
+BUILT_IN += [("server.planner", *planner) for planner in PLANNERS.items()]
+
+
+@pytest.mark.parametrize(("key", "name", "rule"), BUILT_IN, ids=[name for _, name, _ in BUILT_IN])
+def test_a_copy_on_public_names_gives_the_same_tables(key, name, rule, tmp_path):
+    rule = getattr(rule, "func", rule)
+    source = re.sub(r"from simfl\S+ import", "from simfl import", inspect.getsource(inspect.getmodule(rule)))
+    assert not re.search(r"(?<!self)\._[a-z]", source)
+    (file := tmp_path / "copy_of_rule.py").write_text(source)
+    fleet = LOGISTIC | SOME | {"data.samples_per_device": {"uniform": [20, 200]}}
+    assert_same_tables(run(fleet, {key: f"{file}:{rule.__name__}"}), run(fleet, {key: name}))
+
+
+@pytest.mark.parametrize("rule", ["round-robin", "proportional-fair"])
+def test_on_a_steady_channel_everybody_has_as_many_turns(rule):
+    jobs = run(TIMING, SOME, {"server.sampling": rule, "rounds": 10}).updates.device.value_counts()
+    assert jobs.tolist() == [3] * 10
+
+
+def test_proportional_fair_meets_the_best_of_all_fades_however_weak_the_link():
+    keys = {"server.sampling": "proportional-fair", "server.cohort": 1, "radio.coding": "adaptive", "rounds": 600}
+    updates = run(TIMING, SOME, keys, {"radio.snr_db": {"uniform": [5, 40]}}).updates
+    assert stats.kstest(updates.fade, lambda fade: (1 - np.exp(-fade)) ** 10).pvalue > 0.001
+    assert stats.chisquare(updates.device.value_counts()).pvalue > 0.001
+
+
+def test_power_of_choice_with_everybody_on_the_shortlist_picks_the_highest_losses():
+    keys = {"server.sampling": "power-of-choice", "server.candidates": 5, "server.cohort": 2, "rounds": 12}
+    updates = run(LOGISTIC, SOME, keys, {"radio.snr_db": 40, "radio.fading": "none"}).updates
+    for round_ in range(6, 13):
+        known = updates[updates["round"] < round_].groupby("device").local_loss.last()
+        assert set(updates[updates["round"] == round_].device) == set(known.nlargest(2).index)
+
+
+@pytest.mark.parametrize(("access", "picked"), [("ofdma", [0, 1, 2]), ("tdma", [0, 1])])
+def test_fedcs_picks_as_many_as_end_by_the_deadline(access, picked):
+    # They are ready after 1, 1.2, 1.4 and 3 s, and each sends for 1 s.
+    fleet = {"devices.count": 4, "devices.cycles_per_sample": [2e7, 2.4e7, 2.8e7, 6e7], "training.epochs": 1}
+    fleet |= {"data.samples_per_device": 100, "radio.airtime_s": 1, "radio.access": access, "server.cohort": 4}
+    updates = run(TIMING, SOME, fleet, {"server.sampling": "fedcs", "server.deadline_s": 3.5, "rounds": 1}).updates
+    assert sorted(updates.device) == picked and "late" not in set(updates.outcome)
+
+
+def test_oort_tries_everybody_and_then_prefers_quick_devices_with_much_data():
+    fleet = {"devices.count": 12, "training.epochs": "none", "training.steps": 2, "rounds": 40, "radio.snr_db": 40}
+    fleet |= {
+        "data.samples_per_device": [200] * 8 + [32] * 4,
+        "devices.cycles_per_sample": [1e7] * 4 + [1e8] * 4 + [1e7] * 4,
+    }
+    jobs = np.bincount(run(LOGISTIC, SOME, fleet, {"server.sampling": "oort"}).updates.device)
+    assert jobs.min() >= 1 and jobs[:4].sum() > 5 * jobs[4:8].sum() and jobs[:4].sum() > jobs[8:].sum()
+
+
+def test_matching_finds_the_best_of_all_assignments_and_the_blocks_really_interfere():
+    distance_m, samples = np.array([100, 250, 400, 150, 300]), np.array([100, 200, 500, 300, 400])
+    interference_w = np.array([1e-8, 5e-8, 11e-8])
+    cell = {"devices.count": 5, "data.samples_per_device": samples, "radio.path_gain": distance_m**-2.0}
+    cell |= {"radio.power_w": 0.01, "radio.noise_w": 1e-14, "radio.block_interference_w": interference_w}
+    cell |= {"model.layers": 1, "radio.coding": "single", "radio.threshold": 1.08, "rounds": 300}
+    updates = run(TIMING, SOME, cell, {"server.planner": "matching"}).updates
+
+    # The packet error rate of the paper.
+    chance = np.exp(-1.08 * (interference_w + 1e-14) * distance_m[:, None] ** 2 / 0.01)
+    best = max(itertools.permutations(range(5), 3), key=lambda users: samples[list(users)] @ chance[users, range(3)])
+    assert updates.groupby("block").device.unique().map(list).tolist() == [[user] for user in best]
+    assert updates.groupby("block").decode_probability_1.mean().tolist() == pytest.approx(chance[best, range(3)])
+    assert updates.groupby("block").layers_decoded.mean().tolist() == pytest.approx(chance[best, range(3)], abs=0.08)
+    assert updates.power_w.tolist() == pytest.approx([0.01] * 900)

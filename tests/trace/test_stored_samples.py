@@ -1,0 +1,65 @@
+"""What earlier releases stored opens whole, and can be used."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import simfl
+from tests.runs import assert_same_tables, run
+
+SAMPLES = Path(__file__).parents[2] / "traces"
+POLICY = SAMPLES / "sample-v1-policy" / "default.npz"
+
+
+def assert_holds(trace, files_by_table):
+    for name, files in files_by_table.items():
+        stored = pd.concat(map(pd.read_parquet, files), ignore_index=True)
+        assert getattr(trace, name)[list(stored)].equals(stored), name
+
+
+@pytest.mark.parametrize("folder", sorted(SAMPLES.glob("sample-v?")), ids=lambda folder: folder.name)
+def test_a_run_opens_whole(folder):
+    trace = simfl.load(folder)
+    assert trace.complete and trace.runs.ending[0] == "rounds" and trace.parameters.shape == (36,)
+    assert_holds(trace, {file.stem: [file] for file in folder.glob("*.parquet")})
+    assert trace.spans.energy_j.sum() == pytest.approx(trace.runs.energy_j[0])
+    assert len(simfl.load_policy(folder / "policy.npz").learning_curve) == 1500
+
+
+@pytest.mark.parametrize("folder", sorted(SAMPLES.glob("sample-v?-sweep")), ids=lambda folder: folder.name)
+def test_a_sweep_opens_whole(folder):
+    study, runs = simfl.load(folder), json.loads((folder / "sweep.json").read_text())["runs"]
+    assert study.complete and study.keys == ("variant", "seed")
+    tables = ("spans", "updates", "evaluations", "merges", "devices")
+    assert_holds(study, {name: [folder / entry["folder"] / f"{name}.parquet" for entry in runs] for name in tables})
+    assert simfl.analysis.final_accuracy(study, depth="full").accuracy.between(0.25, 1).tolist() == [True, True]
+
+
+def test_a_killed_run_of_format_1_opens_and_comes_to_an_end(tmp_path):
+    folder = shutil.copytree(SAMPLES / "sample-v1-killed", tmp_path / "run")
+    before = simfl.load(folder)
+    assert not before.complete and before.runs.rounds[0] == 4
+    assert_holds(before, {name: sorted(folder.glob(f"parts/*-{name}.parquet")) for name in ("spans", "updates")})
+
+    # The sample is slow on purpose, so that it could be killed. Fewer rounds keep the test quick.
+    manifest = json.loads((folder / "run.json").read_text())
+    manifest["scenario"]["rounds"] = 5
+    (folder / "run.json").write_text(json.dumps(manifest))
+    with pytest.warns(simfl.Notice, match="an earlier release"):
+        trace = simfl.resume(folder)
+    assert trace.runs[["ending", "rounds", "radio.threshold", "model.layout"]].iloc[0].tolist() == [
+        "rounds",
+        5,
+        1,
+        "ring",
+    ]
+    assert trace.devices.mean_snr_db.tolist() == pytest.approx(before.devices.mean_snr_db.tolist())
+    assert_same_tables(simfl.load(folder / "stopped-1"), before)
+
+
+def test_a_policy_of_format_1_still_drives_the_default_scenario_well():
+    learnt, best = (simfl.analysis.cost(run({"cpu.policy": policy, "rounds": 2})) for policy in (POLICY, "optimal"))
+    assert best.cost.item() <= learnt.cost.item() <= 1.02 * best.cost.item()
