@@ -27,18 +27,13 @@ class Lyapunov:
         # The best frequency has a closed form, and the best power is found on a grid.
         frequency_hz = np.cbrt(time_price / (2 * queue * candidates.capacitance))
         frequency_hz = np.clip(frequency_hz, candidates.min_frequency_hz, candidates.max_frequency_hz)
-        compute_cost = candidates.cycles * (
-            time_price / frequency_hz + queue * candidates.capacitance * frequency_hz**2
-        )
+        cycle_cost = time_price / frequency_hz + queue * candidates.capacitance * frequency_hz**2
         powers_w = np.geomspace(0.01, 1, 9)[:, None] * candidates.power_w
         worth = self.v * candidates.samples / candidates.samples.mean()
-        gains = np.array(
-            [
-                worth * candidates.chance(power_w=w) - (time_price + queue * w) * candidates.upload_s(power_w=w)
-                for w in powers_w
-            ]
-        )
-        power_w, gain = powers_w[gains.argmax(axis=0), np.arange(len(queue))], gains.max(axis=0) - compute_cost
+        gains = worth * np.array([candidates.chance(power_w=power_w) for power_w in powers_w])
+        gains -= (time_price + queue * powers_w) * [candidates.upload_s(power_w=power_w) for power_w in powers_w]
+        power_w = powers_w[gains.argmax(axis=0), np.arange(len(queue))]
+        gain = gains.max(axis=0) - candidates.cycles * cycle_cost
 
         best = np.argsort(-gain)[: min(count, np.count_nonzero(gain > 0))]
         if not len(best):

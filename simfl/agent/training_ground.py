@@ -19,7 +19,8 @@ class Episode(NamedTuple):
 
     def measures(self, job: Job) -> tuple[float, float, float]:
         """Give an ended job's compute energy, updates missed and compute time."""
-        missed = job.outcome not in not_missed(self.scenario.cpu.drop_cost is not None)
+        # A job that is in flight when the run ends is one more than were planned.
+        missed = job.outcome not in (*not_missed(self.scenario.cpu.drop_cost is not None), "unfinished")
         return job.compute_energy_j, missed * job.draws, job.compute_s
 
     def cost(self, energy_j: float, missed: float, time_s: float) -> float:

@@ -69,12 +69,12 @@ def test_a_planner_waits_hears_and_logs():
             results.log(spent=results.energy_j)
 
     trace = run(PAIR, {"server.planner": Patient, "rounds": 2})
-    assert trace.updates[["device", "start_s"]].to_numpy().tolist() == [[1, 2.5], [0, 5]]
+    assert trace.updates[["device", "start_s"]].to_numpy().tolist() == [[1, 2.5], [0, 4]]
     assert trace.logs.query("name == 'spent'").to_numpy().tolist() == [
-        pytest.approx([5, 1, 1, "spent", 0.6]),
-        pytest.approx([7.5, 2, 0, "spent", 0.6]),
+        pytest.approx([4, 1, 1, "spent", 0.5]),
+        pytest.approx([5.5, 2, 0, "spent", 0.5]),
     ]
-    assert trace.logs.query("name == 'jobs' and time_s == 5").value.tolist() == [0, 1]
+    assert trace.logs.query("name == 'jobs' and time_s == 4").value.tolist() == [0, 1]
     assert trace.logs.query("name == 'asked'").device.tolist() == [-1] * 3
 
 
@@ -208,7 +208,7 @@ def test_ddpg_trains_beside_a_rule_that_reads_label_mixes():
     assert len(run(LOGISTIC, {"cpu.policy": "ddpg", "ddpg.steps": 20, "server.sampling": unusual}).updates) == 15
 
 
-@pytest.mark.parametrize("v", [0.01, 0.1])
+@pytest.mark.parametrize("v", [0.001, 0.004])
 def test_the_lyapunov_example_keeps_every_device_within_its_budget(v):
     planner = {"use": f"{MODELS}/lyapunov.py:Lyapunov", "v": v, "budget_j": 0.01}
     work = TIMING | {
@@ -218,6 +218,8 @@ def test_the_lyapunov_example_keeps_every_device_within_its_budget(v):
         "devices.cycles_per_sample": 1e6,
     }
     trace = run(work, {"server.planner": planner})
-    asked = trace.logs.time_s.nunique()
-    assert 0.008 < trace.updates.groupby("device").energy_j.sum().max() / asked < 0.0105
+    settled_s = trace.runs.time_s[0] / 2
+    asked = trace.logs.query("time_s >= @settled_s").time_s.nunique()
+    spent_j = trace.updates.query("start_s >= @settled_s").groupby("device").energy_j.sum()
+    assert (spent_j / asked).tolist() == pytest.approx([0.01] * 10, rel=0.03)
     assert run(work, {"rounds": 5}).updates.energy_j.mean() > 0.1

@@ -22,8 +22,7 @@ class RoundRobin:
 
 
 def proportional_fair(candidates: Candidates, count: int) -> list[int]:
-    """Pick the devices whose gain is furthest above its own mean. Among equals, those that waited longest go first."""
-    order = np.lexsort(
-        (candidates.rng.random(len(candidates)), candidates.last_round, -candidates.gain / candidates.mean_gain)
-    )
+    """Pick the devices whose gain is furthest above its own mean. Among equals, those with the fewest jobs go first."""
+    fade = candidates.gain / candidates.mean_gain
+    order = np.lexsort((candidates.rng.random(len(candidates)), candidates.jobs, -fade))
     return candidates.devices[order[:count]].tolist()
