@@ -99,7 +99,7 @@ class Twin(TrainingGround):
         if not self.radio_matters:
             values |= {name: None for group in ALTERNATIVES if _PLAIN_RADIO.keys() & group for name in group}
             values |= _PLAIN_RADIO
-        stand_ins = {"model.layers": layers, "model.parameters": layers, "model.operations_per_sample": 1.0}
+        stand_ins = {"model.layers": layers, "model.parameters": 12 * layers, "model.operations_per_sample": 1.0}
         values |= stand_ins | {
             "seed": scenario.seed if scenario.ddpg.seed is None else scenario.ddpg.seed,
             "model.kind": "none",
