@@ -23,7 +23,7 @@ TOP_SINR = 2 ** (6 * 948 / 1024) - 1
 """The SINR, less the gap, that carries the highest MCS."""
 
 THINNEST_SINR = 0.5
-"""A device at full power is not given so many blocks that their SINR, less the gap and its offset, falls below this."""
+"""A device at full power is not given so many blocks that their SINR, less the gap, falls below this."""
 
 FAILURES_OF_A_LOST_LINK = 200
 SPARE = 1.5
@@ -78,11 +78,13 @@ def _nats(sinr: float) -> float:
 
 
 @step
-def _ask(seat: Any, unwanted_w: float, gap: float, blocks: int) -> None:
+def _ask(seat: Any, known: Any, unwanted_w: float, gap: float) -> None:
     """Work out what the scheduler expects of a seat, from its power, its queue and the offset of the outer loop."""
-    per_watt = seat.trust / (unwanted_w * gap)
-    seat.sinr_per_gain = block_power_w(seat.open_loop_w, seat.max_power_w, 1) * per_watt
-    useful = seat.max_power_w * max(1 / seat.open_loop_w, seat.mean_gain * per_watt / THINNEST_SINR)
+    per_watt, blocks = 1 / (unwanted_w * gap), len(known)
+    seat.sinr_per_gain = block_power_w(seat.open_loop_w, seat.max_power_w, 1) * per_watt * seat.trust
+    useful = seat.max_power_w / seat.open_loop_w
+    if useful < blocks:
+        useful = max(useful, seat.max_power_w * known.sum() / blocks * per_watt / THINNEST_SINR)
     seat.most_blocks = max(1, int(min(useful, blocks)))
     seat.wanted_nats = SPARE * math.log(2) * (seat.bits - seat.next_bit + seat.returned_bits) / SYMBOLS_PER_BLOCK
     seat.priority = 1 / seat.mean_rate
@@ -189,7 +191,7 @@ def _schedule(network: Network, rules: Rules, slot: int, cell: int, members: Any
         seat = seats[index]
         seat.blocks = 0
         if not processes[index].attempt and (seat.next_bit < seat.bits or seat.returned_bits):
-            _ask(seat, unwanted_w, rules.gap, blocks)
+            _ask(seat, network.gains[index, frame, cell], unwanted_w, rules.gap)
             asking[count], count = index, count + 1
     # Cells start at different blocks, so that they do not all meet on the lowest when there is room to spare.
     first_block = int(blocks * _uniform(rules.key, -2 - cell, slot))

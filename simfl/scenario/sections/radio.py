@@ -44,6 +44,8 @@ def _coded_as(name: str, unknown_layers: int, words: str) -> When:
     )
 
 
+CODED = when("radio.access", "ofdma", "tdma", "noma")
+SIMULATED = When("radio.access is not measured", lambda scenario: scenario.radio.access != "measured")
 FIXED_RATE = when("radio.coding", "auto", "superposition", "single")
 SUPERPOSED = _coded_as("superposition", 2, "a model of several layers")
 ADAPTIVE = _coded_as("adaptive", 1, "a model of one layer")
@@ -95,19 +97,26 @@ def _as_list(value: Any) -> Any:
 class Radio(Section):
     """The uplink: its budget, its fading, how the band is shared and how a model is coded."""
 
-    bandwidth_hz: Positive = key(37.5e3, "The whole band.", le=1e15)
+    bandwidth_hz: Positive = key(37.5e3, "The whole band.", SIMULATED, le=1e15)
     power_w: Annotated[Spread, PerDevice(1e-15, 1e6)] = key(0.1, "Transmit power; under `adaptive` coding, its cap.")
     snr_db: Annotated[Spread | None, PerDevice(-200, 200)] = key(
-        None, "Mean SNR at full power on bandwidth_hz / server.cohort, whatever the power and noise.", MODELLED
+        None,
+        "Mean SNR at full power on bandwidth_hz / server.cohort, whatever the power and noise.",
+        MODELLED,
+        SIMULATED,
     )
-    path_gain: Annotated[Spread | None, PerDevice(1e-30, 1e6)] = key(None, "Mean power gain, as a ratio.", MODELLED)
+    path_gain: Annotated[Spread | None, PerDevice(1e-30, 1e6)] = key(
+        None, "Mean power gain, as a ratio.", MODELLED, SIMULATED
+    )
     distance_m: Annotated[Spread | None, PerDevice(1e-3, 1e9)] = key(
         {"uniform": [640.0, 1160.0]}, "Distance to the server.", MODELLED
     )
     path_loss_db: float = key(40.0, "Path loss at 1 m.", PLACED, POWER_LAW, ge=-100, le=300)
     path_loss_exponent: Positive = key(3.5, "The gain falls as distance to this power.", PLACED, POWER_LAW, le=10)
-    noise_dbm_per_hz: float | None = key(-174.0, "Noise as a density, so it grows with a share.", ge=-300, le=100)
-    noise_w: Positive | None = key(None, "Noise as a power that is the same on any share.")
+    noise_dbm_per_hz: float | None = key(
+        -174.0, "Noise as a density, so it grows with a share.", SIMULATED, ge=-300, le=100
+    )
+    noise_w: Positive | None = key(None, "Noise as a power that is the same on any share.", SIMULATED)
     shadowing_db: NonNegative | None = key(
         None,
         "Deviation of log-normal shadowing. If unset, the standard's for `uma` and `umi`, else 0.",
@@ -115,10 +124,10 @@ class Radio(Section):
         le=50,
     )
     fading: Annotated[str, OneOf("rayleigh", "rician", "none", "measured")] = key(
-        "rayleigh", "Small-scale fading.", BUILT_IN_CHANNEL
+        "rayleigh", "Small-scale fading.", BUILT_IN_CHANNEL, SIMULATED
     )
     channel: Annotated[Any, OneOf(plugin=True, optional=True)] = key(
-        None, "Your own function for the gain of every link at a time. It takes the place of `fading`."
+        None, "Your own function for the gain of every link at a time. It takes the place of `fading`.", SIMULATED
     )
     rician_k: NonNegative = key(4.0, "Direct over scattered power, as a ratio.", when("radio.fading", "rician"), le=1e6)
     doppler_hz: Positive | None = key(
@@ -153,32 +162,39 @@ class Radio(Section):
         "auto",
         "Layers on top of each other, the model as one block, or a rate fitted to the known gain. `auto` is "
         "`adaptive` for a model of one layer unless a key of the fixed rate is set, and else `superposition`.",
+        CODED,
     )
     fixed_rate_bps: Positive | None = key(
         None,
         f"Bit rate of every upload. If this, `threshold` and `airtime_s` are all unset, {DEFAULT_RATE_BPS:,.0f}.",
         FIXED_RATE,
+        CODED,
     )
     threshold: Positive | None = key(
         None,
         "The SINR that an average layer needs on bandwidth_hz / server.cohort. It sets the airtime.",
         FIXED_RATE,
+        CODED,
         ge=1e-9,
         le=1e9,
     )
-    airtime_s: Positive | None = key(None, "Length of every upload. It sets the threshold.", FIXED_RATE)
+    airtime_s: Positive | None = key(None, "Length of every upload. It sets the threshold.", FIXED_RATE, CODED)
     power_split: Annotated[Any, BeforeValidator(_power_split)] = key(
         "progressive",
         "Each layer's share of the power, or a rule: `progressive` opens one layer after another as the link allows, "
         "and `optimal` is the quantum paper's.",
         SUPERPOSED,
+        CODED,
     )
     max_airtime_s: Positive | None = key(
         None,
         "Longest upload. A sender that cannot meet it stays silent. If unset, 1 s per 1,000 bits but at least 10 s.",
         ADAPTIVE,
+        CODED,
     )
-    time_weight: Fraction | None = key(None, "σ in an upload's cost; `cpu.time_weight` if unset.", ADAPTIVE)
+    time_weight: Fraction | None = key(
+        None, "σ in an upload's cost; `cpu.time_weight` if unset.", ADAPTIVE, when("radio.access", "ofdma", "tdma")
+    )
     downlink_bps: Annotated[Spread | None, PerDevice(1e-3)] = key(None, "Download rate; instant if unset.")
     download_power_w: Annotated[Spread, PerDevice(0)] = key(
         0.0, "Power while downloading, on top of idle power.", HAS_DOWNLINK
