@@ -18,7 +18,9 @@ from simfl.trace.tables import Trace
 
 def table(name, header, rows):
     given = pd.DataFrame(rows, columns=header.split())
-    for column, (kind, _) in TABLES[name].items():
+    for column, (kind, _, optional) in TABLES[name].items():
+        if optional and column not in given:
+            continue
         values = given.get(column, pd.Series(np.nan if kind is float else 0, given.index))
         given[column] = values.astype(pd.CategoricalDtype(kind) if isinstance(kind, tuple) else kind)
     return given
@@ -78,6 +80,7 @@ def hand_run(accuracy=(0.25, 0.6, 0.8), pace=1.0, **facts):
         timed[timed.filter(regex="_s$").columns] *= pace
     run = {
         "status": "complete",
+        "ending": "rounds",
         "reason": "all rounds ended",
         "rounds": 2,
         "time_s": 10 * pace,
@@ -92,9 +95,9 @@ def hand_run(accuracy=(0.25, 0.6, 0.8), pace=1.0, **facts):
         "cpu.time_weight": 0.25,
         "drop_cost": 10.0,
     }
-    absences = table("absences", "device start_s end_s", [])
-    runs = pd.DataFrame([run | facts])
-    return Trace(spans, updates, evaluations, merges, devices, absences, runs, info={"name": "tiny"})
+    tables = {name: table(name, "", []) for name in TABLES}
+    tables |= {"spans": spans, "updates": updates, "evaluations": evaluations, "merges": merges, "devices": devices}
+    return Trace(**tables, runs=pd.DataFrame([run | facts]), info={"name": "tiny"})
 
 
 def emptied(run, *names):
@@ -102,12 +105,12 @@ def emptied(run, *names):
 
 
 def failed_run():
-    runs = pd.DataFrame([{"status": "failed", "reason": "the worker died"}])
+    runs = pd.DataFrame([{"status": "failed", "ending": "", "reason": "the worker died"}])
     return dataclasses.replace(emptied(hand_run()), runs=runs)
 
 
 def diverged_run(accuracy=(0.25, 0.3)):
-    return hand_run(accuracy, reason="diverged in round 2", rounds=1)
+    return hand_run(accuracy, ending="diverged", reason="diverged in round 2", rounds=1)
 
 
 def hand_sweep(keys, *points, name="study"):
@@ -136,3 +139,22 @@ def troubled_sweep():
         ("sound", 3, hand_run((0.25, 0.99), status="incomplete", reason="interrupted", rounds=1)),
         ("broken", 0, failed_run()),
     )
+
+
+def many_copies(run, count, shift):
+    """The run `count` times over, with `shift` added to some columns of each further copy."""
+
+    def repeated(table):
+        copies = table.iloc[np.tile(np.arange(len(table)), count)].reset_index(drop=True)
+        for column in set(shift) & set(table):
+            copies[column] += np.repeat(np.arange(count), len(table)) * shift[column]
+        return copies
+
+    return dataclasses.replace(run, spans=repeated(run.spans), updates=repeated(run.updates))
+
+
+QUEUES = [(0, 1, 0, "queue", 2), (0, 1, 1, "queue", 4), (4, 2, 0, "queue", 8), (4, 2, -1, "loss", -1.5)]
+
+
+def with_logs(run, rows):
+    return dataclasses.replace(run, logs=table("logs", "time_s round device name value", rows))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from simfl.analysis.runs import chose, ended_because, located, present, setting, states
+from simfl.analysis.runs import chose, ended_by, located, present, setting, states
 from simfl.analysis.statistics import average, group_numbers, identity, wilson_interval
 from simfl.errors import InputError, suggest
 from simfl.trace.columns import DECODE_PROBABILITY, MERGED, OUTCOMES, RECEIVED
@@ -27,6 +27,16 @@ def outcomes(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     rows = counts.sort_index(axis=1).melt(value_name="jobs", ignore_index=False).reset_index()
     rows["share"] = rows["jobs"] / rows.groupby("position")["jobs"].transform("sum")
     return present(trace, rows, per_run, ["outcome"])
+
+
+def delivery(trace: Trace, per_run: bool = False) -> pd.DataFrame:
+    """The `delivered_share` of jobs whose whole update reached the server, and the `partial_share` with some layers.
+
+    Jobs that were still in flight at the end, or that chose to send nothing, are not counted.
+    """
+    jobs = jobs_ending(trace, [*MERGED, *DROPPED], ["outcome"])
+    shares = {f"{outcome}_share": jobs["outcome"] == outcome for outcome in MERGED}
+    return present(trace, pd.DataFrame(shares).groupby(jobs["position"]).mean().reset_index(), per_run)
 
 
 def latency(
@@ -102,7 +112,7 @@ def cost(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     sums = jobs.groupby("position").sum().reindex(every_run, fill_value=0)
     slowest = jobs.groupby(["position", "dispatch"])["compute_s"].max().groupby("position").sum()
     time = sums["compute_s"].where(chose(trace, "cpu.objective", "sum"), slowest.reindex(every_run, fill_value=0))
-    stopped = ended_because(trace, "reached stop_accuracy")
+    stopped = ended_by(trace, "accuracy")
     rounds = np.where(stopped, setting(trace, "rounds"), setting(trace, "planned_rounds"))
     weight = setting(trace, "cpu.time_weight")
     missed = (
@@ -135,7 +145,7 @@ def _spread(jobs: pd.DataFrame, value: str, wanted: ArrayLike) -> pd.DataFrame:
 
 def _pooled(rates: pd.DataFrame) -> pd.DataFrame:
     """Rates over all the uploads of a point's runs."""
-    points = average(rates, "uploads").drop(columns=["uploads_low", "uploads_high"])
+    points = average(rates, "uploads").drop(columns=["uploads_low", "uploads_high", "uploads_std"])
     point = group_numbers(rates, identity(points))
     points["uploads"] = rates["uploads"].groupby(point).sum().astype(int)
     for name in ("rate", "theory"):

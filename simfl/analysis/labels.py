@@ -1,12 +1,22 @@
 """Names and numbers as people read them."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 _PREFIXES = {-4: "p", -3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
+_UNITS = {"s": "s", "j": "J", "hz": "Hz", "w": "W"}
+_HEADINGS = {
+    "bits": "sent",
+    "bits_per_s_hz": "bit/s/Hz",
+    "partial_share": "in part",
+    "time_energy_ratio": "time × energy ratio",
+    "epsilon": "ε",
+}
 
 
 def value_text(value: Any) -> str:
@@ -45,23 +55,52 @@ def percent(share: float, half_width: float = math.nan) -> str:
     return " ± ".join(f"{100 * part:.1f}" for part in (share, half_width) if math.isfinite(part)) + "%"
 
 
-def rate(row: Any) -> str:
-    """A decoding rate with both ends of its interval, which is not symmetric."""
-    interval = f" (95% interval {100 * row.rate_low:.1f} to {100 * row.rate_high:.1f})"
-    return percent(row.rate) + (interval if math.isfinite(row.rate) else "")
-
-
 def number(value: float, half_width: float = math.nan) -> str:
-    """A plain number, such as "1,000" or "0.857 ± 0.012"."""
+    """A plain number, such as "1,000", "0.857 ± 0.012" or "(1.25 ± 0.08)e-06"."""
     if not math.isfinite(value):
-        return quantity(value, "")
+        return "∞" if value == math.inf else "–"
+    magnitude = math.floor(math.log10(abs(float(f"{value:.3g}")) or 1))
+    if not -4 <= magnitude < 12:
+        digits = " ± ".join(f"{part / 10.0**magnitude:.2f}" for part in (value, half_width) if math.isfinite(part))
+        return (f"({digits})" if math.isfinite(half_width) else digits) + f"e{magnitude:+03}"
     whole = value == round(value) and not half_width > 0
-    decimals = 0 if whole else max(0, 2 - math.floor(math.log10(abs(value) or 1)))
+    decimals = 0 if whole else max(0, 2 - magnitude)
     return " ± ".join(f"{part:,.{decimals}f}" for part in (value, half_width) if math.isfinite(part))
 
 
-def with_intervals(table: pd.DataFrame, value: str, write: Callable[..., str]) -> pd.Series:
-    """A measure's column as text, each mean ± half its interval where it has one."""
-    low, high = table.reindex(columns=[f"{value}_low", f"{value}_high"]).to_numpy(float).T
-    texts = [write(mean, half_width=half) for mean, half in zip(table[value], (high - low) / 2, strict=True)]
-    return pd.Series(texts, table.index, object)
+def rate(share: float, low: float, high: float) -> str:
+    """A rate with both ends of its interval, which is not symmetric."""
+    return percent(share) + (f" (95% interval {100 * low:.1f} to {100 * high:.1f})" if math.isfinite(share) else "")
+
+
+def ratio(value: float, low: float, high: float) -> str:
+    """A ratio with both ends of its interval, such as "0.52 (0.48 to 0.57)", or as a bound, such as "≥ 2.10"."""
+    if not math.isfinite(value):
+        return "–"
+    decimals = max(2, 1 - math.floor(math.log10(value)))
+    if low == 0 or high == math.inf:
+        return f"{'≤' if low == 0 else '≥'} {value:,.{decimals}f}"
+    return f"{value:,.{decimals}f}" + (f" ({low:,.{decimals}f} to {high:,.{decimals}f})" if math.isfinite(low) else "")
+
+
+def counting(count: int, noun: str) -> str:
+    """A count and its noun, such as "1 run" or "2,000 runs"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def is_share(column: str) -> bool:
+    """Whether a column holds a share of 0 to 1, which is shown in per cent."""
+    return column in ("rate", "theory") or bool(re.fullmatch(r"(\w+_)?(share|accuracy)|accuracy_class_.*", column))
+
+
+def writer(column: str) -> Callable[..., str]:
+    """The function that writes the values of a column, chosen by the unit in its name."""
+    if is_share(column):
+        return percent
+    unit = "bit" if column == "bits" else _UNITS.get(column.rpartition("_")[2] if "_" in column else "")
+    return partial(quantity, unit=unit) if unit and column != "bits_per_s_hz" else number
+
+
+def heading(column: str) -> str:
+    """A column's name in words, without the unit, which each cell carries."""
+    return _HEADINGS.get(column, re.sub("_(s|j|hz|w|share)$", "", column).replace("_", " "))

@@ -8,7 +8,7 @@ import pandas as pd
 from simfl.analysis.statistics import average, group_numbers
 from simfl.trace.tables import Trace
 
-WITHIN_A_RUN = ("depth", "layer", "activity", "outcome", "device")
+WITHIN_A_RUN = ("depth", "layer", "activity", "outcome", "device", "class", "name")
 """Columns by which a measure splits one run into several rows."""
 
 
@@ -23,11 +23,12 @@ def point_keys(trace: Trace) -> list[str]:
 
 def states(trace: Trace) -> np.ndarray:
     """Each run's status, except that one which diverged is `diverged` and not `complete`."""
-    return np.where(ended_because(trace, "diverged"), "diverged", trace.runs["status"].to_numpy(object))
+    return np.where(ended_by(trace, "diverged"), "diverged", trace.runs["status"].to_numpy(object))
 
 
-def ended_because(trace: Trace, cause: str) -> np.ndarray:
-    return np.array([str(reason).startswith(cause) for reason in trace.runs["reason"].tolist()], bool)
+def ended_by(trace: Trace, ending: str) -> np.ndarray:
+    """Whether each run has this one of `ENDINGS`."""
+    return trace.runs["ending"].isin([ending]).to_numpy(bool)
 
 
 def positions(trace: Trace, table: pd.DataFrame) -> np.ndarray:

@@ -23,7 +23,11 @@ def select(trace: Trace, where: Mapping[str, Any]) -> Trace:
         keep &= np.any([matches(trace.runs[key], value) for value in allowed], axis=0)
     if not keep.any():
         raise InputError(f"no run has all of {dict(where)}")
-    return _part(trace, trace.runs[keep], trace.info, single=False) if is_sweep(trace) else trace
+    if keep.all():
+        return trace
+    earlier = trace.info.get("selection", {"where": {}, "runs": len(keep)})
+    selection = earlier | {"where": earlier["where"] | dict(where)}
+    return _part(trace, trace.runs[keep], trace.info | {"selection": selection}, single=False)
 
 
 def one_run(trace: Trace, run: Any = None) -> Trace:
@@ -35,7 +39,18 @@ def one_run(trace: Trace, run: Any = None) -> Trace:
     position = int(np.argmax(states(trace) == "complete" if run is None else matches(trace.runs["run"], run)))
     row = trace.runs.iloc[[position]]
     label = point_labels(row, trace.keys)[0] or f"run {row['run'].iloc[0]}"
-    return _part(trace, row, {"name": f"{trace.info.get('name', 'sweep')}: {label}"}, single=True)
+    info: dict[str, Any] = {"name": f"{trace.info.get('name', 'sweep')}: {label}"}
+    if scenario := stored_scenarios(trace)[position]:
+        info["scenario"] = scenario
+    return _part(trace, row, info, single=True)
+
+
+def stored_scenarios(trace: Trace) -> list[dict[str, Any] | None]:
+    """Each run's resolved scenario as it was stored; None for a run that never started."""
+    if not is_sweep(trace):
+        return [trace.info.get("scenario")]
+    entries = trace.info.get("runs")
+    return [entries[run].get("scenario") if entries else None for run in trace.runs["run"]]
 
 
 def _part(whole: Trace, runs: pd.DataFrame, info: dict[str, Any], single: bool) -> Trace:

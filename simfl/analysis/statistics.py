@@ -12,6 +12,9 @@ from simfl.errors import InputError, suggest
 
 CONFIDENCE = 0.95
 
+COMPANIONS = ("_low", "_high", "_std")
+"""The endings of the columns beside each mean: the two ends of its interval, and the standard deviation of its runs."""
+
 
 def average(
     table: pd.DataFrame,
@@ -19,7 +22,7 @@ def average(
     by: str | Sequence[str] | None = None,
     confidence: float = CONFIDENCE,
 ) -> pd.DataFrame:
-    """The mean of `values` over the rows that agree in `by`, with Student's t interval.
+    """The mean of `values` over the rows that agree in `by`, with Student's t interval and the standard deviation.
 
     For a measure's `per_run=True` table, `values` defaults to all of them and `by` to all that tells rows
     apart but the run and its seed. Rows whose first value is NaN are counted in `left_out`. One row alone
@@ -30,16 +33,17 @@ def average(
     if values is None:
         values = table.columns[len(identity(table)) + 1 :].tolist()
     values = columns_of(table, values)
-    by = _apart_from(identity(table), "run", "seed") if by is None else columns_of(table, by)
+    by = point_columns(table) if by is None else columns_of(table, by)
     group = group_numbers(table, by)
     groups = table[values].astype(float).groupby(group)
-    count, mean = groups.count(), groups.mean()
-    half_width = groups.std() / np.sqrt(count) * _t_quantile(count.to_numpy() - 1, confidence)
+    count, mean, deviation = groups.count(), groups.mean(), groups.std()
+    half_width = deviation / np.sqrt(count) * _t_quantile(count.to_numpy() - 1, confidence)
     columns = {"runs": count[values[0]], "left_out": groups.size() - count[values[0]]}
     for value in values:
         columns[value] = mean[value]
         columns[f"{value}_low"] = mean[value] - half_width[value]
         columns[f"{value}_high"] = mean[value] + half_width[value]
+        columns[f"{value}_std"] = deviation[value]
     first_rows = table[by].iloc[np.unique(group, return_index=True)[1]].reset_index(drop=True)
     return pd.concat([first_rows, pd.DataFrame(columns).reset_index(drop=True)], axis=1)
 
@@ -48,36 +52,43 @@ def paired(table: pd.DataFrame, value: str, key: str, baseline: Any, confidence:
     """Compare each setting of `key` with `baseline`, seed by seed, in a measure's `per_run=True` table.
 
     `difference` is the mean of value − baseline. `ratio` is the geometric mean of value / baseline, and NaN
-    unless every pair has a positive one. `runs` counts pairs, and `infinite` those with an infinite side, as from a
-    missed target. One such pair makes both NaN.
+    unless every pair has a positive one; `ratio_std` is a factor. `runs` counts pairs, and `infinite` those with an
+    infinite side, as from a missed target. One such pair makes both NaN.
     """
-    columns_of(table, [value, key])
-    if "state" not in table:
-        raise InputError("a paired comparison needs one row per run: call the measure with per_run=True")
-    is_baseline = matches(table[key], baseline)
-    others = _apart_from(identity(table), "run", key)
-    # A key that a variant sets differs between the two sides of a pair, so it cannot be matched on.
-    pair = group_numbers(table, [name for name in others if not _determines(table, [key], name)])
-    reference = pd.Series(table[value].to_numpy(float)[is_baseline], pair[is_baseline])
-    if reference.index.has_duplicates:
-        raise InputError(f"several rows have {key} = {baseline!r} and the same seed, so none can be paired")
-    theirs = reference.reindex(pair[~is_baseline]).to_numpy()
-    pairs = table[~is_baseline]
-    ours = pairs[value].to_numpy(float)
+    pairs, ours, theirs = pair_up(table, value, key, baseline)
     with np.errstate(all="ignore"):
         difference, log_ratio = ours - theirs, np.log(ours / theirs)
     whole = ~np.isnan(ours) & ~np.isnan(theirs)
     infinite = whole & (np.isinf(ours) | np.isinf(theirs))
     # The zero keeps an infinite pair among the `runs`. Its point's mean is then withheld.
     pairs = pairs.assign(difference=np.where(infinite, 0, difference), ratio=log_ratio)
-    by = _apart_from(identity(table), "run", "seed")
+    by = point_columns(table)
     result, point = average(pairs, ["difference", "ratio"], by, confidence), group_numbers(pairs, by)
     result.insert(len(by) + 2, "infinite", np.bincount(point, infinite).astype(int))
-    differences, ratios = ([name, f"{name}_low", f"{name}_high"] for name in ("difference", "ratio"))
+    differences, ratios = ([name + ending for ending in ("", *COMPANIONS)] for name in ("difference", "ratio"))
     result[ratios] = np.exp(result[ratios])
     result.loc[result["infinite"] > 0, differences] = np.nan
     result.loc[np.bincount(point, whole & ~np.isfinite(log_ratio)) > 0, ratios] = np.nan
+    result.attrs["compared"] = value
     return result
+
+
+def pair_up(table: pd.DataFrame, value: str, key: str, baseline: Any) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """The rows other than the baseline's, their `value`, and that of the baseline's run that each is paired with."""
+    columns_of(table, [value, key])
+    if "state" not in table:
+        raise InputError("a paired comparison needs one row per run: call the measure with per_run=True")
+    is_baseline = matches(table[key], baseline)
+    if is_baseline.all():
+        raise InputError(f"every run has {key} = {baseline}, so there is nothing to compare with it")
+    others = _apart_from(identity(table), "run", key)
+    # A key that a variant sets differs between the two sides of a pair, so it cannot be matched on.
+    pair = group_numbers(table, [name for name in others if not _determines(table, [key], name)])
+    reference = pd.Series(table[value].to_numpy(float)[is_baseline], pair[is_baseline])
+    if reference.index.has_duplicates:
+        raise InputError(f"several rows have {key} = {baseline!r} and the same seed, so none can be paired")
+    pairs = table[~is_baseline]
+    return pairs, pairs[value].to_numpy(float), reference.reindex(pair[~is_baseline]).to_numpy()
 
 
 def wilson_interval(successes: pd.Series, trials: pd.Series) -> tuple[pd.Series, pd.Series]:
@@ -96,8 +107,13 @@ def identity(table: pd.DataFrame) -> list[str]:
     raise InputError("this table is not from a measure of simfl.analysis; name its `values` and `by` columns")
 
 
+def point_columns(table: pd.DataFrame) -> list[str]:
+    """The columns in which the rows of one mean agree: all that tell rows apart, but for the run and its seed."""
+    return _apart_from(identity(table), "run", "seed")
+
+
 def distinguishing(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
-    """Those of the columns that tell rows apart which the columns before them do not."""
+    """The fewest of these columns that tell the rows apart, leaving out each that follows from those before it."""
     kept: list[str] = []
     for name in sorted(names, key=lambda name: name != "variant"):
         if not _determines(table, kept, name):

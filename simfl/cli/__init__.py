@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import simfl
-from simfl.cli import results, simulating
+from simfl.cli import results, scenarios, simulating
 from simfl.errors import InputError, Notice
 
 app = typer.Typer(
@@ -26,7 +26,9 @@ for command in (
     results.export,
     simulating.train_policy,
     simulating.plot_policy,
-    simulating.schema,
+    scenarios.presets,
+    scenarios.show,
+    scenarios.schema,
 ):
     app.command()(command)
 
@@ -49,7 +51,7 @@ def _show_warning(message: Any, category: type[Warning], *place: Any) -> None:
 
 
 def main() -> None:
-    """Exit with status 2 for bad input, 1 for a failure of the machine or of a sweep's runs, and 130 on Ctrl-C."""
+    """Exit with status 2 for bad input, 1 if the machine or a run failed or a run diverged, and 130 on Ctrl-C."""
     warnings.showwarning = _show_warning  # type: ignore[assignment]
     try:
         app()

@@ -9,6 +9,7 @@ import typer
 
 import simfl
 from simfl import limits
+from simfl.cli.options import Baseline, Force, Spread, Target
 from simfl.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -16,9 +17,16 @@ if TYPE_CHECKING:
 
 DEFAULT_KINDS = ["timeline", "accuracy-time", "accuracy-energy"]
 KINDS_HELP = (
-    "timeline, band, accuracy-time, accuracy-energy, accuracy-bits, accuracy-round, final, loss, fidelity, "
-    "entropy, energy, latency, decoding, classes, or all. Repeat it for several."
+    "timeline, band, map, blocks, accuracy-time, accuracy-energy, accuracy-bits, accuracy-round, final, loss, "
+    "class-accuracy, device-accuracy, epsilon, sum-error, fidelity, entropy, gradient-variance, energy, latency, "
+    "decoding, classes, a name that a plug-in logged, or all. Repeat it for several."
 )
+
+
+class TableFormat(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    LATEX = "latex"
 
 
 class PictureFormat(StrEnum):
@@ -34,7 +42,6 @@ class ExportFormat(StrEnum):
 
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or a sweep.")]
-Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 Where = Annotated[
     list[str] | None,
     typer.Option(metavar="KEY=VALUE", help="Keep only a sweep's runs with this value. Repeat it for several."),
@@ -45,11 +52,27 @@ Run = Annotated[
 ]
 
 
-def summary(folder: Folder, where: Where = None) -> None:
-    """Print the main figures of a run or a sweep."""
-    from simfl import analysis
+def summary(
+    folder: Folder,
+    target: Target = None,
+    baseline: Baseline = None,
+    spread: Spread = False,
+    where: Where = None,
+    format: Annotated[TableFormat, typer.Option(case_sensitive=False)] = TableFormat.TEXT,
+) -> None:
+    """Print the main figures of a run or a sweep, as text or as tables for a paper."""
+    from simfl.analysis import text
 
-    typer.echo(analysis.summary(_load(folder, where)))
+    trace = _load(folder, where)
+    if format is TableFormat.TEXT:
+        typer.echo(text.summary(trace, target, baseline, spread))
+        return
+    from simfl.analysis.cautions import cautions
+    from simfl.export.paper_tables import as_latex, as_markdown
+
+    write = as_latex if format is TableFormat.LATEX else as_markdown
+    first, *others = text.summary_tables(trace, target, baseline, spread)
+    typer.echo("\n".join([write(first._replace(title=text.headline(trace)), cautions(trace)), *map(write, others)]))
 
 
 def plot(
@@ -58,47 +81,54 @@ def plot(
     window: Annotated[
         str | None, typer.Option(metavar="START:END", help="Seconds to show, or all; else the first rounds.")
     ] = None,
-    devices: Annotated[str | None, typer.Option(metavar="LIST", help="Lanes to show, such as 0-4,7.")] = None,
+    devices: Annotated[str | None, typer.Option(metavar="LIST", help="Devices to show, such as 0-4,7.")] = None,
     depth: Annotated[str | None, typer.Option(metavar="N", help="One depth, or full, or all.")] = None,
     run: Run = None,
     where: Where = None,
     format: Annotated[PictureFormat, typer.Option(case_sensitive=False)] = PictureFormat.PNG,
+    size: Annotated[str | None, typer.Option(metavar="WIDTHxHEIGHT", help="In inches, such as 3.5x2.5.")] = None,
     out: Annotated[Path | None, typer.Option(help="The folder to write to; else DIR/plots.")] = None,
     force: Force = False,
 ) -> None:
     """Draw pictures: by default the timeline, and accuracy against time and energy."""
     given = {"window": _window(window), "devices": _devices(devices), "depth": _depth(depth), "run": run}
     options = {name: value for name, value in given.items() if value is not None}
-    trace = _load(folder, where)
+    inches, trace = _size(size), _load(folder, where)
 
     from simfl.io.outputs import check_free
     from simfl.plots import save
-    from simfl.plots.gallery import PICTURES
+    from simfl.plots.standard import pictures_of
 
-    names = list(PICTURES) if "all" in (kind or []) else list(dict.fromkeys(kind or DEFAULT_KINDS))
+    pictures, everything = pictures_of(trace), "all" in (kind or [])
+    names = list(pictures) if everything else list(dict.fromkeys(kind or DEFAULT_KINDS))
+    names = [name if name in pictures or f"logs.{name}" not in pictures else f"logs.{name}" for name in names]
     for name in names:
-        if name not in PICTURES:
-            raise InputError(f"--kind {name}: there is no such picture. {suggest(name, PICTURES)}")
+        if name not in pictures:
+            raise InputError(f"--kind {name}: there is no such picture. {suggest(name, pictures)}")
     for option in options:
-        if not any(option in PICTURES[name].options for name in names):
+        if not any(option in pictures[name].options for name in names):
             raise InputError(f"--{option} has no effect on {', '.join(names)}")
-    paths = {name: (out or folder / "plots") / f"{name}.{format}" for name in names if PICTURES[name].possible(trace)}
+    # A logged name is the user's text, and must not lead out of the folder.
+    files = {name: re.sub(r"[^\w.-]", "_", name) for name in names if pictures[name].possible(trace)}
+    paths = {name: (out or folder / "plots") / f"{file}.{format}" for name, file in files.items()}
     skipped = f"nothing was recorded for {', '.join(name for name in names if name not in paths)}"
     if not paths:
-        raise InputError(skipped)
+        raise InputError(skipped + (". Run with radio.record_blocks = true" if "blocks" in names else ""))
     check_free(paths.values(), force)
     # All are drawn before any is saved, so that a bad option leaves nothing behind.
-    figures = {name: PICTURES[name].figure(trace, **options) for name in paths}
+    figures = {name: pictures[name].figure(trace, inches, **options) for name in paths}
     for name, path in paths.items():
         save(figures[name], path, force)
-        typer.echo(f"{path}{_which_run(trace, run) if 'run' in PICTURES[name].options else ''}")
+        typer.echo(f"{path}{_which_run(trace, run) if 'run' in pictures[name].options else ''}")
     if len(paths) < len(names):
         typer.echo(f"Note: {skipped}.", err=True)
 
 
 def report(
     folder: Folder,
-    target: Annotated[float | None, typer.Option(help="Add what it took to reach this accuracy, such as 0.7.")] = None,
+    target: Target = None,
+    baseline: Baseline = None,
+    spread: Spread = False,
     start: Annotated[float, typer.Option(min=0, help="The second at which the timeline begins.")] = 0.0,
     where: Where = None,
     out: Annotated[Path | None, typer.Option(help="The file to write; else DIR/report.html.")] = None,
@@ -109,7 +139,7 @@ def report(
 
     from simfl.report import write_report
 
-    typer.echo(write_report(trace, out or folder / "report.html", target, start, force))
+    typer.echo(write_report(trace, out or folder / "report.html", target, start, force, baseline, spread))
 
 
 def export(
@@ -167,6 +197,15 @@ def _window(text: str | None) -> Any:
         return float(start or 0), float(end or "inf")
     except ValueError:
         raise InputError(f"--window {text}: write START:END in seconds, such as 10:25, or all") from None
+
+
+def _size(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"\s*(\d*\.?\d+)\s*[xX×]\s*(\d*\.?\d+)\s*", text)
+    if not found or not all(1 <= float(side) <= 50 for side in found.groups()):
+        raise InputError(f"--size {text}: write a width and a height of 1 to 50 inches, such as 3.5x2.5")
+    return float(found[1]), float(found[2])
 
 
 def _devices(text: str | None) -> list[int] | None:

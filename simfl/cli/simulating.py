@@ -1,7 +1,6 @@
 """The subcommands that simulate."""
 
 import itertools
-import json
 import shlex
 import shutil
 import sys
@@ -9,26 +8,22 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 import simfl
+from simfl.cli.options import Assignments, Baseline, Force, ScenarioName, Spread, Target, overrides
 from simfl.cli.progress import progress_bar
-from simfl.cli.results import Force
 from simfl.errors import InputError, announce
 from simfl.io.outputs import check_free
 from simfl.io.storage import check_unused, home_expanded
 
+if TYPE_CHECKING:
+    from simfl.trace.tables import Trace
+
 SUMMARISED_UPDATES = 100_000
 """A longer run is not read back unasked, so that memory stays flat to its end."""
-
-ScenarioName = Annotated[
-    str | None, typer.Argument(help="A TOML file, or a preset: default, esqfl, semi-async, or either with -tuned.")
-]
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as radio.snr_db=11.")
-]
 
 
 def run(
@@ -44,11 +39,10 @@ def run(
             raise InputError("--resume takes the scenario from its folder; leave out SCENARIO, --set and --out")
         with _resumable(resume), progress_bar() as progress:
             trace = simfl.resume(resume, workers=workers, progress=progress)
-        _print_summary(trace, resume)
-        return
+        _finish(trace, resume)
     from simfl.scenario.reading import resolve, source_name
 
-    resolved, notices = resolve(scenario or "default", _overrides(assignments))
+    resolved, notices = resolve(scenario or "default", overrides(assignments))
     announce(notices)
     name = source_name(scenario or "default")
     folder = home_expanded(out) if out else _new_folder(name)
@@ -63,7 +57,7 @@ def run(
         if not out and not (folder / "run.json").exists():
             shutil.rmtree(folder)
         raise
-    _print_summary(simfl.load(folder), folder)
+    _finish(simfl.load(folder), folder)
 
 
 def sweep(
@@ -72,19 +66,25 @@ def sweep(
     out: Annotated[Path | None, typer.Option(help="The study's folder. [default: traces/STUDY]")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Processes. [default: one per core]")] = None,
     scheduler: Annotated[str | None, typer.Option(help="Address of a Dask scheduler to run on.")] = None,
+    target: Target = None,
+    baseline: Baseline = None,
+    spread: Spread = False,
 ) -> None:
-    """Run every point of a study that its folder lacks."""
+    """Run every point of a study that its folder lacks, and print a summary."""
     from simfl.studies.plan import plan_study
 
-    plan = plan_study(study, _overrides(assignments))
+    plan = plan_study(study, overrides(assignments))
     announce(plan.notices)
+    from simfl.analysis.sweep_tables import check_comparison
+
+    check_comparison([point.values for point in plan.points], target, baseline)
     from simfl.studies.sweeping import run_plan
 
     with progress_bar() as progress:
         folder = run_plan(plan, out, workers, scheduler, progress)
     trace = simfl.load(folder)
-    print(simfl.analysis.summary(trace), f"\nWritten to {folder}", sep="\n")
-    raise typer.Exit(0 if trace.complete else 1)
+    print(simfl.analysis.summary(trace, target, baseline, spread), f"\nWritten to {folder}", sep="\n")
+    raise typer.Exit(_status(trace))
 
 
 def train_policy(
@@ -97,7 +97,7 @@ def train_policy(
     if out.suffix != ".npz":
         raise InputError(f"--out {out}: a policy's file name must end in .npz")
     check_free([out], force)
-    resolved = simfl.read_scenario(scenario or "default", _overrides(assignments) | {"cpu.policy": "ddpg"})
+    resolved = simfl.read_scenario(scenario or "default", overrides(assignments) | {"cpu.policy": "ddpg"})
     with progress_bar() as progress:
         agent = simfl.train_policy(resolved, progress=progress)
     agent.save(out, force=force)
@@ -114,19 +114,6 @@ def plot_policy(
     check_free([out], force)
     simfl.plots.save(simfl.plots.learning_curve(simfl.load_policy(policy).learning_curve), out, force=force)
     print(out)
-
-
-def schema() -> None:
-    """Print the JSON Schema of scenario files, for editors."""
-    from simfl.scenario.json_schema import json_schema
-
-    print(json.dumps(json_schema(), indent=1))
-
-
-def _overrides(assignments: list[str] | None) -> dict[str, Any]:
-    from simfl.scenario.reading import parse_assignment
-
-    return dict(map(parse_assignment, assignments or ()))
 
 
 def _new_folder(name: str) -> Path:
@@ -158,7 +145,8 @@ def _resumable(folder: Path) -> Iterator[None]:
         raise
 
 
-def _print_summary(trace: Any, folder: Path) -> None:
+def _finish(trace: "Trace", folder: Path) -> NoReturn:
+    """Print the summary, and exit with status 1 if the run diverged."""
     quoted = shlex.quote(str(folder))
     if trace.info["rows"]["updates"] <= SUMMARISED_UPDATES:
         print(simfl.analysis.summary(trace))
@@ -167,3 +155,9 @@ def _print_summary(trace: Any, folder: Path) -> None:
         print(f"{totals['rounds']:,} rounds in {totals['time_s']:.6g} s for {totals['energy_j']:.6g} J", end="")
         print(f"; {trace.info['reason']}. For more: simfl summary {quoted}")
     print(f"\nWritten to {folder}. Draw it with: simfl plot {quoted}")
+    raise typer.Exit(_status(trace))
+
+
+def _status(trace: "Trace") -> int:
+    """The exit status: 1 if any run failed, is incomplete or diverged."""
+    return 0 if trace.complete and "diverged" not in trace.runs["ending"].tolist() else 1

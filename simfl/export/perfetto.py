@@ -13,15 +13,17 @@ import pyarrow.compute as pc
 
 from simfl.analysis import one_run
 from simfl.io.outputs import writing
+from simfl.logbook import WHOLE_RUN
 from simfl.trace.tables import Trace
 
-DEVICES, DECODERS, SERVER, ABSENCES = 1, 2, 3, 4
+DEVICES, DECODERS, SERVER, ABSENCES, LOGS = 1, 2, 3, 4, 5
 JOB_FACTS = ["update", "round", "frequency_hz", "bandwidth_hz", "snr_db", "bits", "staleness", "energy_j"]
+RADIO_FACTS = ["cell", "transport_blocks", "retransmissions", "mcs"]
 _BATCH = 10_000
 
 
 def write_perfetto(trace: Trace, path: str | PathLike[str], run: Any = None, force: bool = False) -> Path:
-    """Write a track for each device and decoder, with merges and accuracy. `run` picks one of a sweep."""
+    """Write a track for each device and decoder, with merges, accuracy and logs. `run` picks one of a sweep."""
     batches = _events(one_run(trace, run))
     with writing(Path(path), force) as draft, draft.open("w", encoding="utf-8") as file:
         file.write('{"displayTimeUnit":"ms","traceEvents":[\n' + next(batches))
@@ -42,18 +44,31 @@ def _events(run: Trace) -> Iterator[str]:
     # A device can leave while its upload is decoded, so absences would overlap its own track's slices.
     yield from _names(ABSENCES, "Absences", "device", away["device"])
     # A job comes before its spans, so that one which starts with it nests inside it.
-    yield from _slices(DEVICES, jobs, "device", "job: " + jobs["outcome"].astype(str), JOB_FACTS)
+    yield from _slices(
+        DEVICES, jobs, "device", "job: " + jobs["outcome"].astype(str), [*JOB_FACTS, *jobs.filter(RADIO_FACTS)]
+    )
     yield from _slices(DEVICES, spans, "device", _span_names(spans), ["update", "energy_j"])
     yield from _slices(DECODERS, decoding, "decoder", _span_names(decoding), ["update", "device"])
     yield from _slices(ABSENCES, away, "device", "away", ["device"])
     server = {"pid": SERVER, "tid": _thread(SERVER, 0)}
     merges = server | {"ph": "i", "s": "t", "name": "merge", "ts": _nanoseconds(run.merges["time_s"]) / 1000}
-    yield from _as_json(merges, run.merges[["merge", "updates"]])
+    yield from _as_json(merges, run.merges.filter(["merge", "updates", "server", "sum_error"]))
     for depth, rows in run.evaluations.groupby("depth"):
         name = f"accuracy at depth {depth}"
         yield from _as_json(
             server | {"ph": "C", "name": name, "ts": _nanoseconds(rows["time_s"]) / 1000}, rows[["accuracy"]]
         )
+    yield from _logged(run.logs[np.isfinite(run.logs["value"])])
+
+
+def _logged(logs: pd.DataFrame) -> Iterator[str]:
+    """A counter for each name, and for each device that it was logged for."""
+    if len(logs):
+        yield json.dumps({"ph": "M", "name": "process_name", "pid": LOGS, "args": {"name": "Logs"}})
+    for name, rows in logs.groupby("name", sort=False):
+        owners = (", device " + rows["device"].astype(str)).where(rows["device"] != WHOLE_RUN, "")
+        counter = {"ph": "C", "name": json.dumps(name)[1:-1] + owners, "pid": LOGS, "tid": _thread(LOGS, 0)}
+        yield from _as_json(counter | {"ts": _nanoseconds(rows["time_s"]) / 1000}, rows[["value"]])
 
 
 def _names(process: int, name: str, track: str, numbers: pd.Series) -> Iterator[str]:
@@ -81,7 +96,7 @@ def _as_json(fields: dict[str, Any], facts: pd.DataFrame) -> Iterator[str]:
 
 
 def _members(table: pd.DataFrame) -> pa.Array:
-    """Each row as "name":value pairs, without those that are not finite. The texts are simfl's own words."""
+    """Each row as "name":value pairs, without those that are not finite. Texts must be escaped already."""
     members = []
     for name, column in table.items():
         numeric = pd.api.types.is_numeric_dtype(column)

@@ -44,7 +44,7 @@ def band_shares(trace: Trace, window: Window = None, run: Any = None, ax: Axes |
     else:
         _draw_blocks(ax, held.sort_values(["start_s", "device"]), used)
     handles = [Patch(color=_HELD, label="held"), Patch(color=style.ORANGE, label="sending")]
-    style.legend(ax, handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.2)
+    style.legend_above(ax, handles)
     return ax
 
 

@@ -1,5 +1,6 @@
 """Curves and comparisons, with their intervals."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,15 +11,17 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
 
 from simfl import analysis
-from simfl.analysis.accuracy import Depth, count_reached
-from simfl.analysis.labels import point_labels, value_text
+from simfl.analysis.labels import is_share, point_labels, value_text
 from simfl.analysis.runs import WITHIN_A_RUN, is_sweep, point_keys, states
+from simfl.analysis.series import Depth
 from simfl.analysis.statistics import columns_of, distinguishing, group_numbers, identity
+from simfl.analysis.targets import averaged
 from simfl.plots import style
 from simfl.trace.tables import Trace
 
 RELATIVE_TO_FULL_DEPTH = ("fidelity", "distillation_loss")
-SHARES = ("accuracy", "fidelity", "trainable")
+DODGE_POINTS = 5.5
+_NEVER_NEGATIVE = re.compile(r"(.*_)?(s|j|hz|bits|round|loss|cost|jobs|epsilon|variance|error|at_least)")
 
 
 def curves(
@@ -29,30 +32,33 @@ def curves(
     hold: bool = False,
     label: str = "",
     ax: Axes | None = None,
+    by_device: bool = False,
 ) -> Axes:
     """`y` against `x`, as `analysis.curves` gives it: a line for each point of a sweep, in its 95% band.
 
     Unless `depth` is given, one point shows every depth and several show the full one (for fidelity, the
-    first). `label` starts each line's name, for drawing several traces on the same axes.
+    first). `label` starts each line's name, for drawing several traces on the same axes. `by_device` gives
+    a logged value a line for each device.
     """
     ax = style.axes(ax)
     if depth is None:
         telling: Depth = 1 if y in RELATIVE_TO_FULL_DEPTH else "full"
         depth = telling if distinguishing(trace.runs, point_keys(trace)) else "all"
-    table = analysis.curves(trace, x, y, depth, hold=hold)
+    table = analysis.curves(trace, x, y, depth, hold=hold, by_device=by_device)
     if not table["runs"].any():
         return style.note(ax, style.literal(f"No {y} was recorded in a run that counts"))
     unfinished = "" if is_sweep(trace) or states(trace)[0] == "complete" else f"({states(trace)[0]})"
-    for name, rows in series(table.drop(columns="depth") if depth == "full" else table, x):
+    for name, rows in series(table.drop(columns="depth", errors="ignore") if depth == "full" else table, x):
         look = style.series_style(len(ax.lines))
+        look["markevery"] = style.sparse_markers(len(ax.lines)) if len(rows) > 12 else None
         name = " ".join(filter(None, [", ".join(filter(None, [label, name])), left_out(rows), unfinished]))
         ax.plot(rows[x], rows[y], label=style.literal(name), linewidth=1.5, **look)
-        band = rows[[f"{y}_low", f"{y}_high"]].clip(0, 1 if y in SHARES else None)
+        band = rows[[f"{y}_low", f"{y}_high"]].clip(*_bounds(y, table))
         ax.fill_between(rows[x], *band.to_numpy().T, color=look["color"], alpha=0.16, lw=0)
     style.label(ax.xaxis, x)
     style.label(ax.yaxis, y)
     ax.margins(x=0)
-    style.legend(ax, title=None if depth in ("full", "all") else f"At depth {depth}")
+    style.legend(ax, title=None if depth in ("full", "all") or "depth" not in table else f"At depth {depth}")
     return ax
 
 
@@ -63,25 +69,30 @@ def against(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes
     numeric = pd.api.types.is_numeric_dtype(table[x]) and table[x].notna().all() and table[x].dtype != bool
     place = table[x].astype(float) if numeric else group_numbers(table, [x])
     lines = list(series(table.assign(place=place), x))
+    dodged = numeric and len(lines) > 1 and f"{y}_low" in table and table[f"{y}_low"].notna().any()
     for number, (name, rows) in enumerate(lines):
         rows, drawn = rows.sort_values("place"), len(ax.containers)
         look = style.series_style(drawn)
         look["linestyle"] = look["linestyle"] if numeric else "none"
         places = rows["place"] + (0 if numeric else 0.5 * ((number + 0.5) / len(lines) - 0.5))
         name = " ".join(filter(None, [name, left_out(rows, x)]))
-        marker = style.MARKERS[drawn % len(style.MARKERS)]
         means, errors = _finite(rows, y)
-        ax.errorbar(places, means, errors, label=style.literal(name), marker=marker, ms=4.5, capsize=2.5, **look)
-        shift = 1.15 * style.SMALL_FONT * (number - (len(lines) - 1) / 2) if numeric else 0
-        _explain_gaps(ax, places, rows, y, look["color"], shift)
+        marks = ax.errorbar(places, means, errors, label=style.literal(name), capsize=2, **look)
+        from_middle = number - (len(lines) - 1) / 2 if numeric else 0
+        _explain_gaps(ax, places, rows, y, look["color"], 1.15 * style.SMALL_FONT * from_middle)
+        if dodged:
+            # Moved on the page only, so that the data keep their true x.
+            for artist in marks.get_children():
+                artist.set_transform(ax.transData + _sideways(ax, min(DODGE_POINTS, 40 / len(lines)) * from_middle))
     style.label(ax.xaxis, x)
     style.label(ax.yaxis, y)
     if not numeric:
         _name_ticks(ax, [value_text(value) for value in table[x].unique()])
     else:
         _number_ticks(ax, np.unique(place))
-        if not np.isfinite(table[y]).all():
+        if dodged or not np.isfinite(table[y]).all():
             ax.margins(x=min(0.05 + 0.02 * len(lines), 0.3))
+    _keep_within_bounds(ax, y, table)
     style.legend(ax)
     return ax
 
@@ -102,6 +113,7 @@ def bars(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes:
         _explain_gaps(ax, places, rows, y, colour)
     if not (table[y] < 0).any() and y != "difference":
         ax.set_ylim(bottom=0)
+    _keep_within_bounds(ax, y, table)
     style.label(ax.xaxis, x)
     style.label(ax.yaxis, y)
     _name_ticks(ax, [value_text(value) for value in table[x].unique()])
@@ -131,7 +143,7 @@ def series(table: pd.DataFrame, x: str) -> Iterator[tuple[str, pd.DataFrame]]:
     others = [name for name in identity(table) if name != x]
     names = [name for name in distinguishing(table, [x, *others]) if name != x]
     for _, rows in table.groupby(group_numbers(table, names)):
-        yield point_labels(rows.iloc[:1], names)[0].replace("depth = ", "depth "), rows
+        yield point_labels(rows.iloc[:1], names)[0].replace("depth = ", "depth ").replace("device = ", "device "), rows
 
 
 def left_out(rows: pd.DataFrame, along: str | None = None) -> str:
@@ -146,13 +158,38 @@ def _averaged(table: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
     if "runs" in table:
         return table
     means = analysis.average(table, y)
-    return means.assign(reached=count_reached(table)) if "reached" in table and y != "reached" else means
+    return means.assign(reached=averaged(table)["reached"]) if "reached" in table and y != "reached" else means
+
+
+def _bounds(y: str, table: pd.DataFrame) -> tuple[float, float]:
+    """The values that `y` can take, beyond which an interval says nothing. A logged value may belie its name."""
+    share = is_share(y) or y in ("fidelity", "trainable") or y.endswith("_index")
+    low = 0 if (share or _NEVER_NEGATIVE.fullmatch(y)) and not (table[y] < 0).any() else -np.inf
+    return low, 1 if share and not (table[y] > 1 + 1e-6).any() else np.inf
+
+
+def _keep_within_bounds(ax: Axes, y: str, table: pd.DataFrame) -> None:
+    """Take back the margin that matplotlib adds past 0% or 100%, but for a little room for the markers."""
+    (low, high), (bottom, top) = _bounds(y, table), ax.get_ylim()
+    room = 0.015 * (top - bottom)
+    if high < np.inf and (bottom < low - room or top > high + room):
+        ax.set_ylim(max(bottom, low - room), min(top, high + room), auto=None)
+
+
+def _sideways(ax: Axes, points: float) -> ScaledTranslation:
+    return ScaledTranslation(points / 72, 0, ax.figure.dpi_scale_trans)
 
 
 def _finite(rows: pd.DataFrame, y: str) -> tuple[pd.Series, np.ndarray]:
     means = rows[y].where(np.isfinite(rows[y]))
     ends = rows.reindex(columns=[f"{y}_low", f"{y}_high"]).to_numpy(float).T
+    # A ratio that is only a bound has an interval without end, and a sign stands in its place.
+    ends = np.where(np.isfinite(ends).all(axis=0) & ~_is_bound(rows), ends.clip(*_bounds(y, rows)), np.nan)
     return means, np.abs(ends - means.to_numpy())
+
+
+def _is_bound(rows: pd.DataFrame) -> np.ndarray:
+    return rows.reindex(columns=["bound"])["bound"].isin(["at least", "at most"]).to_numpy()
 
 
 def _explain_gaps(ax: Axes, places: pd.Series, rows: pd.DataFrame, y: str, colour: str, shift: float = 0) -> None:
@@ -165,13 +202,18 @@ def _explain_gaps(ax: Axes, places: pd.Series, rows: pd.DataFrame, y: str, colou
             "color": colour,
             "fontsize": style.SMALL_FONT,
         }
-        where = ax.get_xaxis_transform() + ScaledTranslation(shift / 72, 0, ax.figure.dpi_scale_trans)
+        where = ax.get_xaxis_transform() + _sideways(ax, shift)
         ax.text(places[index], 0.02, _why_missing(rows.loc[index]), transform=where, **look)
         ax.update_datalim([(places[index], 0)], updatey=False)
+    for index in rows.index[_is_bound(rows) & np.isfinite(rows[y])]:
+        sign, point = "≥" if rows["bound"][index] == "at least" else "≤", (places[index], rows[y][index])
+        ax.annotate(sign, point, xytext=(shift, 4), textcoords="offset points", ha="center", color=colour)
     ax.autoscale_view()
 
 
 def _why_missing(row: pd.Series) -> str:
+    if row.get("bound") == "unknown":
+        return "both sides missed it"
     if row.get("infinite"):
         return f"{row['infinite']:.0f} of {row['runs']:.0f} pairs infinite"
     return f"{row['reached']:.0f} of {row['runs']:.0f} reached it" if "reached" in row and row["runs"] else "no result"
@@ -193,7 +235,7 @@ def _least_gap(places: np.ndarray) -> float:
 
 
 def _name_ticks(ax: Axes, names: Sequence[str]) -> None:
-    crowded = len(names) * max(map(len, names), default=0) > 48
+    crowded = len(names) * max(map(len, names), default=0) > 11 * ax.bbox.width / ax.figure.dpi
     slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     ax.set_xticks(range(len(names)), [style.literal(textwrap.fill(name, 30)) for name in names], **slant)
     ax.set_xlim(-0.6, len(names) - 0.4)

@@ -1,4 +1,4 @@
-"""How energy, latency, decoding and data are spread."""
+"""How energy, latency, decoding, data and accuracy are spread."""
 
 from typing import Any
 
@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from simfl import analysis
+from simfl.analysis.accuracy import class_columns, has_device_accuracy
 from simfl.analysis.jobs import ENDED, jobs_ending
 from simfl.analysis.labels import point_labels
-from simfl.analysis.runs import counted, is_sweep, point_keys
+from simfl.analysis.runs import counted, is_sweep, located, point_keys, states
 from simfl.analysis.statistics import distinguishing, group_numbers
 from simfl.plots import style
 from simfl.plots.comparisons import bars, left_out, series
@@ -19,7 +20,6 @@ from simfl.trace.tables import Trace
 
 MOST_BARS = 50
 MOST_COLUMNS = 1000
-_PALETTE = (*style.COLOURS[:6], style.YELLOW, "#332288", "#999999", "#661100")
 
 
 def energy_breakdown(trace: Trace, ax: Axes | None = None) -> Axes:
@@ -46,20 +46,10 @@ def latency_distribution(trace: Trace, ax: Axes | None = None) -> Axes:
     jobs = jobs[counted(trace)[jobs["position"]]]
     if jobs.empty:
         return style.note(ax, "No job ended")
-    keys = distinguishing(trace.runs, point_keys(trace))
-    names, point = point_labels(trace.runs, keys), group_numbers(trace.runs, keys)
-    for _, rows in jobs.groupby(point[jobs["position"]]):
-        times = np.sort(rows["latency_s"])
-        ranks = np.unique(np.linspace(0, len(times) - 1, 2000).astype(int))
-        name = style.literal(names[rows["position"].iloc[0]])
-        steps = np.r_[times[0], times[ranks]], np.r_[0, (ranks + 1) / len(times)]
-        ax.step(*steps, where="post", label=name, **style.series_style(len(ax.lines)))
-    style.label(ax.xaxis, "latency_s")
-    style.label(ax.yaxis, "share")
-    ax.set(ylabel="Jobs ended by then (%)", ylim=(0, 1.02))
+    _cumulative(ax, trace, jobs, "latency_s")
+    ax.set_ylabel("Jobs ended by then (%)")
     if 0 < 100 * jobs["latency_s"].min() < jobs["latency_s"].max():
         ax.set_xscale("log")
-    style.legend(ax)
     return ax
 
 
@@ -81,6 +71,25 @@ def decoding_rates(trace: Trace, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def class_accuracy(trace: Trace, ax: Axes | None = None) -> Axes:
+    """The final accuracy for each class, at full depth."""
+    ax = style.axes(ax)
+    if not class_columns(trace) or not (table := analysis.class_accuracy(trace))["runs"].any():
+        return style.note(ax, "No final accuracy by class was recorded")
+    return bars(table, "class", "accuracy", ax)
+
+
+def device_accuracy(trace: Trace, ax: Axes | None = None) -> Axes:
+    """The share of devices for which the final model scores at most each accuracy. A point's seeds are pooled."""
+    ax = style.axes(ax)
+    if not has_device_accuracy(trace):
+        return style.note(ax, "No accuracy by device was recorded")
+    devices = located(trace, trace.devices, ["accuracy"]).dropna()
+    _cumulative(ax, trace, devices[states(trace)[devices["position"]] == "complete"], "accuracy")
+    ax.set_ylabel("Devices at or below it (%)")
+    return ax
+
+
 def class_mix(trace: Trace, run: Any = None, ax: Axes | None = None) -> Axes:
     """Each device's training samples, stacked by class."""
     ax = style.axes(ax)
@@ -92,14 +101,32 @@ def class_mix(trace: Trace, run: Any = None, ax: Axes | None = None) -> Axes:
     counts = counts.rename(columns=lambda name: name.removeprefix(prefix))
     shares = counts.to_numpy(float) / np.maximum(counts.to_numpy(float).sum(axis=1, keepdims=True), 1)
     order = pd.Series(-(shares.argmax(axis=1) + 1 - shares.max(axis=1)), counts.index)
-    if counts.shape[1] > 2 * len(_PALETTE):
-        common = counts.sum().nlargest(2 * len(_PALETTE) - 1).index
+    if counts.shape[1] > 2 * len(style.PALETTE):
+        common = counts.sum().nlargest(2 * len(style.PALETTE) - 1).index
         counts = counts[common].assign(**{"all others": counts.drop(columns=common).sum(axis=1)})
-    colours = [(_PALETTE[n % len(_PALETTE)], 0.45 if n >= len(_PALETTE) else 1) for n in range(counts.shape[1])]
+    colours = [
+        (style.PALETTE[n % len(style.PALETTE)], 0.45 if n >= len(style.PALETTE) else 1) for n in range(counts.shape[1])
+    ]
     _stack_by_device(ax, counts, colours, order, "main class")
     ax.set_ylabel("Training samples")
     style.legend(ax, beside=True, title="Class")
     return ax
+
+
+def _cumulative(ax: Axes, trace: Trace, rows: pd.DataFrame, column: str) -> None:
+    """The empirical distribution of a column, with a line for each point."""
+    keys = distinguishing(trace.runs, point_keys(trace))
+    names, point = point_labels(trace.runs, keys), group_numbers(trace.runs, keys)
+    for _, own in rows.groupby(point[rows["position"]]):
+        values = np.sort(own[column])
+        ranks = np.unique(np.linspace(0, len(values) - 1, 2000).astype(int))
+        steps = np.r_[values[0], values[ranks]], np.r_[0, (ranks + 1) / len(values)]
+        look = style.series_style(len(ax.lines)) | {"markevery": style.sparse_markers(len(ax.lines))}
+        ax.step(*steps, where="post", label=style.literal(names[own["position"].iloc[0]]), **look)
+    style.label(ax.xaxis, column)
+    style.label(ax.yaxis, "share")
+    ax.set_ylim(0, 1.02)
+    style.legend(ax)
 
 
 def _stack_by_device(ax: Axes, parts: pd.DataFrame, colours: list[Any], rank: pd.Series, ranked_by: str) -> None:

@@ -37,7 +37,8 @@ def time_window(run: Trace, window: Window) -> tuple[float, float]:
 
 def inside(table: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
     """The rows that overlap the window, cut to it."""
-    rows = table[(table["end_s"] > start) & (table["start_s"] < end)]
+    instant = (table["start_s"] == table["end_s"]) & table["start_s"].between(start, end)
+    rows = table[(table["end_s"] > start) & (table["start_s"] < end) | instant]
     return rows.assign(start_s=rows["start_s"].clip(lower=start), end_s=rows["end_s"].clip(upper=end))
 
 
@@ -59,16 +60,16 @@ def rectangles(ax: Axes, rows: pd.DataFrame, low: ArrayLike, high: ArrayLike, **
     ax.add_collection(PolyCollection(corners, **{"linewidths": 0} | look), autolim=False)  # type: ignore[arg-type]
 
 
-def coverage(rows: pd.DataFrame, lane: np.ndarray, weight: ArrayLike, lanes: int, edges: np.ndarray) -> np.ndarray:
-    """For each lane and each of the equal bins between `edges`, the mean summed `weight` of the intervals."""
+def coverage(spans: pd.DataFrame, row: np.ndarray, weight: ArrayLike, height: int, edges: np.ndarray) -> np.ndarray:
+    """The mean summed `weight` of the spans in each of `height` rows, in each of the equal bins between `edges`."""
     width = len(edges) + 1
-    changes = np.zeros(lanes * width)
+    changes = np.zeros(height * width)
     for column, sign in (("start_s", 1), ("end_s", -1)):
-        place = (rows[column].to_numpy() - edges[0]) / (edges[1] - edges[0])
+        place = (spans[column].to_numpy() - edges[0]) / (edges[1] - edges[0])
         whole = place.astype(np.int64)
         for step, part in ((0, 1 - (place - whole)), (1, place - whole)):
-            changes += np.bincount(lane * width + whole + step, sign * part * weight, len(changes))
-    return changes.reshape(lanes, width).cumsum(axis=1)[:, :-2]
+            changes += np.bincount(row * width + whole + step, sign * part * weight, len(changes))
+    return changes.reshape(height, width).cumsum(axis=1)[:, :-2]
 
 
 def write_where_it_fits(ax: Axes, rows: pd.DataFrame, middle: ArrayLike, text: ArrayLike, colour: ArrayLike) -> None:

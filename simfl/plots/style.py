@@ -1,5 +1,6 @@
 """The look of every picture, set on its own axes so that a user's rcParams stay as they are."""
 
+import textwrap
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -10,8 +11,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
+from matplotlib.legend import Legend
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
+from simfl.analysis.labels import is_share
+from simfl.analysis.series import LOGGED
 from simfl.errors import InputError
 from simfl.io.outputs import writing
 
@@ -19,8 +24,11 @@ from simfl.io.outputs import writing
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 PURPLE, SKY, BLACK, YELLOW = "#CC79A7", "#56B4E9", "#000000", "#F0E442"
 COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, BLACK)
+PALETTE = (*COLOURS[:6], YELLOW, "#332288", "#999999", "#661100")
+"""Colours for areas, where black would hide marks."""
+
 DASHES = ("-", "--", "-.", ":")
-MARKERS = "osD^vP"
+MARKERS = "osD^vPX"
 ACTIVITY_COLOURS = {
     "download": YELLOW,
     "compute": BLUE,
@@ -35,10 +43,11 @@ ACTIVITY_COLOURS = {
 SIZE = (5.2, 3.5)
 WIDE = (10.0, 4.6)
 STRIP = (10.0, 3.5)
+SQUARE = (5.2, 4.3)
 SMALL_FONT = 8
 FORMATS = ("png", "pdf", "svg")
 
-_OWN = "simfl"
+_MAY_WIDEN = "simfl"
 _LABELS = {
     "time_s": "Simulated time (s)",
     "bits": "Bits sent",
@@ -46,8 +55,13 @@ _LABELS = {
     "fidelity": "Fidelity to the full depth",
     "entropy_bits": "Entanglement entropy (bits)",
     "radio.snr_db": "Mean SNR (dB)",
+    "mean_snr_db": "Mean SNR (dB)",
     "rate": "Uploads decoded",
     "bits_per_s_hz": "Throughput (bit/s/Hz)",
+    "epsilon": "Privacy spent, ε",
+    "sum_error": "Error of the over-the-air sum",
+    "worst_tenth_accuracy": "Accuracy of the worst tenth of devices",
+    "time_energy_ratio": "Time × energy ratio",
 }
 _UNITS = {"s": "s", "j": "J", "hz": "Hz", "w": "W", "db": "dB", "m": "m", "bps": "bit/s"}
 
@@ -57,7 +71,9 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE, grid: bool = True) -
     if ax is None:
         from matplotlib import pyplot
 
-        ax = adopt(pyplot.figure(), size)
+        wanted = matplotlib.rcParams["figure.figsize"]
+        unchanged = list(wanted) == list(matplotlib.rcParamsDefault["figure.figsize"])
+        ax = new_axes(pyplot.figure(), size if unchanged else wanted, fixed=not unchanged)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     if grid:
@@ -65,9 +81,9 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE, grid: bool = True) -
     return ax
 
 
-def adopt(figure: Figure, size: tuple[float, float]) -> Axes:
-    """The axes of a figure that is simfl's own, and so may be widened for a legend."""
-    figure.set(gid=_OWN, size_inches=size, layout_engine="constrained")
+def new_axes(figure: Figure, size: tuple[float, float], fixed: bool) -> Axes:
+    """The axes of an empty figure. Unless its size is `fixed`, it may be widened for a legend."""
+    figure.set(gid=None if fixed else _MAY_WIDEN, size_inches=size, layout_engine="constrained")
     return figure.add_subplot()
 
 
@@ -79,10 +95,11 @@ def literal(text: object) -> str:
 
 def label(axis: Axis, column: str) -> None:
     """Name an axis after a column or a scenario key, with its unit."""
+    column = column.removeprefix(LOGGED)
     stem, _, ending = column.rpartition("_")
     name, unit = (stem, f" ({_UNITS[ending]})") if stem and ending in _UNITS else (column, "")
     text = _LABELS.get(column, (name if "." in name else name.replace("_", " ").capitalize()) + unit)
-    if column in ("accuracy", "rate") or ending == "share":
+    if is_share(column):
         text += " (%)"
         axis.set_major_formatter(PercentFormatter(1, symbol=""))
         axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
@@ -98,30 +115,60 @@ def whole_ticks(axis: Axis) -> None:
 
 
 def series_style(number: int) -> dict[str, Any]:
-    """A colour and a dash. They cycle with different periods, so 28 series differ."""
-    return {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
+    """A colour, a dash and a marker. Dashes and markers repeat at different periods, so 28 series differ in grey."""
+    cycles = {"color": COLOURS, "linestyle": DASHES, "marker": MARKERS}
+    return {name: cycle[number % len(cycle)] for name, cycle in cycles.items()} | {"markersize": 4}
+
+
+def sparse_markers(number: int) -> tuple[float, float]:
+    """A `markevery` that spaces a line's markers out, and apart from those of the other lines."""
+    return 0.03 + 0.16 * (0.382 * number % 1), 0.16
 
 
 def legend(ax: Axes, handles: Sequence[Artist] | None = None, beside: bool = False, **options: Any) -> None:
-    """A legend of what has a label, beside the axes where it would cover them."""
+    """A legend of what has a label. Where it would cover the axes it goes beside them, or above narrow ones."""
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
     if not handles:
         return
     if len(handles) > len(COLOURS) * len(DASHES):
         ax.set_title(f"{len(handles):,} series are too many to tell apart; select fewer", size=SMALL_FONT)
         return
-    bulky = len(handles) > 5 or max(len(str(handle.get_label())) for handle in handles) > 40
-    beside = beside or (bulky and "loc" not in options)
-    if beside:
-        options |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(handles) - 1) // 16}
-    drawn = ax.legend(handles=handles, frameon=False, fontsize=SMALL_FONT, title_fontsize=SMALL_FONT, **options)
-    if beside:
-        make_room(ax, drawn)
+    size = _extent(_legend(ax, handles, **options))
+    bulky = len(handles) > 5 or size[0] > 0.7 * ax.bbox.width or size[1] > 0.5 * ax.bbox.height
+    if "loc" in options or not (beside or bulky):
+        return
+    placed = _legend(ax, handles, loc="upper left", bbox_to_anchor=(1, 1), ncols=-(-len(handles) // 16), **options)
+    width, height = _extent(placed)
+    if ax.figure.get_gid() != _MAY_WIDEN and (width > 0.4 * ax.bbox.width or height > ax.bbox.height):
+        legend_above(ax, handles, **options)
+    make_room(ax, placed)
+
+
+def legend_above(ax: Axes, handles: Sequence[Artist], **options: Any) -> None:
+    """A legend above the axes, in as many columns as fit. Where even one does not, its long names are wrapped."""
+    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2, "borderpad": 0, "alignment": "left"}
+    spacing = {"columnspacing": 1.0, "handletextpad": 0.4, "labelspacing": 0.25}
+    for columns in range(len(handles), 0, -1):
+        drawn = _legend(ax, handles, ncols=columns, **place | spacing | options)
+        if (excess := _extent(drawn)[0] / ax.bbox.width) <= 1:
+            return
+    longest = max(len(text.get_text()) for text in drawn.get_texts())
+    for text in drawn.get_texts():
+        text.set_text(textwrap.fill(text.get_text(), max(int(0.85 * longest / excess), 10)))
+
+
+def _legend(ax: Axes, handles: Sequence[Artist], **options: Any) -> Legend:
+    return ax.legend(handles=handles, frameon=False, fontsize=SMALL_FONT, title_fontsize=SMALL_FONT, **options)
+
+
+def _extent(drawn: Legend) -> tuple[float, float]:
+    box = drawn.get_window_extent()
+    return box.width, box.height
 
 
 def make_room(ax: Axes, *beside: Artist) -> None:
-    """Widen a figure of simfl's own for what stands beside its axes, which would otherwise be squeezed."""
-    if ax.figure.get_gid() == _OWN:
+    """Widen a figure whose size the user did not choose, what stands beside its axes."""
+    if ax.figure.get_gid() == _MAY_WIDEN:
         inches = sum(box.width for artist in beside if (box := artist.get_tightbbox())) / ax.figure.dpi
         cast(Figure, ax.figure).set_figwidth(SIZE[0] - 0.6 + inches)
 
@@ -134,12 +181,26 @@ def note(ax: Axes, text: str) -> Axes:
 
 
 def save(picture: Axes | Figure, path: str | PathLike[str], force: bool = False, dpi: int = 200) -> Path:
-    """Write a .png, .pdf or .svg file, with fonts that publishers accept. Only `force` replaces a file."""
+    """Write a .png, .pdf or .svg file of exactly the figure's size, with fonts that publishers accept.
+
+    Only `force` replaces a file.
+    """
     path = Path(path)
     kind = path.suffix[1:].lower()
     if kind not in FORMATS:
         raise InputError(f"{path}: a picture's name ends in one of .{', .'.join(FORMATS)}")
     figure = cast(Figure, picture.figure.figure)
-    with writing(path, force) as draft, matplotlib.rc_context({"pdf.fonttype": 42}):
-        figure.savefig(draft, format=kind, dpi=dpi, bbox_inches="tight", pad_inches=0.05)
+    _fit_inside(figure)
+    with writing(path, force) as draft, matplotlib.rc_context({"pdf.fonttype": 42, "savefig.bbox": None}):
+        figure.savefig(draft, format=kind, dpi=dpi)
     return path
+
+
+def _fit_inside(figure: Figure) -> None:
+    """Shrink the axes of a figure that has no layout of its own, if its labels would be cut off at the edge."""
+    # One pass can fall short, as a legend beside the axes moves when they do.
+    for _ in range(0 if figure.get_layout_engine() else 3):
+        drawn = figure.get_tightbbox()
+        if min(drawn.min) >= 0 and all(drawn.max <= figure.get_size_inches()):
+            break
+        TightLayoutEngine(pad=0.3).execute(figure)

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
+from matplotlib.markers import MarkerStyle
 
 from simfl import limits
 from simfl.analysis import one_run
-from simfl.analysis.jobs import DROPPED
-from simfl.analysis.runs import is_sweep, point_keys, states
+from simfl.analysis.labels import counting
+from simfl.analysis.runs import is_sweep, point_keys, setting, states
 from simfl.analysis.statistics import group_numbers
 from simfl.errors import InputError
-from simfl.plots.intervals import time_window
-from simfl.plots.lanes import FREQUENCY_COLOURS, KIND_COLOURS, drawn_spans
+from simfl.plots import timeline_spans
+from simfl.plots.intervals import inside, time_window
 from simfl.trace.columns import OUTCOMES
 from simfl.trace.tables import Trace
 
@@ -23,45 +24,69 @@ _ARRAYS = {"<f8": "Float64Array", "<f4": "Float32Array", "<i4": "Int32Array", "u
 
 
 def timelines(trace: Trace, start_s: float) -> dict[str, Any]:
-    """What timeline.js draws: the run, or one run of each point of a sweep, from `start_s` on."""
-    runs = [run for run in _examples(trace) if len(run.spans)]
-    reaching = [run for run in runs if run.spans["end_s"].max() > start_s]
+    """What the page's scripts draw: the run, or one run of each point of a sweep, from `start_s` on."""
+    examples = _examples(trace)
+    offered = [one_run(trace, run) for run in examples[:MOST_RUNS]]
+    reaching = [run for run in offered if run.spans["end_s"].max() > start_s]
     if start_s and not reaching:
         raise InputError(f"the timeline is to start at {start_s:g} s, but no span ends after that")
+    remarks = ["It offers one run of each point."] if len(examples) < len(trace.runs) else []
+    if len(examples) > MOST_RUNS:
+        remarks.append(f"Only the first {MOST_RUNS} of {len(examples):,} points are here; --where chooses others.")
+    if start_s:
+        remarks.append(f"It leaves out all before {start_s:g} s; the pictures and tables cover whole runs.")
+    if ended := len(offered) - len(reaching):
+        remarks.append(f"Left out for having no job after {start_s:g} s: {counting(ended, 'run')}.")
     return {
-        "kinds": list(KIND_COLOURS),
-        "colours": list(KIND_COLOURS.values()),
-        "shades": [to_hex(colour) for colour in FREQUENCY_COLOURS(np.linspace(0, 1, 32))],
+        "kinds": list(timeline_spans.KIND_COLOURS),
+        "colours": list(timeline_spans.KIND_COLOURS.values()),
+        "shades": [to_hex(colour) for colour in timeline_spans.FREQUENCY_COLOURS(np.linspace(0, 1, 32))],
+        "retransmission": timeline_spans.RETRANSMISSION_COLOUR,
         "outcomes": list(OUTCOMES),
-        "dropped": DROPPED,
+        "meanings": list(OUTCOMES.values()),
+        "marks": {outcome: _outlined(mark) for outcome, mark in timeline_spans.LOSS_MARKS.items()},
+        "remarks": remarks,
         "runs": [_packed_run(run, start_s, limits.REPORT_SPANS // len(reaching)) for run in reaching],
     }
 
 
-def _examples(trace: Trace) -> list[Trace]:
+def _outlined(mark: timeline_spans.Mark) -> dict[str, Any]:
+    """The mark with the corners of matplotlib's shape for it, so that the page and the picture agree."""
+    shape = MarkerStyle(mark.marker)
+    [corners] = shape.get_path().to_polygons(shape.get_transform().frozen().scale(20))
+    return {"corners": (np.asarray(corners) / 10).round(2).tolist(), "colour": mark.colour, "words": mark.words}
+
+
+def _examples(trace: Trace) -> list[Any]:
+    """For each point, the `run` of its first complete run, or else of its first."""
     if not is_sweep(trace):
-        return [trace]
+        return [None]
     runs = trace.runs[["run"]].assign(
         point=group_numbers(trace.runs, point_keys(trace)), unfinished=states(trace) != "complete"
     )
     chosen = runs.sort_values(["point", "unfinished"], kind="stable").drop_duplicates("point")
-    return [one_run(trace, run) for run in chosen["run"][:MOST_RUNS]]
+    return chosen["run"].tolist()
 
 
 def _packed_run(run: Trace, start: float, most_spans: int) -> dict[str, Any]:
-    spans = drawn_spans(run)
+    spans = timeline_spans.drawn_spans(run)
     spans, whole = spans[spans["end_s"] > start], float(run.spans["end_s"].max())
     end = whole
     if len(spans) > most_spans:
         spans = spans[spans["start_s"].rank(method="first") <= most_spans]
         end = float(spans["start_s"].max()) if spans["start_s"].max() > start else float(spans["end_s"].max())
-    jobs = run.updates[run.updates["update"].isin(spans["update"].unique())]
+    jobs, repeats = timeline_spans.job_facts(run), timeline_spans.retransmissions(run)
+    jobs, repeats = jobs[jobs["update"].isin(spans["update"].unique())], inside(repeats, start, end)
+    rounds = timeline_spans.round_starts(run).reset_index()
+    has_slots = 0 < len(repeats) <= most_spans
     spans = spans.assign(job=pd.Index(jobs["update"]).get_indexer(spans["update"]), kind=spans["kind"].cat.codes)
     jobs = jobs.assign(outcome=pd.Index(OUTCOMES).get_indexer(jobs["outcome"].astype(object)))
     return {
         "name": run.info.get("name", ""),
         "limits": [start, end],
         "whole": whole,
+        "devices": int(setting(run, "devices.count")[0]),
+        "cells": len(run.cells),
         "view": [start, min(start + time_window(run, None)[1], end)],
         "frequencies": np.nan_to_num(
             [run.devices["min_frequency_hz"].min(), run.devices["max_frequency_hz"].max()]
@@ -70,13 +95,16 @@ def _packed_run(run: Trace, start: float, most_spans: int) -> dict[str, Any]:
         "jobs": _packed(
             jobs,
             {
-                "<f8": "end_s",
-                "<f4": "frequency_hz bandwidth_hz snr_db energy_j",
-                "<i4": "update round device staleness",
+                "<f8": "start_s end_s",
+                "<f4": "frequency_hz bandwidth_hz snr_db energy_j retransmissions transport_blocks",
+                "<i4": "update round device staleness cell",
                 "u1": "outcome",
             },
         ),
         "merges": _packed(run.merges[run.merges["time_s"].between(start, end)], {"<f8": "time_s"}),
+        "rounds": _packed(rounds[rounds["round"].isin(jobs["round"].unique())], {"<f8": "start_s", "<i4": "round"}),
+        "hasSlots": has_slots,
+        "repeats": _packed(repeats if has_slots else repeats[:0], {"<f8": "start_s end_s", "<i4": "device"}),
     }
 
 

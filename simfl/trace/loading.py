@@ -134,8 +134,7 @@ def _sweep_trace(file: Path, sweep: SweepManifest, damaged: dict[str, str]) -> T
             row = _run_row(stored[number].manifest)
         if entry.error and row["status"] != "complete":
             row |= {"status": "failed", "reason": entry.error}
-        labels = {"run": number} | {key: _label(entry.values[key]) for key in sweep.keys}
-        labels = {"planned_rounds" if key == "rounds" else key: value for key, value in labels.items()}
+        labels = {"run": number} | label_columns({key: entry.values[key] for key in sweep.keys})
         rows.append(labels | {key: value for key, value in row.items() if key not in labels})
     keys = tuple(labels)[1:]
     runs = pd.DataFrame(rows)
@@ -148,7 +147,10 @@ def _sweep_trace(file: Path, sweep: SweepManifest, damaged: dict[str, str]) -> T
 
     tables = {name: _eager_if_small(list(stored.values()), name, partial(labelled, name)) for name in TABLES}
     origins = {number: Origin(run.folder) for number, run in stored.items()}
-    return Trace(**tables, runs=runs, keys=keys, info=sweep.model_dump(), origins=origins)
+    info = sweep.model_dump()
+    for number, run in stored.items():
+        info["runs"][number]["scenario"] = run.manifest.scenario
+    return Trace(**tables, runs=runs, keys=keys, info=info, origins=origins)
 
 
 def _eager_if_small(runs: list[_Stored], name: str, read: Callable[[], pd.DataFrame]) -> Any:
@@ -194,6 +196,11 @@ def _run_row(manifest: RunManifest) -> dict[str, Any]:
             cells |= {f"{key}.{argument}": given for argument, given in arguments.items()}
             row |= {column: cell for column, cell in cells.items() if not isinstance(cell, list | dict)}
     return row
+
+
+def label_columns(values: dict[str, Any]) -> dict[str, Any]:
+    """Give a run's variant and swept values as they stand in a sweep's tables."""
+    return {"planned_rounds" if key == "rounds" else key: _label(value) for key, value in values.items()}
 
 
 def _label(value: Any) -> Any:

@@ -102,6 +102,12 @@ class Trace:
         """Whether every run reached its end."""
         return bool((self.runs["status"] == "complete").all())
 
+    def _repr_html_(self) -> str:
+        """Give the summary, which a notebook shows in place of the object."""
+        from simfl.analysis.text import html_summary
+
+        return html_summary(self)
+
     def __repr__(self) -> str:
         state = "complete" if self.complete else "INCOMPLETE"
         return f"<Trace {self.info.get('name', '')!r}, {state}: {len(self.runs)} run(s)>"

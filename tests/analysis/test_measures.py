@@ -96,8 +96,9 @@ def test_decoding_pools_seeds_and_gives_no_row_to_a_layer_that_a_model_lacks():
 
 def test_cost_under_both_objectives():
     names = "compute_s compute_energy_j missed cost cost_per_round"
-    assert values(analysis.cost(hand_run()), names) == [7.5, 8, 2, 27.875, 13.9375]
-    assert values(analysis.cost(hand_run(**{"cpu.objective": "sum"})), "cost") == [0.25 * 9.5 + 6 + 20]
+    assert values(analysis.cost(hand_run(**{"cpu.drop_cost": 10})), names) == [7.5, 8, 2, 27.875, 13.9375]
+    # Unless the user set the cost of a drop, the update that the channel lost is not charged.
+    assert values(analysis.cost(hand_run(**{"cpu.objective": "sum"})), "cost") == [0.25 * 9.5 + 6 + 10]
 
 
 def test_cost_counts_draws_and_charges_for_rounds_that_never_ran():
@@ -106,7 +107,7 @@ def test_cost_counts_draws_and_charges_for_rounds_that_never_ran():
     run.updates.loc[2, "outcome"] = "skipped"
     assert values(analysis.cost(run), "missed") == [10 - 4]
     assert values(analysis.cost(emptied(hand_run())), "cost") == [40]
-    stopped = hand_run(planned_rounds=5, reason="reached stop_accuracy = 0.8")
+    stopped = hand_run(planned_rounds=5, ending="accuracy")
     assert analysis.cost(stopped).equals(analysis.cost(hand_run()))
 
 

@@ -55,7 +55,7 @@ def test_a_missed_target_on_either_side_is_counted_and_leaves_no_mean(times):
     runs = analysis.to_target(two_variants(), 0.8, per_run=True).assign(time_s=times)
     row = analysis.paired(runs, "time_s", "variant", "slow").iloc[0]
     assert row[["runs", "left_out", "infinite"]].tolist() == [3, 0, 1]
-    assert row.filter(regex="difference|ratio").isna().tolist() == [True] * 6
+    assert row.filter(regex="difference|ratio").isna().tolist() == [True] * 8
 
 
 def test_there_is_no_ratio_between_values_of_opposite_sign():

@@ -1,6 +1,8 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -28,6 +30,7 @@ def test_a_run():
 def test_lost_layers_are_said_plainly():
     run = hand_run()
     run.updates["layers_decoded"] = [1, 1, 0, 0]
+    run.updates.loc[0, "outcome"] = "partial"
     assert "No layer past layer 1 was ever decoded" in summary(run)
     run.updates["layers_decoded"] = 0
     run.updates.loc[:, "outcome"] = "undecoded"
@@ -70,3 +73,22 @@ def test_summarising_a_run_imports_nothing_heavy():
     )
     folder = Path(__file__).parents[1]
     assert subprocess.check_output([sys.executable, "-c", code], cwd=folder, text=True).strip() == "[]"
+
+
+def test_a_sweep_shows_delivery_beside_accuracy():
+    deep = hand_run()
+    deep.updates.loc[:, "outcome"] = ["partial", "undecoded", "skipped", "unfinished"]
+    deep.evaluations["depth"] *= 5
+    header, *rows = summary(hand_sweep(["model.layers"], (2, hand_run()), (10, deep))).splitlines()[2:5]
+    assert re.split("  +", header)[2:5] == ["accuracy, full depth", "delivered", "in part"]
+    assert [row.split()[2:5] for row in rows] == [["80.0%", "25.0%", "25.0%"], ["80.0%", "0.0%", "50.0%"]]
+
+
+def test_the_spread_over_seeds_stands_beside_the_interval():
+    assert "80.0 ± 24.8% (SD 10.0%)" in summary(two_variants(), spread=True)
+
+
+@pytest.mark.parametrize("trace", [hand_run(), two_variants("<b>&")])
+def test_a_notebook_shows_the_summary_with_names_as_text(trace):
+    cells = [node.text for node in ElementTree.fromstring(trace._repr_html_()).iterfind(".//td")]
+    assert {"<b>&", "80.0 ± 24.8%"} <= set(cells) or {"Simulated time", "10.0 s"} <= set(cells)

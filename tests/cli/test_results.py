@@ -1,15 +1,17 @@
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
 import simfl
 from simfl.cli import app
 from simfl.cli.results import KINDS_HELP
 from simfl.errors import InputError
-from simfl.plots.gallery import PICTURES
+from simfl.plots.standard import PICTURES
 
 SMALL = {"rounds": 3, "cpu.policy": "max", "model.kind": "logistic", "devices.count": 4, "training.epochs": 1}
 
@@ -55,8 +57,10 @@ def test_plot_draws_three_pictures_and_replaces_none_unasked(tmp_path):
 
 def test_every_kind_is_drawn_for_a_sweep_or_said_to_be_missing(tmp_path):
     output = call("plot sweep --kind all --format SVG --run 5 --out figures")
-    assert names(tmp_path / "figures") == sorted(f"{name}.svg" for name in set(PICTURES) - {"fidelity", "entropy"})
-    assert "nothing was recorded for fidelity, entropy" in output
+    drawn = {name.removesuffix(".svg") for name in names(tmp_path / "figures")}
+    missing = set(output.partition("nothing was recorded for ")[2].strip().removesuffix(".").split(", "))
+    assert {"timeline", "final", "band", "classes"} <= drawn and {"fidelity", "epsilon", "blocks"} <= missing
+    assert drawn == set(PICTURES) - missing
     assert "$x_1$, seed = 0, radio.snr_db = 17.5" in output
     assert [name for name in PICTURES if f"{name}," not in KINDS_HELP] == []
 
@@ -64,6 +68,44 @@ def test_every_kind_is_drawn_for_a_sweep_or_said_to_be_missing(tmp_path):
 def test_where_takes_numbers_and_names_as_typed():
     assert "2 runs at 1 point" in call("summary sweep --where radio.snr_db=8 --where variant==1+1")
     assert "4 runs at 2 points" in call("summary sweep --where server.aggregation=async")
+
+
+def test_a_comparison_is_printed_as_text_markdown_or_latex():
+    line = "summary sweep --target 0.3 --baseline =1+1 --spread"
+    assert "To reach 30.0%, against =1+1" in call(line) and "(SD " in call(line)
+    assert "| \\$x_1\\$ | 17.5 | 2 |" in call(f"{line} --format markdown")
+    assert call(f"{line} --format latex").count(r"\begin{tabular}") == 2
+
+
+def test_a_picture_has_the_size_asked_for(tmp_path):
+    call("plot sweep --kind accuracy-time --size 3.5x2.5 --format pdf")
+    assert b"/MediaBox [ 0 0 252 180 ]" in (tmp_path / "sweep/plots/accuracy-time.pdf").read_bytes()
+
+
+def test_a_planner_s_logs_are_summarised_drawn_and_exported(tmp_path):
+    def pick(candidates, count):
+        candidates.log(**{"../rank": range(len(candidates.devices)), "total": 7})
+        return candidates.sample(count)
+
+    simfl.run("default", SMALL | {"server.sampling": pick}, out="logging")
+    assert "../rank 1.50, total 7" in call("summary logging")
+    call("plot logging --kind ../rank --kind logs.total")
+    assert names(tmp_path / "logging/plots") == ["logs..._rank.png", "logs.total.png"]
+    call("export logging")
+    assert pd.read_csv("logging/export/logs.csv")["value"].sum() == 3 * (6 + 7)
+    events = json.loads((tmp_path / "logging/export/perfetto.json").read_text())["traceEvents"]
+    assert [event["args"] for event in events if event["name"] == "total"] == [{"value": 7}] * 3
+
+
+@pytest.mark.parametrize("name", ["sample-v1", "sample-v1-killed", "sample-v1-sweep"])
+def test_runs_of_format_1_are_summarised_reported_and_exported(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(Figure, "savefig", lambda *arguments, **options: None)
+    shutil.copytree(Path(__file__).parents[2] / "traces" / name, name)
+    assert "nan" not in call(f"summary {name} --target 0.5").lower()
+    call(f"report {name}")
+    assert 'id="toml"' in (tmp_path / name / "report.html").read_text("utf-8")
+    call(f"export {name}")
+    assert len(pd.read_csv(f"{name}/export/spans.csv")) == len(simfl.load(name).spans) > 0
 
 
 def test_report_and_export(tmp_path):
@@ -87,6 +129,9 @@ def test_report_and_export(tmp_path):
         ("plot run --window nan:2", "a later end"),
         ("plot run --devices 3-1", "rising ranges"),
         ("plot run --devices 4", "0 to 3"),
+        ("plot run --size 3.5", "a width and a height"),
+        ("plot run --kind blocks", "radio.record_blocks"),
+        ("show run --set seed=1", "cannot change"),
         ("plot run --depth 2", r"\[1\]"),
         ("plot run --kind energy --window all", "--window has no effect on energy"),
         ("plot sweep --run 99", "no run has run = 99"),

@@ -1,12 +1,16 @@
 import json
 import os
 import pty
+import select
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import simfl
+from simfl.cli import app
 from tests.runs import TIMING, assert_same_tables, assignments, cli, command
 
 
@@ -22,7 +26,10 @@ def test_a_terminal_shows_progress(tmp_path):
     reader, writer = pty.openpty()
     arguments = command("run", *assignments(TIMING), "--out", tmp_path)
     subprocess.run(arguments, stderr=writer, env=os.environ | {"TERM": "xterm"}, check=True)
-    assert b"rounds" in os.read(reader, 100_000)
+    shown = b""
+    while select.select([reader], [], [], 0)[0]:
+        shown += os.read(reader, 100_000)
+    assert b"rounds" in shown
 
 
 @pytest.mark.parametrize(
@@ -72,3 +79,22 @@ def test_the_json_schema_accepts_presets_and_rejects_a_typo():
 def test_a_run_that_is_refused_once_its_data_is_read_leaves_no_folder(tmp_path):
     assert cli("run", "--set", "data.samples_per_device=9000", cwd=tmp_path).returncode == 2
     assert not list(tmp_path.glob("traces/*"))
+
+
+def test_a_run_that_diverges_exits_with_status_1_alone_and_in_a_sweep(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scenario = 'model.kind = "mlp"\nmodel.hidden = [8]\ncpu.policy = "max"\nrounds = 2\n'
+    Path("wild.toml").write_text(scenario + "training.learning_rate = 1e30")
+    Path("study.toml").write_text(scenario + "sweep.training.learning_rate = [0.01, 1e30]")
+    for line in ("run wild.toml --out wild", "run --resume wild", "sweep study.toml --workers 1"):
+        result = CliRunner().invoke(app, line, catch_exceptions=False)
+        assert (result.exit_code, "diverged" in result.output) == (1, True)
+
+
+@pytest.mark.parametrize(("option", "message"), [("--baseline=c", "there are: a, b"), ("--target=80", "between 0")])
+def test_a_bad_comparison_is_refused_before_the_study_runs(option, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("study.toml").write_text("[variants.a]\nrounds = 1\n[variants.b]\nrounds = 2")
+    with pytest.raises(simfl.InputError, match=message):
+        CliRunner().invoke(app, ["sweep", "study.toml", option], catch_exceptions=False)
+    assert not Path("traces").exists()

@@ -10,6 +10,7 @@ import pytest
 
 from simfl.errors import InputError
 from simfl.export import write_csv, write_perfetto
+from simfl.trace.columns import TABLES
 from tests.hand_trace import emptied, hand_run, hand_sweep, table, troubled_sweep, two_variants
 
 
@@ -32,7 +33,7 @@ def tracks_of(events):
 @pytest.mark.parametrize("trace", [hand_run(pace=np.pi), troubled_sweep()])
 def test_csv_reads_back_the_same(trace, tmp_path):
     paths = write_csv(trace, tmp_path / "new")
-    assert len(paths) == 7
+    assert len(paths) == len(TABLES) + 1
     for path in paths:
         read = pd.read_csv(path)
         original = getattr(trace, path.stem)

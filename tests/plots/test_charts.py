@@ -1,4 +1,5 @@
 import dataclasses
+import re
 from xml.etree import ElementTree
 
 import matplotlib
@@ -10,7 +11,16 @@ from pytest import approx
 
 from simfl import analysis, plots
 from simfl.errors import InputError
-from tests.hand_trace import diverged_run, emptied, hand_run, hand_sweep, troubled_sweep, two_variants
+from tests.hand_trace import (
+    QUEUES,
+    diverged_run,
+    emptied,
+    hand_run,
+    hand_sweep,
+    troubled_sweep,
+    two_variants,
+    with_logs,
+)
 
 PICTURES = [
     plots.timeline,
@@ -77,7 +87,7 @@ def test_a_measure_against_a_numeric_key():
     ax = plots.against(analysis.final_accuracy(sweep), "radio.snr_db", "accuracy")
     line, _, (whiskers,) = ax.containers[1]
     assert line.get_xydata().ravel().tolist() == approx([5, 0.3, 15, 0.8])
-    assert whiskers.get_segments()[0][:, 1].tolist() == approx([0.3 - 0.63531, 0.3 + 0.63531], abs=1e-4)
+    assert whiskers.get_segments()[0][:, 1].tolist() == approx([0, 0.3 + 0.63531], abs=1e-4)
     assert (ax.get_xlabel(), legend_of(ax)) == ("Mean SNR (dB)", ["depth 1", "depth 2"])
 
 
@@ -190,3 +200,48 @@ def test_bars_of_single_runs_say_how_many_reached_the_target():
 def test_one_device_needs_no_list():
     one, listed = (plots.timeline(hand_run(), devices=devices).get_yticklabels() for devices in (1, [1]))
     assert [label.get_text() for label in one] == [label.get_text() for label in listed]
+
+
+def inches_of(pdf):
+    return [float(side) / 72 for side in re.search(rb"/MediaBox \[ 0 0 (\S+) (\S+) \]", pdf.read_bytes()).groups()]
+
+
+@pytest.mark.parametrize("how", ["axes", "rcParams"])
+def test_a_picture_has_the_size_asked_for_with_everything_inside_it(how, tmp_path):
+    sweep = hand_sweep(["variant"], *((f"a planner with a long name, {n}", hand_run(pace=n)) for n in range(1, 7)))
+    with matplotlib.rc_context({"figure.figsize": (3.5, 2.5)}):
+        ax = plots.curves(sweep, ax=pyplot.subplots()[1] if how == "axes" else None)
+    assert inches_of(plots.save(ax, tmp_path / "figure.pdf")) == [3.5, 2.5]
+    ax.figure.draw_without_rendering()
+    drawn = ax.figure.get_tightbbox()
+    assert min(drawn.min) >= 0 and drawn.x1 <= 3.5 and drawn.y1 <= 2.5
+    assert ax.bbox.width / ax.figure.dpi > 2.4
+    assert len({(line.get_marker(), line.get_linestyle()) for line in ax.lines}) == 6
+
+
+def test_intervals_at_one_number_stand_apart_and_within_bounds():
+    ends = {"a": (0.1, 0.5), "b": (0.6, 0.99)}
+    points = [(v, x, s, hand_run((0.2, 0.3, ends[v][s]))) for v in ends for x in (1, 2) for s in (0, 1)]
+    ax = plots.against(analysis.final_accuracy(hand_sweep(["variant", "x", "seed"], *points), "full"), "x", "accuracy")
+    bars = [container[2][0] for container in ax.containers]
+    assert [bar.get_segments()[0].tolist() for bar in bars] == [[[1, 0], [1, 1]]] * 2
+    first, second = (bar.get_transform().transform((1, 0))[0] * 72 / ax.figure.dpi for bar in bars)
+    assert second - first > 4
+    assert ax.get_ylim() == approx((0, 1), abs=0.02)
+
+
+def test_a_logged_value_is_drawn_like_any_other_and_may_be_negative():
+    run = with_logs(hand_run(), QUEUES)
+    assert plots.curves(run, y="queue").lines[0].get_xydata().tolist() == [[0, 3], [4, 6]]
+    assert legend_of(plots.curves(run, y="queue", by_device=True)) == ["device 0", "device 1"]
+    seeds = [(seed, with_logs(run, [(time, 1, -1, "gain_j", -1 - seed) for time in (0, 1)])) for seed in (0, 1)]
+    band = plots.curves(hand_sweep(["seed"], *seeds), y="gain_j").collections[0].get_paths()[0].vertices[:, 1]
+    assert band.min() == approx(-1.5 - 6.3531, abs=1e-3)
+
+
+def test_accuracy_by_class_and_by_device_is_drawn():
+    run = hand_run()
+    run.evaluations[["accuracy_class_cat", "accuracy_class_dog"]] = 0.25, 0.75
+    run.devices["accuracy"] = [0.4, 0.6, np.nan]
+    assert [bar.get_height() for bar in plots.class_accuracy(run).patches] == [0.25, 0.75]
+    assert plots.device_accuracy(run).lines[0].get_xydata().tolist() == [[0.4, 0], [0.4, 0.5], [0.6, 1]]

@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,46 +9,38 @@ from pytest import approx
 from simfl import plots
 from simfl.errors import InputError
 from simfl.plots.intervals import coverage
-from simfl.plots.lanes import KIND_COLOURS
-from tests.hand_trace import hand_run, two_variants
+from simfl.plots.timeline_spans import KIND_COLOURS
+from tests.hand_trace import hand_run, many_copies, two_variants
 
 
 def boxes(collection):
     return [tuple(path.get_extents().extents.round(6)) for path in collection.get_paths()]
 
 
-def lane_of(ax, y):
+def row_of(ax, y):
     return ax.get_yticklabels()[np.abs(ax.get_yticks() - y).argmin()].get_text()
 
 
-def many_copies(run, count, shift):
-    """The run `count` times over, with `shift` added to some columns of each further copy."""
-
-    def repeated(table):
-        copies = table.iloc[np.tile(np.arange(len(table)), count)].reset_index(drop=True)
-        for column in set(shift) & set(table):
-            copies[column] += np.repeat(np.arange(count), len(table)) * shift[column]
-        return copies
-
-    return dataclasses.replace(run, spans=repeated(run.spans), updates=repeated(run.updates))
-
-
-def test_each_span_is_drawn_in_its_lane():
+def test_each_span_is_drawn_in_its_row():
     run = hand_run()
     ax = plots.timeline(run)
     devices, decoders = ax.collections[:2]
-    drawn = [(lane_of(ax, (low + high) / 2), start, end) for start, low, end, high in boxes(devices)]
+    drawn = [(row_of(ax, (low + high) / 2), start, end) for start, low, end, high in boxes(devices)]
     assert drawn == [(f"device {span.device}", span.start_s, span.end_s) for span in run.spans.itertuples()]
-    assert {lane_of(ax, box[1]) for box in boxes(decoders)} == {"decoder 0"}
+    assert {row_of(ax, box[1]) for box in boxes(decoders)} == {"decoder 0"}
     failed = [to_hex(colour).upper() == KIND_COLOURS["layer failed"] for colour in decoders.get_facecolors()]
     assert failed == [False, False, False, True, True]
-    assert [text.get_text() for text in ax.texts] == ["2.00", "1.00", "2.00", "0.50", *"12121"]
+    assert [text.get_text() for text in ax.texts] == ["2.00", "1.00", "2.00", "0.50", *"12121", "round 1", "round 2"]
 
 
 def test_merges_and_drops_are_marked():
     ax = plots.timeline(hand_run())
-    marks = {line.get_label(): [(x, lane_of(ax, y)) for x, y in line.get_xydata()] for line in ax.lines}
-    assert marks == {"merge": [(3, "merges"), (4, "merges")], "dropped": [(6.5, "device 0"), (10, "device 1")]}
+    marks = {line.get_label(): [(x, row_of(ax, y)) for x, y in line.get_xydata()] for line in ax.lines}
+    assert marks == {
+        "merge": [(3, "merges"), (4, "merges")],
+        "nothing decoded": [(6.5, "device 0")],
+        "missed the deadline": [(10, "device 1")],
+    }
 
 
 def test_a_window_devices_and_a_run_can_be_chosen():
@@ -97,9 +87,9 @@ def test_many_shares_are_summed():
 
 @given(st.lists(st.tuples(st.floats(0, 8), st.floats(0, 8), st.integers(0, 2)), min_size=1))
 def test_coverage_equals_overlap_worked_out_bin_by_bin(intervals):
-    rows = pd.DataFrame([(*sorted(row[:2]), row[2]) for row in intervals], columns=["start_s", "end_s", "lane"])
+    rows = pd.DataFrame([(*sorted(row[:2]), row[2]) for row in intervals], columns=["start_s", "end_s", "row"])
     expected = np.zeros((3, 4))
     for row in rows.itertuples():
         for step in range(4):
-            expected[row.lane, step] += max(0, min(row.end_s, 2 * step + 2) - max(row.start_s, 2 * step)) / 2
-    assert coverage(rows, rows["lane"].to_numpy(), 1.0, 3, np.linspace(0, 8, 5)) == approx(expected, abs=1e-9)
+            expected[row.row, step] += max(0, min(row.end_s, 2 * step + 2) - max(row.start_s, 2 * step)) / 2
+    assert coverage(rows, rows["row"].to_numpy(), 1.0, 3, np.linspace(0, 8, 5)) == approx(expected, abs=1e-9)

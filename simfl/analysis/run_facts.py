@@ -1,0 +1,93 @@
+"""The main figures of a single run, in words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from simfl.analysis.jobs import decoding_rates, latency
+from simfl.analysis.labels import number, percent, quantity, rate
+from simfl.analysis.progress import final_value
+from simfl.analysis.readable import TextTable
+from simfl.analysis.runs import setting, states
+from simfl.analysis.series import LOGGED, logged_names
+from simfl.analysis.targets import check_target, to_target_by_run
+from simfl.trace.tables import Trace
+
+MOST_LOGGED = 6
+_ENERGY_KINDS = {"compute": "compute", "qpu": "QPU", "upload": "radio", "download": "radio"}
+
+Fact = tuple[str, str]
+
+
+def run_facts(trace: Trace, target: float | None = None) -> TextTable:
+    """Each figure beside its name. `target` adds what it took to reach that accuracy."""
+    facts = list(_learning(trace))
+    if target is not None:
+        facts.append((f"To reach {percent(target)}", _price_of(trace, target)))
+    facts.append(("Simulated time", quantity(setting(trace, "time_s")[0], "s")))
+    if len(trace.updates):
+        facts += [("Energy", _energy(trace)), ("Sent", quantity(trace.updates["bits"].sum(), "bit")), *_jobs(trace)]
+    if states(trace)[0] == "complete" and (names := logged_names(trace)):
+        facts.append(("Last logged", _last_logged(trace, names)))
+    reason = trace.runs["reason"].iloc[0]
+    if isinstance(reason, str) and reason:
+        facts.append(("Ended", reason))
+    return TextTable("", pd.DataFrame(facts, columns=["figure", "value"], dtype=object), labels=2)
+
+
+def _learning(trace: Trace) -> Iterator[Fact]:
+    evaluations, complete = trace.evaluations, states(trace)[0] == "complete"
+    if evaluations.empty:
+        yield "Accuracy", "not evaluated" + (" (timing only)" if complete else "")
+        return
+    last = evaluations.drop_duplicates("depth", keep="last").sort_values("depth")
+    scores = ", ".join(
+        percent(accuracy) + (f" at depth {depth}" if len(last) > 1 else "")
+        for accuracy, depth in zip(last["accuracy"], last["depth"], strict=True)
+    )
+    yield "Accuracy", scores if complete else f"none final; last seen in round {last['round'].max()}: {scores}"
+    full = last.iloc[-1].dropna()
+    evenness = {"balanced_accuracy": "balanced over classes", "worst_tenth_accuracy": "for the worst tenth of devices"}
+    if complete and (parts := [f"{percent(full[name])} {words}" for name, words in evenness.items() if name in full]):
+        yield "At full depth" if len(last) > 1 else "Evenness", ", ".join(parts)
+    if "epsilon" in full:
+        yield "Privacy", f"ε = {number(full['epsilon'])} at δ = {setting(trace, 'privacy.delta')[0]:g}"
+
+
+def _price_of(trace: Trace, target: float) -> str:
+    check_target(target)
+    if trace.evaluations.empty:
+        return "not evaluated"
+    run = to_target_by_run(trace, target).iloc[0]
+    if not run["reached"]:
+        return "not reached"
+    spent = (quantity(run[name], unit) for name, unit in (("time_s", "s"), ("energy_j", "J"), ("bits", "bit")))
+    return f"round {run['round']:,.0f}: {', '.join(spent)}"
+
+
+def _energy(trace: Trace) -> str:
+    spent = {"compute": 0.0, "radio": 0.0}
+    for activity, joules in trace.spans.groupby("activity", observed=True)["energy_j"].sum().items():
+        if joules > 0:
+            kind = _ENERGY_KINDS.get(activity, "idle")
+            spent[kind] = spent.get(kind, 0.0) + joules
+    parts = ", ".join(f"{kind} {quantity(joules, 'J')}" for kind, joules in spent.items())
+    return f"{quantity(sum(spent.values()), 'J')}: {parts}"
+
+
+def _jobs(trace: Trace) -> Iterator[Fact]:
+    times = latency(trace, per_run=True).iloc[0]
+    if np.isfinite(times["max_s"]):
+        yield "Latency", ", ".join(f"{p} {quantity(times[f'{p}_s'], 's')}" for p in ("p50", "p95", "p99", "max"))
+    counts = trace.updates["outcome"].value_counts(sort=False)
+    yield "Jobs", ", ".join(f"{jobs:,} {outcome}" for outcome, jobs in counts.items() if jobs)
+    for row in decoding_rates(trace, per_run=True).itertuples():
+        theory = f", theory {percent(row.theory)}" if np.isfinite(row.theory) else ""
+        yield f"Layer {row.layer} decoded", rate(row.rate, row.rate_low, row.rate_high) + theory
+
+
+def _last_logged(trace: Trace, names: list[str]) -> str:
+    values = {name: final_value(trace, LOGGED + name, per_run=True).iloc[0, -1] for name in names[:MOST_LOGGED]}
+    more = f", and {len(names) - MOST_LOGGED:,} more" if len(names) > MOST_LOGGED else ""
+    return ", ".join(f"{name} {number(value)}" for name, value in values.items()) + more

@@ -1,0 +1,131 @@
+"""The main figures of a sweep, as tables of text with one row for each point."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simfl.analysis.accuracy import final_accuracy
+from simfl.analysis.jobs import delivery
+from simfl.analysis.labels import heading, percent, value_text
+from simfl.analysis.progress import final_value
+from simfl.analysis.readable import TextTable, cells, readable, run_counts, text_frame
+from simfl.analysis.resources import totals
+from simfl.analysis.runs import point_keys, setting
+from simfl.analysis.series import recorded
+from simfl.analysis.statistics import average, distinguishing, group_numbers, matches, paired
+from simfl.analysis.targets import RATIOS, averaged, check_target, target_ratios, to_target_by_run
+from simfl.errors import InputError
+from simfl.trace.loading import label_columns
+from simfl.trace.tables import Trace
+
+MOST_DEPTHS = 4
+
+Column = tuple[str, Sequence[str]]
+
+
+def sweep_tables(trace: Trace, target: float | None, baseline: str | None, spread: bool) -> Iterator[TextTable]:
+    """The overview, and then the price of a target or the comparison with a baseline, if there is one."""
+    yield _overview(trace, spread)
+    if target is None:
+        stops = np.unique(setting(trace, "stop_accuracy")[trace.runs["status"] == "complete"])
+        target = stops[0] if len(stops) == 1 and stops[0] > 0 and len(trace.evaluations) else None
+    chosen = None if baseline is None else _find_baseline(trace.runs[point_keys(trace)], baseline)
+    if target is not None:
+        yield _to_target(trace, target, chosen, spread)
+    elif chosen:
+        yield _against_baseline(trace, *chosen, spread)
+
+
+def check_comparison(runs: Sequence[dict[str, Any]], target: float | None, baseline: str | None) -> None:
+    """Refuse a bad target or baseline before a study runs, given each run's variant and swept values."""
+    if target is not None:
+        check_target(target)
+    if baseline is not None:
+        _find_baseline(pd.DataFrame(map(label_columns, runs)).drop(columns="seed", errors="ignore"), baseline)
+
+
+def _find_baseline(points: pd.DataFrame, baseline: str) -> tuple[str, Any]:
+    """The swept key and the value that `baseline` names: it is a variant, or KEY=VALUE."""
+    key, equals, value = (part.strip() for part in baseline.partition("="))
+    if not equals or key not in points:
+        if "variant" not in points and points.shape[1] != 1:
+            keys = ", ".join(points) or "none but the seed"
+            raise InputError(f"baseline {baseline!r}: write KEY=VALUE with a key that the study sweeps ({keys})")
+        key, value = "variant" if "variant" in points else points.columns[0], baseline
+    if matches(points[key], value).all():
+        raise InputError(f"every run has {key} = {value}, so there is nothing to compare with it")
+    return key, value
+
+
+def _overview(trace: Trace, spread: bool) -> TextTable:
+    spent = totals(trace)
+    shown = distinguishing(spent, point_keys(trace))
+    columns: list[Column] = [(key, [value_text(value) for value in spent[key]]) for key in shown]
+    columns += [("runs", run_counts(spent)), *_accuracies(trace, spread)]
+    delivered = delivery(trace)
+    columns.append(("delivered", cells(delivered, "delivered_share", spread)))
+    if (delivered["partial_share"] > 0).any():
+        columns.append(("in part", cells(delivered, "partial_share", spread)))
+    if recorded(trace, "epsilon"):
+        columns.append((heading("epsilon"), cells(average(_final(trace, "epsilon")), "epsilon", spread)))
+    columns += [(heading(name), cells(spent, name, spread)) for name in ("time_s", "energy_j", "bits")]
+    return TextTable("", text_frame(columns), len(shown))
+
+
+def _accuracies(trace: Trace, spread: bool) -> Iterator[Column]:
+    """A column for each depth where all points have the same few, and else one for each point's full depth."""
+    if trace.evaluations.empty:
+        return
+    table = final_accuracy(trace)
+    depths = table.groupby("depth").size()
+    if 1 < len(depths) <= MOST_DEPTHS and (depths == group_numbers(table, point_keys(trace)).max() + 1).all():
+        for depth, rows in table.groupby("depth"):
+            yield f"accuracy, depth {depth}", cells(rows, "accuracy", spread)
+    else:
+        name = "accuracy" if len(depths) == 1 else "accuracy, full depth"
+        yield name, cells(average(_final(trace, "accuracy")), "accuracy", spread)
+
+
+def _final(trace: Trace, value: str) -> pd.DataFrame:
+    """The final value at full depth, in exactly one row for each run."""
+    return final_value(trace, value, "full", per_run=True).drop(columns="depth").drop_duplicates("run")
+
+
+def _to_target(trace: Trace, target: float, baseline: tuple[str, Any] | None, spread: bool) -> TextTable:
+    check_target(target)
+    if trace.evaluations.empty:
+        return TextTable(f"To reach {percent(target)}", text_frame([("reached", ["no run was evaluated"])]), 0)
+    means = averaged(to_target_by_run(trace, target))
+    table = readable(means, ["reached", "round", "time_s", "energy_j"], spread, f"To reach {percent(target)}")
+    if baseline is None:
+        return table
+    key, value = baseline
+    ratios = target_ratios(trace, target, value, key)
+    columns = table.cells.copy()
+    for name in RATIOS:
+        texts = np.full(len(means), "baseline", object)
+        texts[~matches(means[key], value)] = cells(ratios, name, spread)
+        columns[heading(name)] = texts
+    return table._replace(title=f"{table.title}, against {_named(key, value)}", cells=columns)
+
+
+def _against_baseline(trace: Trace, key: str, value: Any, spread: bool) -> TextTable:
+    spent = totals(trace, per_run=True)
+    table = readable(paired(spent, "time_s", key, value), [], title=f"Whole runs, against {_named(key, value)}")
+    columns: list[Column] = list(table.cells.items())
+    if key not in table.cells:
+        others = average(spent[~matches(spent[key], value)])
+        columns.insert(0, (key, [value_text(entry) for entry in others[key]]))
+    labels = len(columns) - 1
+    if len(trace.evaluations):
+        gains = paired(_final(trace, "accuracy"), "accuracy", key, value)
+        columns.append(("accuracy difference", cells(gains, "difference", spread)))
+    for name in ("time_s", "energy_j"):
+        columns.append((f"{heading(name)} ratio", cells(paired(spent, name, key, value), "ratio", spread)))
+    return TextTable(table.title, text_frame(columns), labels)
+
+
+def _named(key: str, value: Any) -> str:
+    return str(value) if key == "variant" else f"{key} = {value}"

@@ -1,0 +1,72 @@
+"""A map of the cells, with their base stations and devices."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize
+from matplotlib.patches import Circle, RegularPolygon
+
+from simfl.analysis import one_run
+from simfl.analysis.statistics import columns_of
+from simfl.plots import style
+from simfl.trace.tables import Trace
+
+MOST_NAMED = 30
+MOST_LINKED = 500
+MOST_DRAWN = 50_000
+
+
+def has_positions(trace: Trace) -> bool:
+    return "x_m" in trace.devices and bool(trace.devices["x_m"].notna().any())
+
+
+def cell_map(trace: Trace, run: Any = None, colour: str = "mean_snr_db", ax: Axes | None = None) -> Axes:
+    """Where the devices are at the start, each joined to its base station and coloured by a column of `devices`."""
+    ax = style.axes(ax, style.SQUARE, grid=False)
+    trace = one_run(trace, run)
+    if not has_positions(trace):
+        return style.note(ax, "The devices of this run have no positions")
+    cells, devices = trace.cells.set_index("cell"), trace.devices.head(MOST_DRAWN)
+    _draw_cells(ax, cells)
+    if len(devices) <= MOST_LINKED and len(cells) > 1:
+        ends = np.stack([devices[["x_m", "y_m"]], cells.loc[devices["cell"], ["x_m", "y_m"]]], axis=1)
+        ax.add_collection(LineCollection(list(ends), colors="0.75", linewidths=0.5, zorder=1))
+    _draw_devices(ax, devices, columns_of(devices, colour)[0])
+    shown = f" (the first {MOST_DRAWN:,} of {len(trace.devices):,} devices)" if len(trace.devices) > MOST_DRAWN else ""
+    ax.set(aspect="equal", xlabel=f"x (m){shown}", ylabel="y (m)")
+    style.legend_above(ax, ax.get_legend_handles_labels()[0])
+    return ax
+
+
+def _draw_cells(ax: Axes, cells: pd.DataFrame) -> None:
+    outline: dict[str, Any] = {"facecolor": "0.97", "edgecolor": "0.6", "linewidth": 0.8, "zorder": 0}
+    for cell in cells.itertuples():
+        site = (cell.x_m, cell.y_m)
+        if len(cells) == 1:
+            ax.add_patch(Circle(site, cell.radius_m, **outline))
+        else:
+            ax.add_patch(RegularPolygon(site, 6, radius=cell.radius_m, **outline))
+            place: dict[str, Any] = {"xytext": (0, -11), "textcoords": "offset points", "ha": "center", "zorder": 5}
+            ax.annotate(str(cell.Index), site, size=7, weight="bold", **place)
+    ax.plot(cells["x_m"], cells["y_m"], "^", color="black", markersize=6, zorder=4, label="base station")
+
+
+def _draw_devices(ax: Axes, devices: pd.DataFrame, colour: str) -> None:
+    shades = ScalarMappable(Normalize(devices[colour].min(), devices[colour].max()), "viridis")
+    area = float(np.clip(3000 / len(devices), 1, 26))
+    blocked = devices["line_of_sight"] == 0
+    clear = "line of sight" if devices["line_of_sight"].notna().any() else "device"
+    for rows, marker, name in ((devices[~blocked], "o", clear), (devices[blocked], "s", "no line of sight")):
+        if len(rows):
+            colours = shades.to_rgba(rows[colour].to_numpy(float))
+            ax.scatter(rows["x_m"], rows["y_m"], area, colours, marker=marker, lw=0, zorder=3, rasterized=area < 3)
+            ax.plot([], [], marker, color="0.45", markersize=4.5, label=name)
+    for device in devices.itertuples() if len(devices) <= MOST_NAMED else ():
+        ax.annotate(str(device.device), (device.x_m, device.y_m), (3, 3), textcoords="offset points", size=6.5)
+    bar = ax.figure.colorbar(shades, cax=ax.inset_axes((1.03, 0.15, 0.03, 0.7)))
+    style.label(bar.ax.yaxis, colour)
+    bar.ax.spines[:].set_visible(False)

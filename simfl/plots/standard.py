@@ -1,0 +1,102 @@
+"""The standard pictures by name, as `simfl plot` and the report draw them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from simfl.analysis import final_accuracy
+from simfl.analysis.accuracy import class_columns, has_device_accuracy
+from simfl.analysis.runs import point_keys
+from simfl.analysis.series import LOGGED, Depth, logged_names, recorded
+from simfl.analysis.statistics import distinguishing
+from simfl.plots import distributions, style
+from simfl.plots.band import band_shares
+from simfl.plots.blocks import has_blocks, resource_blocks
+from simfl.plots.cells import cell_map, has_positions
+from simfl.plots.comparisons import against, bars, curves
+from simfl.plots.timelines import timeline
+from simfl.trace.tables import Trace
+
+MOST_DEVICE_LINES = 12
+
+
+class Picture(NamedTuple):
+    """`draw` takes a trace, `ax` and the keywords in `options`. `possible` says whether a trace has what it shows."""
+
+    caption: str
+    draw: Callable[..., Axes]
+    options: tuple[str, ...] = ()
+    possible: Callable[[Trace], bool] = lambda trace: True
+    size: tuple[float, float] = style.SIZE
+
+    def figure(self, trace: Trace, size: tuple[float, float] | None = None, **options: Any) -> Figure:
+        """A figure that pyplot does not know of, drawn with those of `options` that apply."""
+        figure = Figure()
+        own = {name: value for name, value in options.items() if name in self.options}
+        self.draw(trace, ax=style.new_axes(figure, size or self.size, fixed=size is not None), **own)
+        return figure
+
+
+def pictures_of(trace: Trace) -> dict[str, Picture]:
+    """The standard pictures, and one for each name that the trace's plug-ins logged."""
+    return PICTURES | {LOGGED + name: _logged(name) for name in logged_names(trace)}
+
+
+def _final_accuracy(trace: Trace, ax: Axes, depth: Depth | None = None) -> Axes:
+    """Against the swept key with the most values, or else against depth."""
+    keys = distinguishing(trace.runs, point_keys(trace))
+    table = final_accuracy(trace, depth or ("full" if len(keys) > 1 else "all"))
+    if not keys:
+        return bars(table, "depth", "accuracy", ax)
+    key = max(keys, key=lambda key: (key != "variant", trace.runs[key].nunique(dropna=False)))
+    return against(table, key, "accuracy", ax)
+
+
+def _curve(caption: str, x: str, y: str, by_depth: bool = True) -> Picture:
+    draw = partial(curves, x=x, y=y, depth=None if by_depth else "full")
+    return Picture(caption, draw, ("depth",) if by_depth else (), partial(recorded, name=y))
+
+
+def _logged(name: str) -> Picture:
+    def draw(trace: Trace, ax: Axes) -> Axes:
+        """A line for each device if they are few and there is one point, and else their mean."""
+        devices = trace.logs["device"][trace.logs["name"] == name].unique()
+        few = 1 < len(devices) <= MOST_DEVICE_LINES and not distinguishing(trace.runs, point_keys(trace))
+        curves(trace, "time_s", LOGGED + name, ax=ax, by_device=few)
+        if not few and devices.min() >= 0:
+            ax.set_ylabel(f"{ax.get_ylabel()}, mean over devices")
+        return ax
+
+    return Picture(f"Logged: {name}", draw)
+
+
+_evaluated = partial(recorded, name="accuracy")
+
+PICTURES = {
+    "timeline": Picture("Timeline", timeline, ("window", "devices", "run"), size=style.WIDE),
+    "accuracy-time": _curve("Accuracy against time", "time_s", "accuracy"),
+    "accuracy-energy": _curve("Accuracy against energy", "energy_j", "accuracy"),
+    "accuracy-bits": _curve("Accuracy against bits sent", "bits", "accuracy"),
+    "accuracy-round": _curve("Accuracy by round", "round", "accuracy"),
+    "final": Picture("Final accuracy", _final_accuracy, ("depth",), _evaluated),
+    "loss": _curve("Loss on held-out samples", "round", "loss"),
+    "class-accuracy": Picture(
+        "Final accuracy by class", distributions.class_accuracy, (), lambda trace: bool(class_columns(trace))
+    ),
+    "device-accuracy": Picture("Final accuracy by device", distributions.device_accuracy, (), has_device_accuracy),
+    "epsilon": _curve("Privacy spent", "round", "epsilon", by_depth=False),
+    "sum-error": _curve("Error of over-the-air sums", "round", "sum_error", by_depth=False),
+    "fidelity": _curve("Fidelity to the full depth", "round", "fidelity"),
+    "entropy": _curve("Entanglement entropy", "round", "entropy_bits"),
+    "gradient-variance": _curve("Variance of the gradient", "round", "gradient_variance"),
+    "energy": Picture("Energy by activity", distributions.energy_breakdown),
+    "latency": Picture("Latency of jobs", distributions.latency_distribution),
+    "decoding": Picture("Decoding rates beside theory", distributions.decoding_rates),
+    "classes": Picture("Classes on each device", distributions.class_mix, ("run",), _evaluated),
+    "map": Picture("Map of the cells", cell_map, ("run",), has_positions, style.SQUARE),
+    "band": Picture("Shares of the band", band_shares, ("window", "run"), size=style.STRIP),
+    "blocks": Picture("Resource blocks in use", resource_blocks, ("window", "run"), has_blocks, style.WIDE),
+}

@@ -1,0 +1,166 @@
+"""A resolved scenario or study as TOML that reads back to the same runs.
+
+Scenarios are given as `Scenario.stored` writes them, so the files that they name need not exist any more.
+"""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import tomlkit
+
+from simfl.plugins import unpack
+from simfl.scenario.combinations import unmet_condition
+from simfl.scenario.files import FILE_KEYS
+from simfl.scenario.reading import names_an_object
+from simfl.scenario.schema import KEYS, SECTIONS, Scenario, default_values, nest, plugin_key
+
+Values = dict[str, Any]
+"""Values by their dotted keys."""
+
+
+class StudyRun(NamedTuple):
+    """One run of a study: its variant and swept values, and its stored scenario, or None if that is not known."""
+
+    labels: Values
+    scenario: Mapping[str, Any] | None
+
+
+def scenario_toml(stored: Mapping[str, Any]) -> str:
+    """Write every key that has an effect or differs from its default."""
+    values = _dotted(stored)
+    return _document(_worth_writing(values, [values]), _warnings([values]))
+
+
+def study_toml(runs: Sequence[StudyRun]) -> str:
+    """Write the keys that all runs share, then the `[sweep]`, and then what is particular to each variant."""
+    known = [(labels, _dotted(scenario)) for labels, scenario in runs if scenario is not None]
+    if not known:
+        return _document({}, ["No run has started, so no scenario is known."])
+    remarks = _warnings([values for _, values in known])
+    swept = [name for name in runs[0].labels if name != "variant"]
+    # A swept key that sets others, or a selection with gaps, cannot be an axis. Its values then name variants.
+    for axes in (swept, [name for name in swept if name == "seed"], []):
+        if (grid := _Grid(known, axes)).is_exact([run.labels for run in runs]):
+            break
+    if folded := [name for name in swept if name not in axes]:
+        remarks.append(f"Each value of {', '.join(folded)} is a variant here, so runs are named and ordered otherwise.")
+    if missing := len(runs) - len(grid.points()):
+        remarks.append(f"Left out, as they never started: {missing:,} of {len(runs):,} runs.")
+    own = {name: scenarios[0] for name, scenarios in grid.variants.items()}
+    first = next(iter(own.values()))
+    shared = {name: value for name, value in first.items() if all(other.get(name) == value for other in own.values())}
+    tables = {"sweep": {name: list(values.values()) for name, values in grid.axes.items()}} if axes else {}
+    if list(own) != [""]:
+        tables["variants"] = {
+            variant: _worth_writing(
+                {name: value for name, value in own[variant].items() if name not in shared}, grid.whole[variant]
+            )
+            for variant in own
+        }
+    return _document(_worth_writing(shared, [values for _, values in known]), remarks, tables)
+
+
+class _Grid:
+    """Runs arranged as variants times the values of `axes`. A swept key that is no axis joins the variant's name."""
+
+    def __init__(self, runs: Sequence[tuple[Values, Values]], axes: Sequence[str]) -> None:
+        self.axes: dict[str, Values] = {name: {} for name in axes}
+        """For each axis, the value to write for each label."""
+
+        self.whole: dict[str, list[Values]] = {}
+        self.variants: dict[str, list[Values]] = {}
+        """The scenarios of each variant's runs: whole, and without the axes."""
+
+        for labels, values in runs:
+            for name in axes:
+                # A label's path is relative to the study's file, while the scenario's is absolute.
+                self.axes[name][repr(labels[name])] = values[name] if name in FILE_KEYS else labels[name]
+            variant = self._point(labels)[0]
+            self.whole.setdefault(variant, []).append(values)
+            self.variants.setdefault(variant, []).append(_without(values, axes))
+
+    def points(self) -> set[tuple[str, ...]]:
+        return set(itertools.product(self.variants, *self.axes.values()))
+
+    def is_exact(self, labels: Iterable[Values]) -> bool:
+        """Whether the grid has no run but those with these labels, and a variant's runs differ in the axes alone."""
+        alike = all(values == runs[0] for runs in self.variants.values() for values in runs)
+        return alike and self.points() <= set(map(self._point, labels))
+
+    def _point(self, labels: Values) -> tuple[str, ...]:
+        others = {name: value for name, value in labels.items() if name not in self.axes}
+        words = (value if name == "variant" else f"{name} = {value}" for name, value in others.items())
+        return ", ".join(words), *(repr(labels[name]) for name in self.axes)
+
+
+def _dotted(stored: Mapping[str, Any]) -> Values:
+    values = {name: value for name, value in stored.items() if name not in SECTIONS}
+    return values | {f"{table}.{leaf}": value for table in SECTIONS for leaf, value in stored.get(table, {}).items()}
+
+
+def _without(values: Values, names: Sequence[str]) -> Values:
+    """The values apart from these keys and arguments of plug-ins."""
+    rest = {name: value for name, value in values.items() if name not in names}
+    for name in names:
+        if (key := plugin_key(name)) in rest:
+            used, arguments = unpack(rest[key])
+            others = {argument: value for argument, value in arguments.items() if f"{key}.{argument}" != name}
+            rest[key] = {"use": used, **others} if others else used
+    return rest
+
+
+def _worth_writing(values: Values, scenarios: Sequence[Values]) -> Values:
+    """Leave out defaults that have no effect in any of the scenarios, as reading each would give a notice."""
+    defaults = default_values()
+    idle = {name for name, value in values.items() if name in KEYS and value == defaults[name]}
+    for scenario in map(_unchecked, scenarios):
+        idle = {name for name in idle if unmet_condition(scenario, name)}
+    return {name: value for name, value in values.items() if name not in idle}
+
+
+def _unchecked(values: Values) -> Scenario:
+    nested = nest(default_values() | values)
+    return Scenario.model_construct(
+        **nested | {name: section.model_construct(**nested[name]) for name, section in SECTIONS.items()}
+    )
+
+
+def _warnings(scenarios: Sequence[Values]) -> list[str]:
+    objects = {name for values in scenarios for name in FILE_KEYS if names_an_object(values.get(name))}
+    return [f'{name} was a Python object. Name it as "my_file.py:name", or pass it again.' for name in sorted(objects)]
+
+
+def _document(values: Values, remarks: Sequence[str], study: Mapping[str, Any] | None = None) -> str:
+    document = tomlkit.document()
+    for remark in remarks:
+        document.add(tomlkit.comment(remark))
+    sections: dict[str, Values] = {}
+    for name, value in values.items():
+        section, _, leaf = name.rpartition(".")
+        sections.setdefault(section, {})[leaf] = value
+    document.update(_entries(sections.pop("", {})))
+    document.update({section: _entries(leaves) for section, leaves in sections.items()})
+    study = study or {}
+    if "sweep" in study:
+        document["sweep"] = _entries(study["sweep"])
+    if "variants" in study:
+        document["variants"] = {variant: _entries(changes) for variant, changes in study["variants"].items()}
+    return tomlkit.dumps(document)
+
+
+def _entries(values: Values) -> Values:
+    return {name: _value(value) for name, value in values.items()}
+
+
+def _value(value: Any) -> Any:
+    """A value that stays on its key's line. TOML has no null, for which simfl reads "none"."""
+    if isinstance(value, Mapping):
+        table = tomlkit.inline_table()
+        table.update(_entries(dict(value)))
+        return table
+    if isinstance(value, list | tuple):
+        array = tomlkit.array()
+        array.extend(map(_value, value))
+        return array
+    return "none" if value is None else value
