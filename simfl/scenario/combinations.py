@@ -9,8 +9,8 @@ from simfl.scenario.keys import PerDevice, When
 from simfl.scenario.network_faults import network_faults
 from simfl.scenario.power_split import split_faults
 from simfl.scenario.schema import ALTERNATIVES, KEYS, RATE_KEYS, Scenario, markers
+from simfl.scenario.sections.circuit_faults import model_faults
 from simfl.scenario.sections.data import data_faults
-from simfl.scenario.sections.model import model_faults
 from simfl.scenario.sections.radio import SUPERPOSED, stated_layers
 
 PER_DEVICE_KEYS = [name for name in KEYS if markers(name, PerDevice)]
@@ -93,11 +93,6 @@ def _device_faults(scenario: Scenario) -> Iterator[str]:
         yield f"devices.min_frequency_hz ({lowest:g}) is above devices.max_frequency_hz ({highest:g})"
     if (devices.mean_online_s is None) != (devices.mean_offline_s is None):
         yield "devices.mean_online_s and devices.mean_offline_s must be set together"
-    if scenario.qpu.shot_time_s is not None:
-        if scenario.qpu.power_w is None:
-            yield "qpu.power_w must be set with qpu.shot_time_s"
-        if scenario.qpu.shots is None and scenario.model.shots is None:
-            yield "qpu.shots or model.shots must be set with qpu.shot_time_s"
 
 
 def _radio_faults(scenario: Scenario) -> Iterator[str]:

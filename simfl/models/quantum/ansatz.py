@@ -7,11 +7,11 @@ import pennylane as qml
 
 
 def _ring(wires: Sequence[int]) -> list[tuple[int, int]]:
-    return list(zip(wires, [*wires[1:], wires[0]], strict=True))
+    return list(zip(wires, [*wires[1:], wires[0]], strict=True)) if len(wires) > 1 else []
 
 
 def controlled_ring(weights: Any, wires: Sequence[int]) -> None:
-    """A controlled U3(θ, φ, δ) from each qubit to the next, as three gates that every device can shift."""
+    """Apply a controlled U3(θ, φ, δ) from each qubit to the next, as three gates that every device can shift."""
     for gate, pair in enumerate(_ring(wires)):
         qml.ControlledPhaseShift(weights[gate, 2], pair)
         qml.CRY(weights[gate, 0], pair)
@@ -19,7 +19,7 @@ def controlled_ring(weights: Any, wires: Sequence[int]) -> None:
 
 
 def controlled_mesh(weights: Any, wires: Sequence[int]) -> None:
-    """A controlled RY from each qubit to each other: first to the next, then to the one after, and so on."""
+    """Apply a controlled RY from each qubit to each other: first to the next, then to the one after, and so on."""
     for reach in range(1, len(wires)):
         for place, wire in enumerate(wires):
             qml.CRY(weights[place, reach - 1], [wire, wires[(place + reach) % len(wires)]])
@@ -29,7 +29,7 @@ controlled_mesh.shape = lambda qubits: (qubits, qubits - 1)  # type: ignore[attr
 
 
 def rotations_and_cnots(weights: Any, wires: Sequence[int]) -> None:
-    """RX, RY and RZ on each qubit, then a CNOT from each to the next."""
+    """Apply RX, RY and RZ on each qubit, then a CNOT from each to the next."""
     for place, wire in enumerate(wires):
         qml.RX(weights[place, 0], wire)
         qml.RY(weights[place, 1], wire)
@@ -50,7 +50,11 @@ def amplitude_encoder(features: Any, wires: Sequence[int]) -> None:
     qml.StatePrep(features, wires[: features.shape[-1].bit_length() - 1])
 
 
-angle_encoder.batched = amplitude_encoder.batched = True  # type: ignore[attr-defined]
+def no_encoder(features: Any, wires: Sequence[int]) -> None:
+    """Leave the qubits in |0…0⟩, for layers that upload the features themselves."""
+
+
+angle_encoder.batched = amplitude_encoder.batched = no_encoder.batched = True  # type: ignore[attr-defined]
 
 
 def built_in_layer(kind: str, layout: str) -> Callable[..., None]:
@@ -59,4 +63,4 @@ def built_in_layer(kind: str, layout: str) -> Callable[..., None]:
     return controlled_ring if layout == "ring" else controlled_mesh
 
 
-ENCODERS: dict[str, Callable[..., None]] = {"angle": angle_encoder, "amplitude": amplitude_encoder}
+ENCODERS: dict[str, Callable[..., None]] = {"angle": angle_encoder, "amplitude": amplitude_encoder, "none": no_encoder}

@@ -1,18 +1,24 @@
 """What a quantum model asks of whatever runs its circuit."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.data.dataset import Dataset
 from simfl.errors import InputError
-from simfl.models.interface import Batches, Client, Fit, Slope
 from simfl.models.quantum.cost import LayerCost
-from simfl.models.quantum.inputs import encoder_inputs
-from simfl.models.quantum.objective import Objective
+from simfl.models.quantum.encoded import Encoded
+from simfl.models.quantum.noise import Schedule
+from simfl.models.quantum.processors import Processor, Processors
 from simfl.models.quantum.readout import Readout
 from simfl.scenario.sections.model import Model
+
+if TYPE_CHECKING:
+    from simfl.models.quantum.circuit import Circuit
+    from simfl.models.quantum.fused_simulator import FusedSimulator
+
+Values = NDArray[np.float64]
 
 
 class NotCompilable(InputError):
@@ -20,61 +26,75 @@ class NotCompilable(InputError):
 
 
 class Task(NamedTuple):
-    """All that a backend needs besides the circuit."""
+    """All that a backend is built from."""
 
     settings: Model
-    dataset: Dataset
+    circuit: Callable[[], "Circuit"]
+    """It gives the circuit as PennyLane's operations, and so imports PennyLane."""
+
+    built_in: bool
+    """Whether the circuit holds none of the user's code."""
+
+    width: int
+    """The number of inputs to the encoder."""
+
     readout: Readout
-    objectives: list[Objective]
+    processors: Processors
     batch_size: int
 
-    @property
-    def objective(self) -> Objective:
-        return self.objectives[-1]
 
-    def inputs(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
-        return encoder_inputs(features, self.settings)
+class Request(NamedTuple):
+    """What to measure, and on what."""
 
-    def with_settings(self, **changes: object) -> "Task":
-        return self._replace(settings=self.settings.model_copy(update=changes))
+    depths: list[int]
+    """Consecutive depths, of which the last counts as the full one."""
 
-    def examples(self) -> NDArray[np.float64]:
-        """A few inputs to try a circuit on."""
-        features = self.dataset.train.features
-        return self.inputs(features[np.linspace(0, len(features) - 1, 3).astype(int)])
+    with_fidelity: bool
+    processor: Processor
+    rng: np.random.Generator
 
 
-class Measured(NamedTuple):
-    """Some samples at the last depths, which include all usable ones."""
+PullBack = Callable[[Values, Values], tuple[Values, Values | None]]
+"""It takes slopes by the readings, and one slope by the fidelities of each depth but the last. It gives the slopes by
+the weights, summed over the samples, and by each sample's inputs if the circuit is trained through."""
 
-    readings: NDArray[np.float64]
-    """Shape (depths, classes, samples)."""
 
-    fidelities: NDArray[np.float64]
-    """To the full depth, shape (depths, samples)."""
+class Observed(NamedTuple):
+    """Some samples at the depths of a request."""
 
-    states: NDArray[np.complex128]
-    """Exact and free of noise, for the first samples only: shape (samples, depths, amplitudes)."""
+    readings: Values
+    """Shape (depths, readings, samples)."""
+
+    fidelities: Values
+    """To the full depth, shape (depths, samples). They may be left at 1 if they were not asked for."""
 
 
 class Backend(Protocol):
-    """Runs one circuit on one task."""
+    """Runs one circuit."""
 
     costs: list[LayerCost]
+    """The encoder's, which are zero unless it is trained through, and then each layer's."""
+
+    schedule: Schedule
+    """It is empty unless some device has noise in its gates."""
 
     samples_at_once: int
-    """The most rows that `measure` takes."""
+    """The most samples that an evaluation should pass at a time."""
 
-    def train(self, parameters: NDArray[np.float64], batches: Batches, learning_rate: float, client: Client) -> Fit:
-        """As `Model.train`."""
+    def encode(self, inputs: Values) -> Encoded:
+        """Prepare samples from the encoder's inputs."""
 
-    def gradient(self, parameters: NDArray[np.float64], rows: NDArray[np.int64], client: Client) -> Slope:
-        """As `Model.gradient`."""
+    def fused(self, depth: int) -> "FusedSimulator | None":
+        """Give the fast path to this depth, if the circuit allows one."""
 
-    def readings(self, parameters: NDArray[np.float64], features: NDArray[np.float32]) -> NDArray[np.float64]:
-        """The exact readings of any samples."""
+    def observe(self, weights: Values, samples: Encoded, request: Request) -> Observed:
+        """Run the samples."""
 
-    def measure(
-        self, parameters: NDArray[np.float64], rows: NDArray[np.int64], kept: int, rng: np.random.Generator
-    ) -> Measured:
-        """Run these held-out rows, and keep the states of the first `kept`."""
+    def differentiate(self, weights: Values, samples: Encoded, request: Request) -> tuple[Observed, PullBack]:
+        """Run the samples, and give the way back too. That is valid until the backend's next call."""
+
+    def states(self, weights: Values, samples: Encoded) -> NDArray[np.complex128]:
+        """Give the exact states without noise, with shape (samples, layers, amplitudes)."""
+
+    def metric(self, weights: Values, samples: Encoded, request: Request) -> Values:
+        """Give the Fubini–Study metric at the request's full depth, summed over the samples."""

@@ -1,21 +1,23 @@
 """An encoder and a repeated layer, built in or a user's own, as PennyLane operations."""
 
-import inspect
-import math
 import random
 import warnings
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pennylane as qml
 from numpy.typing import NDArray
 
-from simfl import limits
 from simfl.errors import InputError, Notice
 from simfl.models.quantum import ansatz
 from simfl.models.quantum.cost import LayerCost
+from simfl.models.quantum.layers import Layers, is_template
+from simfl.models.quantum.measurements import deferred, is_measurement, measured_wires
+from simfl.models.quantum.native_gates import elementary, schedule_of
+from simfl.models.quantum.noise import Schedule
+from simfl.models.quantum.readout import Readout
 from simfl.models.quantum.shift_rules import shiftable
 from simfl.plugins import load_plugin, plugin_failure, plugin_name
 from simfl.scenario.sections.model import Model
@@ -26,63 +28,89 @@ GRADIENT_ADVICE = (
     "Use gates that decompose into rotations: qml.TrotterProduct for qml.evolve or qml.exp of a sum, and "
     "qml.ArbitraryUnitary for qml.SpecialUnitary. Compute angles with qml.math."
 )
-_WRAPPING_ADVICE = (
-    "Wrap a template like this in a function layer(weights, wires) that cuts its arguments from the weights, "
-    "and set layer.shape"
-)
 
 
 class Circuit:
-    """`layer(weights, wires)` repeated after `encoder(features, wires)`, checked on the `examples` of input.
+    """The `Layers` after `encoder(features, wires)`, checked on the `examples` of input.
 
-    A layer's `shape` attribute is that of its weights, or a function from the number of qubits to it.
-    A layer that names the arguments `features` or `depth` gets those too.
     Code that takes features gets one sample at a time, unless its `batched` attribute is true.
+    With `gate_noise`, the layers are given as gates on one and two qubits, since each of those has its own noise.
     """
 
-    def __init__(self, settings: Model, layer: Any, examples: NDArray[np.float64]) -> None:
-        self.settings, self.examples = settings, examples
-        self.wires = list(range(settings.qubits))
-        self._layer = ansatz.built_in_layer(settings.kind, settings.layout) if layer is None else layer
+    def __init__(self, settings: Model, layer: Any, examples: NDArray[np.float64], gate_noise: bool) -> None:
+        self.settings, self.examples, self._gate_noise = settings, examples, gate_noise
+        self.wires, self.depths = list(range(settings.qubits)), range(1, settings.layers + 1)
+        self.layers = Layers(settings, layer or ansatz.built_in_layer(settings.kind, settings.layout))
         self._encoder = load_plugin("model.encoder", settings.encoder)
         if isinstance(self._encoder, str):
             self._encoder = ansatz.ENCODERS[self._encoder]
-        self._asks_for = inspect.signature(self._layer).parameters
-        self.shape = self._weight_shape()
-        self.layer_size = math.prod(self.shape)
-        self.example_parameters = np.random.default_rng(0).uniform(-3, 3, settings.layers * self.layer_size)
+        if settings.encoder == "none" and not self.layers.reads_features:
+            raise InputError(
+                f"model.encoder = none needs a layer with an argument `features`, and {self.name} has none"
+            )
+        self.example_parameters = np.random.default_rng(0).uniform(-3, 3, self.layers.bounds[-1])
         self._check_repeatable("kind", lambda: self.layer(1, self.example_parameters, examples[0]))
         self._check_repeatable("encoder", lambda: self.encoding(examples[0]))
+        written = (self._written(depth, self.example_parameters, examples[0]) for depth in self.depths)
+        self._measured = measured_wires(self.name, (operation for layer in written for operation in layer))
 
     @property
     def name(self) -> str:
         """How messages refer to the layer."""
         return f"model.kind = {plugin_name(self.settings.kind)}"
 
+    def check_readout(self, readout: Readout) -> None:
+        """Refuse to read X or Y on a measured qubit, which a deferred measurement would get wrong."""
+        for letters in readout.bases:
+            for wire, letter in zip(readout.wires, letters, strict=True):
+                if letter != "Z" and wire in self._measured:
+                    raise InputError(f"model.readout reads {letter} on wire {wire}, which {self.name} has measured")
+
     def encoding(self, features: Any) -> Operations:
-        """The encoder's operations for one sample, or for a batch if `broadcasts`."""
+        """Give the encoder's operations for one sample, or for a batch if the circuit takes batches."""
+        if self.settings.encoder == "none":
+            return []
         return self._record("encoder", lambda: self._encoder(features, wires=self.wires), features)
 
     def layer(self, depth: int, parameters: Any, features: Any) -> Operations:
-        """The operations of the layer at `depth`, from 1, given the whole model's flat parameters."""
-        weights = parameters[(depth - 1) * self.layer_size : depth * self.layer_size].reshape(self.shape)
-        offered = {"features": features, "depth": depth}
-        extras = {name: value for name, value in offered.items() if name in self._asks_for}
+        """Give the gates of the layer at `depth`, from 1, given the whole circuit's flat weights."""
+        gates = list(deferred(self._written(depth, parameters, features)))
+        try:
+            return list(elementary(gates)) if self._gate_noise else gates
+        except qml.exceptions.DecompositionUndefinedError as error:
+            raise InputError(
+                f"{self.name} has a gate that PennyLane cannot decompose into gates on one and two qubits, which "
+                "noise by gate needs"
+            ) from error
+
+    def _written(self, depth: int, parameters: Any, features: Any) -> Operations:
         return self._record(
             "kind",
-            lambda: self._layer(weights, wires=self.wires, **extras),
-            extras.get("features"),
+            lambda: self.layers.apply(depth, parameters, features),
+            features if self.layers.reads_features else None,
             traced=qml.math.requires_grad(parameters),
+            shape=self.layers.shapes[depth - 1],
         )
 
+    @cached_property
+    def schedule(self) -> Schedule:
+        """The gates of each layer as a chip runs them. It is empty without `gate_noise`."""
+        # Not a real sample: a feature of 0 would make its gate look like no gate at all.
+        features = np.random.default_rng(0).uniform(0.1, 0.9, self.examples.shape[1])
+        return [
+            schedule_of(self.layer(depth, self.example_parameters, features))
+            for depth in self.depths
+            if self._gate_noise
+        ]
+
     def states(self, operations: Operations) -> Any:
-        """The exact states, shape (samples, amplitudes), that these operations make of |0…0⟩."""
+        """Give the exact states, shape (samples, amplitudes), that these operations make of |0…0⟩."""
         tape = qml.tape.QuantumScript(operations, [qml.state()])
         [state] = qml.execute([tape], qml.device("default.qubit", self.wires), "backprop")
         return qml.math.reshape(state, (-1, 2 ** len(self.wires))) + 0j
 
     def encoded(self, inputs: NDArray[np.float64]) -> NDArray[np.complex128]:
-        """The encoder's state for each sample."""
+        """Give the encoder's state for each sample."""
         try:
             states = self.over_samples(lambda features: self.states(self.encoding(features)).T, inputs).T
         except InputError:
@@ -95,18 +123,18 @@ class Circuit:
         return states
 
     def states_by_depth(self, start: Operations, parameters: Any, features: Any) -> list[Any]:
-        """The exact states after each layer. Autograd can differentiate them."""
+        """Give the exact states after each layer. Autograd can differentiate them."""
         found = []
-        for depth in range(1, self.settings.layers + 1):
+        for depth in self.depths:
             found.append(self.states(start + self.layer(depth, parameters, features)))
             start = [qml.StatePrep(found[-1] if len(found[-1]) > 1 else found[-1][0], self.wires)]
         return found
 
-    def over_samples(self, function: Callable[[Any], Any], inputs: NDArray[np.float64]) -> Any:
+    def over_samples(self, function: Callable[[Any], Any], inputs: Any, alone: bool = False) -> Any:
         """Apply a function that gives samples along its last axis, to all at once if the circuit allows."""
-        if len(inputs) > 1 and self._broadcasts:
+        if len(inputs) > 1 and not alone and self._broadcasts:
             return function(inputs)
-        return qml.math.concatenate([function(row) for row in inputs], axis=-1)
+        return qml.math.concatenate([function(inputs[row]) for row in range(len(inputs))], axis=-1)
 
     @cached_property
     def _broadcasts(self) -> bool:
@@ -114,8 +142,8 @@ class Circuit:
 
         A trial alone would not do: `features / features.max()` mixes samples, but passes if their peaks are equal.
         """
-        readers = [self._encoder, *[self._layer] * ("features" in self._asks_for)]
-        if not all(getattr(reader, "batched", _is_template(reader)) for reader in readers):
+        readers = [self._encoder, *[self.layers.code] * self.layers.reads_features]
+        if not all(getattr(reader, "batched", is_template(reader)) for reader in readers):
             return False
         agrees = self._batches_agree()
         if not agrees and any(hasattr(one, "batched") and one not in ansatz.ENCODERS.values() for one in readers):
@@ -142,9 +170,21 @@ class Circuit:
         )
 
     def costs(self) -> list[LayerCost]:
-        """What each layer costs, counted on the gates that PennyLane's parameter-shift rule would run."""
+        """Give what the encoder and each layer cost, on the gates that PennyLane's parameter-shift rule would run.
+
+        The encoder counts only if classical layers are trained through its gates.
+        """
+        through = bool(self.settings.before) and self.settings.encoder != "amplitude"
+        weights, features = qml.numpy.array(self.example_parameters), self.examples[0]
+        if through:
+            features = qml.numpy.array(features)
         try:
-            return [self._cost(depth) for depth in range(1, self.settings.layers + 1)]
+            costs = [self._cost(self.encoding(features), 0) if through else LayerCost()]
+            for depth, size in zip(self.depths, np.diff(self.layers.bounds).tolist(), strict=True):
+                costs.append(self._cost(self.layer(depth, weights, features), size))
+                if not costs[-1].shifts:
+                    raise InputError(f"{self.name}: no gate of layer {depth} depends on the weights")
+            return costs
         except InputError:
             raise
         except Exception as error:
@@ -153,40 +193,20 @@ class Circuit:
                 f"{GRADIENT_ADVICE}"
             ) from error
 
-    def _cost(self, depth: int) -> LayerCost:
-        gates = list(shiftable(self.layer(depth, qml.numpy.array(self.example_parameters), self.examples[0])))
+    def _cost(self, operations: Operations, size: int) -> LayerCost:
+        gates = list(shiftable(operations))
         tape = qml.tape.QuantumScript(gates, [qml.probs(self.wires)])
         [tape], _ = qml.gradients.param_shift.expand_transform(tape)
         tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(trainable_only=False))
-        if not tape.trainable_params:
-            raise InputError(f"{self.name}: no gate of layer {depth} depends on the weights")
         controls = [len(getattr(gate, "control_wires", ())) for gate in tape.operations]
         pairs = sum(2 ** (len(self.wires) - 1 - count) for count in controls)
-        return LayerCost(self.layer_size, len(controls), pairs, len(qml.gradients.param_shift(tape)[0]))
+        shifts = len(qml.gradients.param_shift(tape)[0]) if tape.trainable_params else 0
+        return LayerCost(size, len(controls), pairs, shifts)
 
-    def _weight_shape(self) -> tuple[int, ...]:
-        qubits = len(self.wires)
-        owner = self._layer if hasattr(self._layer, "shape") else _unwrapped(self._layer)
-        shape: Any = getattr(owner, "shape", (qubits, 3))
-        template = inspect.isclass(owner) and _is_template(owner)
-        advice = f". {_WRAPPING_ADVICE}" * template
-        try:
-            if template:
-                shape = shape(1, qubits)
-            elif callable(shape):
-                shape = shape(qubits)
-        except Exception as error:
-            failure = plugin_failure("the shape of model.kind", self.settings.kind, error)
-            raise InputError(f"{failure}{advice}") from error
-        sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
-        if not sizes or not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
-            raise InputError(f"{self.name}: its shape must be whole numbers above 0, not {shape!r}{advice}")
-        if math.prod(sizes) > limits.WEIGHTS_PER_LAYER:
-            raise InputError(f"{self.name}: shape {sizes} is past the limit of {limits.WEIGHTS_PER_LAYER} weights")
-        return sizes
-
-    def _record(self, key: str, function: Callable[[], object], features: Any, *, traced: bool = False) -> Operations:
-        """The operations that `function` applies. `features` are those that it is given, if any."""
+    def _record(
+        self, key: str, function: Callable[[], object], features: Any, *, traced: bool = False, shape: Any = None
+    ) -> Operations:
+        """Give the operations that `function` applies. `features` are those that it is given, if any."""
         value = getattr(self.settings, key)
         try:
             with qml.queuing.AnnotatedQueue() as queue:
@@ -198,19 +218,21 @@ class Circuit:
                 # The layer has already run on plain numbers.
                 hint = " (to be differentiated, weights need qml.math: qml.math.sin, not np.sin or math.sin)"
             elif key == "kind" and isinstance(error, IndexError | ValueError):
-                hint = f" (its weights have shape {self.shape}; its `shape` attribute sets that)"
+                hint = f" (its weights have shape {shape}; its `shape` attribute sets that)"
             raise InputError(f"{plugin_failure(f'model.{key}', value, error)}{hint}") from error
         name = f"model.{key} = {plugin_name(value)}"
         if not queue.queue:
             raise InputError(f"{name} applies no gate; it should be a plain function that calls PennyLane gates")
         samples = None if features is None else len(features) if features.ndim > 1 else 1
         for operation, batch_size in zip(queue.queue, batch_sizes, strict=True):
-            if not isinstance(operation, qml.operation.Operator) or operation.name.startswith("MidMeasure"):
+            if not isinstance(operation, qml.operation.Operator) and not is_measurement(operation):
+                raise InputError(f"{name} measures {operation}; it should only apply gates, and model.readout measures")
+            if is_measurement(operation) and key != "kind":
                 raise InputError(f"{name} measures {operation}; it should only apply gates")
             if isinstance(operation, qml.operation.Channel):
                 raise InputError(
                     f"{name} applies the noise channel {operation.name}, but fidelity and entropy need pure states. "
-                    'Take it out, and set model.depolarising with model.backend = "default.mixed"'
+                    "Take it out, and set model.depolarising or another key of noise"
                 )
             if batch_size not in (None, samples):
                 raise InputError(f"{name}: {operation.name} is given an array where it takes one angle")
@@ -231,12 +253,3 @@ class Circuit:
                 f"model.{key} = {plugin_name(getattr(self.settings, key))} draws random numbers or changes "
                 "from call to call, so a run could not be repeated. Seed a generator inside the function."
             )
-
-
-def _unwrapped(code: Any) -> Any:
-    return code.func if isinstance(code, partial) else code
-
-
-def _is_template(code: Any) -> bool:
-    code = _unwrapped(code)
-    return inspect.isclass(code) and issubclass(code, qml.operation.Operator)

@@ -1,126 +1,200 @@
-"""The `compiled` backend: exact states and adjoint gradients from a gate table."""
+"""The `compiled` backend, which runs a gate table with numba kernels."""
 
-from collections.abc import Callable
-from functools import cache, partial
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from functools import cache, cached_property, lru_cache, partial
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from simfl.models.interface import Batches, Client, Fit, Slope
-from simfl.models.quantum import kernels
-from simfl.models.quantum.backend import Measured, Task
+from simfl.models.quantum import metric, shots
+from simfl.models.quantum.backend import Observed, PullBack, Request, Task, Values
 from simfl.models.quantum.cost import LayerCost, check_memory
-from simfl.models.quantum.encoded import STORE_BYTES, EncodedSamples
+from simfl.models.quantum.encoded import STORE_BYTES, Encoded
+from simfl.models.quantum.fused_simulator import FusedSimulator
 from simfl.models.quantum.gate_table import GateTable
 from simfl.models.quantum.inputs import choose_encoder
-from simfl.models.quantum.lanes import LANES
-from simfl.models.quantum.simulator import Simulator
-from simfl.models.quantum.table_cache import Arrays, cached_arrays
+from simfl.models.quantum.kernels.lane_maths import Complexes, Indices
+from simfl.models.quantum.kernels.lanes import LANES
+from simfl.models.quantum.kernels.stages import Channels
+from simfl.models.quantum.noise import NOISELESS, Noise, Schedule
+from simfl.models.quantum.readout import confuse
+from simfl.models.quantum.shifts import Shifts, shift_variants
+from simfl.models.quantum.simulator import NO_NOISE, Job, Simulator, block_bytes, exact_states, job_of
+from simfl.models.quantum.table_cache import cached_arrays
+from simfl.models.quantum.table_inputs import TableInputs
 
-if TYPE_CHECKING:
-    from simfl.models.quantum.circuit import Circuit
+_WORKING_BYTES = 2**26
+_CACHED_BY = {"kind", "layout", "qubits", "layers", "encoder"}
 
 
 class CompiledBackend:
-    """Imports PennyLane only for a user's code, or for a built-in circuit that is not in the cache."""
+    """See `Backend`. It imports PennyLane only for a user's code, or for a circuit that is not in the cache."""
 
-    def __init__(self, task: Task, layer: Any) -> None:
-        self._task, circuit = task, cache(partial(_load_circuit, task, layer))
-        settings, dataset, amplitudes = task.settings, task.dataset, 2**task.settings.qubits
-        batch = min(task.batch_size, len(dataset.train.labels))
-        states = 2 * (settings.layers + 3) * LANES + 3 * batch + len(dataset.class_names)
-        check_memory(16 * amplitudes * states, f"The compiled backend at {settings.qubits} qubits")
-        if layer is None and choose_encoder(settings).capacity:
-            keys = settings.model_dump(include={"kind", "layout", "qubits", "layers", "encoder"})
-            arrays = cached_arrays([keys, dataset.train.features.shape[1]], lambda: _compile(circuit()))
-        else:
-            arrays = _compile(circuit())
-        self.costs = [LayerCost(*row) for row in arrays["costs"].tolist()]
-        parameters = sum(cost.parameters for cost in self.costs)
-        table, readout = _table(arrays, "layers"), task.readout.on_all(settings.qubits)
-        self._simulator = cache(
-            lambda depth: Simulator(table.first_layers(depth), settings.qubits, parameters, readout)
-        )
-        self._layers = self._simulator(settings.layers)
-        self.samples_at_once = max(LANES, STORE_BYTES // (16 * amplitudes * settings.layers))
-        # Not a method: a reference cycle would keep the states in memory long after a run of a sweep.
-        self._encode = encode = partial(_encode, task, arrays, circuit)
-        self._train = EncodedSamples(dataset.train.features, encode, amplitudes, batch)
-        self._held_out = EncodedSamples(dataset.held_out.features, encode, amplitudes, LANES)
+    def __init__(self, task: Task) -> None:
+        self._task, settings, processors = task, task.settings, task.processors
+        qubits, layers, self._hybrid = settings.qubits, settings.layers, bool(settings.before)
+        self._values = task.readout.values.reshape(len(task.readout.values), -1)
+        states = 2 * (layers + 3) * LANES + 3 * task.batch_size + len(self._values)
+        check_memory(16 * 2**qubits * states, f"The compiled backend at {qubits} qubits")
 
-    def gradient(self, parameters: NDArray[np.float64], rows: NDArray[np.int64], client: Client) -> Slope:
-        fit = self.train(parameters.copy(), Batches(rows, np.array([0, len(rows)])), 0.0, client)
-        return Slope(fit, self._simulator(client.depth).work.gradient / len(rows))
-
-    def readings(self, parameters: NDArray[np.float64], features: NDArray[np.float32]) -> NDArray[np.float64]:
-        return self._layers.measure(parameters, self._encode(features), np.arange(len(features)), 0).readings
-
-    def train(self, parameters: NDArray[np.float64], batches: Batches, learning_rate: float, client: Client) -> Fit:
-        rows, bounds = batches
-        layers, objective = self._simulator(client.depth), self._task.objectives[client.depth - 1]
-        labels = self._task.dataset.train.labels
-        if len(rows) <= self._train.capacity:
-            calls = [batches]
-        else:
-            calls = [Batches(rows[begin:end], np.array([0, end - begin])) for begin, end in pairwise(bounds)]
-        loss = right = 0.0
-        for call in calls:
-            more_loss, more_right = kernels.train(
-                layers.table,
-                layers.readout,
-                objective.weights,
-                objective.scale,
-                layers.work,
-                parameters,
-                self._train.states,
-                self._train.slots(call.rows),
-                labels[call.rows],
-                call.bounds,
-                float(learning_rate),
+        arrays, formulas = _compile(task)
+        self._table = table = _table(arrays, "circuit")
+        self.schedule = [arrays[f"schedule.{depth}"] for depth in range(layers * processors.gate_noise)]
+        if processors.mixed:
+            check_memory(
+                2 * block_bytes(table, layers, qubits, True), f"Noise on {qubits} qubits, as density matrices,"
             )
-            loss, right = loss + more_loss, right + more_right
-        samples = int(bounds[-1] - bounds[0])
-        return Fit(loss / samples, right / samples)
+        self._variants = shift_variants(table, layers, self._hybrid)
+        costs = zip(arrays["costs"].tolist(), self._variants, strict=True)
+        self.costs = [LayerCost(*row)._replace(shifts=len(shifts.angles)) for row, shifts in costs]
+        self.samples_at_once = max(LANES, STORE_BYTES // (16 * 2**qubits * layers * len(task.readout.bases)))
+        self._inputs = TableInputs(task.width, formulas, self._hybrid or (table.term_inputs >= 0).any())
+        self._encoder_table = _table(arrays, "encoder") if "encoder.wiring" in arrays else None
+        self._plain = task.readout.only_z and not self._inputs.used
 
-    def measure(
-        self, parameters: NDArray[np.float64], rows: NDArray[np.int64], kept: int, rng: np.random.Generator
-    ) -> Measured:
-        return self._layers.measure(parameters, self._held_out.states, self._held_out.slots(rows), kept)
+        # None of these refers to the backend: a cycle would keep its memory long after a run of a sweep.
+        weights, readout = sum(cost.parameters for cost in self.costs), task.readout
+        self._fused = cache(lambda depth: FusedSimulator(table, depth, qubits, weights, readout.on_all(qubits)))
+        self._simulator = cache(
+            lambda mixed: Simulator(table, layers, qubits, readout.outcomes(qubits), mixed, task.batch_size)
+        )
+        self._channels = lru_cache(1024)(partial(_channels, table, arrays["tallies"], self.schedule, layers, qubits))
+
+    def encode(self, inputs: Values) -> Encoded:
+        settings, slots = self._task.settings, np.arange(len(inputs))
+        amplitudes = choose_encoder(settings).gives_amplitudes
+        if self._encoder_table is not None:
+            states = FusedSimulator(self._encoder_table, 1, settings.qubits, inputs.shape[1]).prepare(inputs)
+        elif amplitudes or self._hybrid or settings.encoder == "none":
+            states, leading = np.zeros((len(inputs), 2**settings.qubits), complex), inputs.shape[1] if amplitudes else 1
+            states[:, :: states.shape[1] // leading] = inputs if amplitudes else 1
+        else:
+            states = self._task.circuit().encoded(inputs)
+        return Encoded(np.ascontiguousarray(states), self._inputs.columns(inputs), slots)
+
+    def fused(self, depth: int) -> FusedSimulator | None:
+        return self._fused(depth) if self._plain else None
+
+    def states(self, weights: Values, samples: Encoded) -> Complexes:
+        layers = self._task.settings.layers
+        if self._plain:
+            return self._fused(layers).measure(weights, samples, True)[2]
+        return exact_states(self._simulator(False), weights, samples, layers)
+
+    def observe(self, weights: Values, samples: Encoded, request: Request) -> Observed:
+        if self._plain and request.processor.noise == NOISELESS and not request.processor.shots:
+            readings, fidelities, _ = self._fused(request.depths[-1]).measure(weights, samples, False)
+            return Observed(readings[request.depths[0] - 1 :], fidelities[request.depths[0] - 1 :])
+        return self._observe(*self._prepare(weights, samples, request), request, False)
+
+    def _prepare(self, weights: Values, samples: Encoded, request: Request) -> tuple[Simulator, Job]:
+        channels = self._channels(request.processor.noise)
+        return self._simulator(channels is not NO_NOISE), job_of(weights, channels, samples)
+
+    def _observe(self, simulator: Simulator, job: Job, request: Request, taped: bool) -> Observed:
+        depths, count = request.depths, len(job.slots)
+        plan = simulator.plan(depths[0], depths[-1], request.with_fidelity, taped)
+        chances, overlaps = simulator.run(job, plan, request.with_fidelity)
+        shares = shots.measured(chances[0, ..., :count], request)
+        fidelities = np.ones((len(depths), count))
+        if request.with_fidelity:
+            fidelities[:-1] = shots.estimated(overlaps[0, 0, depths[0] - 1 :, :count], request)
+        return Observed(self._values @ shares.reshape(len(depths), -1, count), fidelities)
+
+    def differentiate(self, weights: Values, samples: Encoded, request: Request) -> tuple[Observed, PullBack]:
+        simulator, job = self._prepare(weights, samples, request)
+        taped = len(job.slots) <= simulator.capacity and not request.processor.shifts
+        return self._observe(simulator, job, request, taped), partial(self._pull_back, simulator, job, request, taped)
+
+    def _pull_back(
+        self, simulator: Simulator, job: Job, request: Request, taped: bool, reading_slopes: Values, by_fidelity: Values
+    ) -> tuple[Values, Values | None]:
+        """Unless the whole batch is on the tape, it is run again in parts that fit in memory."""
+        depths, count, size = request.depths, len(job.slots), simulator.capacity
+        slopes = self._values.T @ reading_slopes
+        if count % LANES:
+            slopes = np.concatenate([slopes, np.zeros((*slopes.shape[:-1], -count % LANES))], axis=-1)
+        slopes = slopes.reshape(len(depths), *self._task.readout.values.shape[1:], -1)
+        if request.processor.shifts:
+            size = _samples_within(8 * slopes[..., 0].size * max(cost.shifts for cost in self.costs))
+        else:
+            slopes = confuse(slopes, request.processor.noise.misreads(), backwards=True)
+        plan = simulator.plan(depths[0], depths[-1], request.with_fidelity, taped=True)
+        by_angle, by_start = [], []
+        for begin in range(0, count, size):
+            part, own = (
+                (job, slopes) if count <= size else (job.part(begin, begin + size), slopes[..., begin : begin + size])
+            )
+            if request.processor.shifts:
+                by_angle.append(shots.shifted_slopes(simulator, part, request, self._variants, (own, by_fidelity)))
+                continue
+            if not taped:
+                simulator.run(part, plan, False)
+            by_angle.append(simulator.angle_slopes(part, plan, own, by_fidelity))
+            if self._hybrid and choose_encoder(self._task.settings).gives_amplitudes:
+                by_start.append(simulator.start_slopes(part, plan))
+        gradient, by_column = simulator.chain_rule(job, by_angle[0] if count <= size else np.concatenate(by_angle))
+        if not self._hybrid:
+            return gradient, None
+        columns, by_column = (np.concatenate(array.swapaxes(1, 2))[:count] for array in (job.inputs, by_column))
+        by_input = self._inputs.pull_back(columns, by_column)
+        if by_start:
+            by_input = by_input + np.concatenate(by_start)[:, :: job.starts.shape[1] // self._task.width]
+        return gradient, by_input
+
+    @cached_property
+    def _state_variants(self) -> list[Shifts]:
+        return shift_variants(self._table, self._task.settings.layers, False, of_states=True)
+
+    def metric(self, weights: Values, samples: Encoded, request: Request) -> Values:
+        simulator, job = self._prepare(weights, samples, request)
+        exact, variants = not (simulator.mixed or request.processor.shots), sum(cost.shifts for cost in self.costs)
+        numbers = 2 * 2 ** (self._task.settings.qubits * (1 + simulator.mixed)) + len(weights) + variants * (not exact)
+        check_memory(24 * LANES * variants * numbers, "The metric of the natural gradient")
+        size = _samples_within(24 * variants * numbers)
+        parts = [job.part(begin, begin + size) for begin in range(0, len(job.slots), size)]
+        if exact:
+            return np.sum(
+                [metric.exact_metric(simulator, one, request.depths[-1], self._state_variants) for one in parts], 0
+            )
+        return metric.without_negatives(
+            np.sum([metric.measured_metric(simulator, one, request, self._variants) for one in parts], 0)
+        )
 
 
-def _load_circuit(task: Task, layer: Any) -> "Circuit":
-    from simfl.models.quantum.circuit import Circuit
-
-    return Circuit(task.settings, layer, task.examples())
+def _samples_within(bytes_each: int) -> int:
+    return LANES * max(1, _WORKING_BYTES // (LANES * bytes_each))
 
 
-def _compile(circuit: "Circuit") -> Arrays:
-    from simfl.models.quantum.compiler import compile_encoder, compile_layers
+def _compile(task: Task) -> tuple[dict[str, Any], list[Any]]:
+    """Give the arrays of `compile_circuit`, from the cache if the circuit is built in, and its formulas of features."""
 
-    tables = {"layers": compile_layers(circuit)}
-    if choose_encoder(circuit.settings).compiles:
-        tables["encoder"] = compile_encoder(circuit)
-    arrays: Arrays = {"costs": np.array(circuit.costs())}
-    for name, table in tables.items():
-        arrays |= {f"{name}.{key}": array for key, array in table._asdict().items()}
-    return arrays
+    def build() -> tuple[dict[str, Any], list[Any]]:
+        from simfl.models.quantum.compiler import compile_circuit
+
+        return compile_circuit(task.circuit(), task.readout)
+
+    if not task.built_in:
+        return build()
+    settings = task.settings
+    keys = [settings.model_dump(include=_CACHED_BY), task.width, bool(settings.before), task.processors.gate_noise]
+    return cached_arrays(keys, lambda: build()[0]), []
 
 
 def _table(arrays: dict[str, Any], name: str) -> GateTable:
     return GateTable(*(arrays[f"{name}.{key}"] for key in GateTable._fields))
 
 
-def _encode(
-    task: Task, arrays: Arrays, circuit: Callable[[], "Circuit"], features: NDArray[np.float32]
-) -> NDArray[np.complex128]:
-    inputs, settings = task.inputs(features), task.settings
-    encoder = choose_encoder(settings)
-    if encoder.compiles:
-        return Simulator(_table(arrays, "encoder"), settings.qubits, inputs.shape[1]).prepare(inputs)
-    if encoder.gives_amplitudes:
-        states = np.zeros((len(inputs), 2**settings.qubits), complex)
-        states[:, :: states.shape[1] // inputs.shape[1]] = inputs
-        return states
-    return circuit().encoded(inputs)
+def _channels(
+    table: GateTable, tallies: Indices, schedule: Schedule, layers: int, qubits: int, noise: Noise
+) -> Channels:
+    if not noise.mixes:
+        return NO_NOISE
+    gates = zip(np.bitwise_count(table.wiring[:, 1]).tolist(), tallies.tolist(), strict=True)
+    kept = np.array([noise.kept_by_gates(wires, *tally) if any(tally) else 1.0 for wires, tally in gates])
+    relaxations = np.tile([0.0, 0.0, 1.0], (len(table.gate_bounds) - 1, qubits, 1))
+    flip = 2 * noise.depolarising / 3
+    for layer in range(layers):
+        energy, phase = noise.dampings(schedule[layer] if schedule else np.zeros((0, 3), np.int64), qubits)
+        coherence = (1 - 2 * flip) * np.sqrt((1 - energy) * (1 - phase))
+        relaxations[layer + 1] = np.transpose([flip * (1 - energy), flip + (1 - flip) * energy, coherence])
+    return Channels(kept, relaxations)

@@ -13,9 +13,15 @@ from simfl import limits
 from simfl.errors import InputError, Notice
 from simfl.models.quantum.backend import NotCompilable
 from simfl.models.quantum.circuit import Circuit, Operations
+from simfl.models.quantum.encoded import Encoded
+from simfl.models.quantum.fused_simulator import FusedSimulator
 from simfl.models.quantum.gate_table import GateTable
-from simfl.models.quantum.simulator import Simulator
-from simfl.models.quantum.symbols import NeedsValue, Symbol, as_symbol, feature_symbols, weight_symbols
+from simfl.models.quantum.inputs import choose_encoder
+from simfl.models.quantum.observables import basis_change
+from simfl.models.quantum.readout import Readout
+from simfl.models.quantum.simulator import Simulator, exact_states
+from simfl.models.quantum.symbols import Formula, NeedsValue, Symbol, as_symbol, feature_symbols, weight_symbols
+from simfl.models.quantum.table_inputs import TableInputs
 
 _ZERO, _ONE = np.zeros((2, 2)), np.eye(2)
 _LOW, _HIGH = np.diag([1, 0]), np.diag([0, 1])
@@ -42,49 +48,83 @@ class _Gate:
     target: int
     controls: Controls
     factors: list[_Factor]
+    written: int = 0
+    """How many of the layer's elementary gates leave their noise here. `native` counts them as a chip's own."""
+
+    native: int = 0
 
 
 class _Untranslatable(Exception):
     """Why a gate has no place in a table."""
 
 
-def compile_layers(circuit: Circuit) -> GateTable:
-    """The table of all layers, whose parameters are the model's."""
-    count, features = len(circuit.example_parameters), circuit.examples[0]
-    weights, layers = weight_symbols(count), []
-    for depth in range(1, circuit.settings.layers + 1):
-        try:
-            operations = circuit.layer(depth, weights, feature_symbols(len(features)))
-        except InputError as error:
-            # The layer has already run on numbers, so only the symbols can be at fault.
-            raise _refusal(circuit, f"it needs the values of its arguments ({error})") from error
-        layers.append(_fused(_gates_of(circuit, operations)))
-    table = _tabulate(layers, len(circuit.wires))
+def compile_circuit(circuit: Circuit, readout: Readout) -> tuple[dict[str, Any], list[Formula]]:
+    """Give all that the compiled backend needs, as arrays by name, and the formulas of features in its gates."""
+    settings, width = circuit.settings, circuit.examples.shape[1]
+    encoder, weights, features = (
+        choose_encoder(settings),
+        weight_symbols(circuit.layers.bounds[-1]),
+        feature_symbols(width),
+    )
+    trained_through = bool(settings.before) and not encoder.gives_amplitudes
+    try:
+        stages = [circuit.encoding(features) if trained_through else []]
+        stages += [circuit.layer(depth, weights, features) for depth in circuit.depths]
+    except InputError as error:
+        # The code has already run on numbers, so only the symbols can be at fault.
+        raise _refusal(circuit, f"it needs the values of its arguments ({error})") from error
+    stages += [basis_change(readout, basis) for basis in range(len(readout.bases))]
+    schedules = dict(enumerate(circuit.schedule, 1))
+    gates = [_fused(_gates_of(circuit, stage, schedules.get(number))) for number, stage in enumerate(stages)]
+    table, formulas = _tabulate(gates, settings.qubits, width)
+    _check_layers(circuit, table, TableInputs(width, formulas, True), trained_through)
 
-    rng, simulator = np.random.default_rng(0), Simulator(table, len(circuit.wires), count)
-    for reach in _CHECKED_RANGES:
-        parameters = rng.uniform(-reach, reach, count)
-        start = rng.normal(size=(1, 2 * 2 ** len(circuit.wires))).view(complex)
+    tallies = [(gate.written, gate.native) for stage in gates for gate in stage]
+    arrays: dict[str, Any] = {"costs": np.array(circuit.costs()), "tallies": np.array(tallies, np.int64)}
+    arrays |= {f"schedule.{number}": rows for number, rows in enumerate(circuit.schedule)}
+    tables = {"circuit": table} | (
+        {"encoder": _compile_encoder(circuit)} if encoder.compiles and not trained_through else {}
+    )
+    return arrays | {
+        f"{name}.{key}": array for name, one in tables.items() for key, array in one._asdict().items()
+    }, formulas
+
+
+def _check_layers(circuit: Circuit, table: GateTable, inputs: TableInputs, with_encoder: bool) -> None:
+    rng, count, qubits, layers = (
+        np.random.default_rng(0),
+        circuit.layers.bounds[-1],
+        len(circuit.wires),
+        len(circuit.depths),
+    )
+    plain = not with_encoder and (table.term_inputs < 0).all()
+    for reach, features in zip(_CHECKED_RANGES, circuit.examples, strict=True):
+        weights, start = rng.uniform(-reach, reach, count), rng.normal(size=(1, 2 * 2**qubits)).view(complex)
         start /= np.linalg.norm(start)
-        expected = circuit.states_by_depth([qml.StatePrep(start[0], circuit.wires)], parameters, features)
-        _check(circuit, simulator.measure(parameters, start, np.arange(1), 1).states[0], np.concatenate(expected))
-    if unused := count - len(set(table.term_sources[table.term_scales != 0])):
+        samples = Encoded(start, inputs.columns(features[None]), np.arange(1))
+        if plain:
+            found = FusedSimulator(table, layers, qubits, count).measure(weights, samples, True)[2]
+        else:
+            simulator = Simulator(table, layers, qubits, np.zeros(2**qubits, np.int64), False, 1)
+            found = exact_states(simulator, weights, samples, layers)
+        first = [qml.StatePrep(start[0], circuit.wires), *(circuit.encoding(features) if with_encoder else [])]
+        _check(circuit, found[0], np.concatenate(circuit.states_by_depth(first, weights, features)))
+    if unused := count - len(set(table.term_sources[table.term_scales != 0]) - {-1}):
         warnings.warn(
             f"{circuit.name} never uses {unused} of its {count} weights, but they are uploaded. "
-            f"Each layer has shape {circuit.shape}; its `shape` attribute sets that.",
+            f"Its first layer has shape {circuit.layers.shapes[0]}; its `shape` attribute sets that.",
             Notice,
             stacklevel=2,
         )
-    return table
 
 
-def compile_encoder(circuit: Circuit) -> GateTable:
-    """A one-layer table whose parameters are a sample's inputs."""
+def _compile_encoder(circuit: Circuit) -> GateTable:
+    """Make a one-layer table whose weights are a sample's inputs."""
     count, qubits = circuit.examples.shape[1], len(circuit.wires)
-    table = _tabulate([_fused(_gates_of(circuit, circuit.encoding(weight_symbols(count))))], qubits)
+    table, _ = _tabulate([[], _fused(_gates_of(circuit, circuit.encoding(weight_symbols(count))))], qubits, 0)
     inputs = np.random.default_rng(0).uniform(-7, 7, (3, count))
     expected = np.concatenate([circuit.states(circuit.encoding(row)) for row in inputs])
-    _check(circuit, Simulator(table, qubits, count).prepare(inputs), expected)
+    _check(circuit, FusedSimulator(table, 1, qubits, count).prepare(inputs), expected)
     return table
 
 
@@ -100,25 +140,36 @@ def _check(circuit: Circuit, found: NDArray[np.complex128], expected: NDArray[np
         raise _refusal(circuit, f"its decomposition gives a state that is {gap:.2g} away from PennyLane's")
 
 
-def _gates_of(circuit: Circuit, operations: Operations) -> list[_Gate]:
+def _gates_of(circuit: Circuit, operations: Operations, schedule: NDArray[np.int64] | None = None) -> list[_Gate]:
     gates: list[_Gate] = []
-    for operation in operations:
+    for place, operation in enumerate(operations):
+        first = len(gates)
         try:
             for gate in _decompose(operation, {}):
                 gates.append(gate)
                 if len(gates) > limits.GATES_PER_LAYER:
                     raise _Untranslatable(f"takes a layer past the limit of {limits.GATES_PER_LAYER} gates")
         except Exception as error:
-            cause = str(error) if isinstance(error, _Untranslatable) else "does not decompose into rotations"
+            cause = f"does not decompose into rotations ({type(error).__name__}: {error})"
             if isinstance(error, NeedsValue):
-                cause += " by angles that are linear in the weights"
-            cause = f"{operation.name} on wires {operation.wires.tolist()} {cause}"
-            raise _refusal(circuit, cause) from error
+                cause = "does not decompose into rotations by angles that are linear in the weights"
+            cause = str(error) if isinstance(error, _Untranslatable) else cause
+            raise _refusal(circuit, f"{operation.name} on wires {operation.wires.tolist()} {cause}") from error
+        if schedule is not None:
+            # Depolarising commutes with all gates within its wires, so any one that spans them can carry it.
+            wires = list(operation.wires)
+            spanning = [gate for gate in gates[first:] if len(gate.controls) + 1 == len(wires)]
+            if not spanning:
+                spanning = [
+                    _Gate(wires[0], dict.fromkeys(wires[1:], True), [_Factor((_ONE, _ZERO, _ZERO), Symbol({}))])
+                ]
+                gates += spanning
+            spanning[0].written, spanning[0].native = 1, int(schedule[place, 2])
     return gates
 
 
 def _decompose(operation: Any, controls: Controls) -> Iterator[_Gate]:
-    """Gates that equal `operation` under `controls`. A phase under a control is not global, and is kept."""
+    """Give gates that equal `operation` under `controls`. A phase under a control is not global, and is kept."""
     values = [value for data in operation.data for value in np.ravel(data) if isinstance(value, Symbol)]
     if flaw := next((value.flaw for value in values if value.flaw), None):
         raise _Untranslatable(f"has an angle that {flaw}")
@@ -161,13 +212,17 @@ def _fused(gates: Iterable[_Gate]) -> list[_Gate]:
         place = max(latest.get(wire, -1) for wire in wires)
         if place >= 0 and (fused[place].target, fused[place].controls) == (gate.target, gate.controls):
             fused[place].factors += gate.factors
+            fused[place].written += gate.written
+            fused[place].native += gate.native
         else:
             latest |= dict.fromkeys(wires, len(fused))
             fused.append(gate)
     return fused
 
 
-def _tabulate(layers: list[list[_Gate]], qubits: int) -> GateTable:
+def _tabulate(layers: list[list[_Gate]], qubits: int, width: int) -> tuple[GateTable, list[Formula]]:
+    """Make the table. Its inputs are `width` features, and then the formulas."""
+
     def bits(wires: Iterable[int]) -> int:
         return sum(1 << (qubits - 1 - wire) for wire in wires)
 
@@ -177,17 +232,22 @@ def _tabulate(layers: list[list[_Gate]], qubits: int) -> GateTable:
     gates = [gate for layer in layers for gate in layer]
     factors = [factor for gate in gates for factor in gate.factors]
     terms = [factor.angle.scales for factor in factors]
+    products = [term for scales in terms for term in scales]
+    formulas = list(dict.fromkeys(column for _, column in products if isinstance(column, Formula)))
+    columns: dict[Any, int] = {None: -1} | {column: place for place, column in enumerate([*range(width), *formulas])}
     wiring = [
         (bits([gate.target]), bits([gate.target, *gate.controls]), bits(filter(gate.controls.get, gate.controls)))
         for gate in gates
     ]
-    return GateTable(
+    table = GateTable(
         gate_bounds=bounds(layers),
         wiring=np.array(wiring, np.int64).reshape(-1, 3),
         factor_bounds=bounds(gate.factors for gate in gates),
         forms=np.array([factor.form for factor in factors], complex).reshape(-1, 3, 4),
         offsets=np.array([factor.angle.offset.real for factor in factors], float),
         term_bounds=bounds(terms),
-        term_sources=np.array([source for scales in terms for source in scales], np.int64),
+        term_sources=np.array([-1 if weight is None else weight for weight, _ in products], np.int64),
+        term_inputs=np.array([columns[column] for _, column in products], np.int64),
         term_scales=np.array([scale.real for scales in terms for scale in scales.values()], float),
     )
+    return table, formulas

@@ -1,38 +1,61 @@
 """What a circuit costs in arithmetic and on hardware, whichever backend runs it, and in memory."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
 import psutil
+from numpy.typing import NDArray
 
 from simfl.errors import InputError
-from simfl.models.quantum.objective import Objective
 
 
 class LayerCost(NamedTuple):
-    """One layer of a circuit."""
+    """One layer of a circuit, or its encoder."""
 
-    parameters: int
-    gates: int
-    pairs: int
-    """Pairs of amplitudes that its gates turn."""
+    parameters: int = 0
+    gates: int = 0
+    pairs: int = 0
+    """The pairs of amplitudes that its gates turn."""
 
-    shifts: int
-    """Shifted circuits for the gradient of one expectation."""
-
-
-def operations_per_sample(layers: Sequence[LayerCost], objective: Objective, qubits: int, classes: int) -> float:
-    """A 2×2 complex matrix takes 28 real operations a pair, and training makes three passes of that size."""
-    readout = 2**qubits * (3 + 2 * classes) * len(objective.depths)
-    return 3.0 * 28 * sum(layer.pairs for layer in layers) + 2.0 * readout
+    shifts: int = 0
+    """The shifted circuits that the gradient of one expectation takes."""
 
 
-def circuits_per_sample(layers: Sequence[LayerCost], objective: Objective) -> int:
-    """Each expectation takes one circuit and its shifts. A fidelity runs l layers and then undoes all L."""
-    shifts = list(accumulate(layer.shifts for layer in layers))
-    readings = sum(shifts[depth - 1] + 1 for depth in objective.depths)
-    return readings + objective.needs_fidelity * sum(shallow + shifts[-1] + 1 for shallow in shifts[:-1])
+class Circuits(NamedTuple):
+    """The circuits that a quantum processor runs for one sample."""
+
+    count: int
+    layer_runs: NDArray[np.int64]
+    """How often they run or undo each layer, all together."""
+
+
+def operations_per_sample(stages: Sequence[LayerCost], qubits: int, readings: int, depths_read: int) -> float:
+    """Count the arithmetic of training. A 2×2 complex matrix takes 28 real operations a pair, in each of 3 passes."""
+    return 3.0 * 28 * sum(stage.pairs for stage in stages) + 2.0 * 2**qubits * (3 + 2 * readings) * depths_read
+
+
+def loss_circuits(shifts: Sequence[int], depths: Sequence[int], bases: int, with_fidelity: bool) -> Circuits:
+    """Count the circuits for a loss and, given the `shifts` of the encoder and of each layer, for its gradient.
+
+    Each expectation takes one circuit and its shifts. A fidelity runs l layers and then undoes all L.
+    """
+    until, deepest = np.cumsum(shifts), depths[-1]
+    count, runs = 0, np.zeros(deepest, np.int64)
+    for depth in depths:
+        readings = bases * (until[depth] + 1)
+        fidelities = (until[depth] + until[deepest] + 1) * (with_fidelity and depth < deepest)
+        count += int(readings + fidelities)
+        runs[:depth] += readings + fidelities
+        runs += fidelities
+    return Circuits(count, runs)
+
+
+def metric_circuits(shifts: Sequence[int], depth: int) -> Circuits:
+    """Count the circuits for the metric: for each pair of shifts, one is run and the other undone."""
+    variants = sum(shifts[: depth + 1])
+    count = variants * (variants + 1) // 2
+    return Circuits(count, np.full(depth, 2 * count))
 
 
 def check_memory(needed: float, what: str) -> None:

@@ -6,125 +6,138 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
+import autograd
 import numpy as np
 import pennylane as qml
 from numpy.typing import NDArray
-from pennylane import numpy as autograd_numpy
+from pennylane import numpy as xp
 
 from simfl.errors import InputError
-from simfl.models.interface import Batches, Client, Fit, Slope
-from simfl.models.quantum.backend import Measured, Task
-from simfl.models.quantum.circuit import GRADIENT_ADVICE, Circuit, Operations
+from simfl.models.quantum.backend import Observed, PullBack, Request, Task, Values
+from simfl.models.quantum.channels import inverse, misreading, noisy_layer
+from simfl.models.quantum.circuit import GRADIENT_ADVICE, Operations
 from simfl.models.quantum.cost import check_memory
-from simfl.models.quantum.shift_rules import shiftable
+from simfl.models.quantum.encoded import Encoded
+from simfl.models.quantum.metric import from_derivatives
+from simfl.models.quantum.noise import NOISELESS
+from simfl.models.quantum.observables import basis_change
+from simfl.models.quantum.processors import Processor
+from simfl.scenario.sections.model import is_slimmable
 
 CHUNK_BYTES = 2**26
+_EXACT_DEVICES = ("default.qubit", "default.mixed", "lightning.")
+_METRIC_STEP = 1e-5
 
 
 class DeviceBackend:
-    """Measures only what hardware can, except on `default.qubit` with backpropagation, which reads states."""
+    """See `Backend`. It measures only what hardware can, except with backpropagation on `default.qubit`."""
 
-    def __init__(self, task: Task, layer: Any) -> None:
-        self._task, self._layer, self._settings = task, layer, task.settings
-        settings = task.settings
-        self._circuit = Circuit(settings, layer, task.examples())
-        self.costs = self._circuit.costs()
-        backpropagates = settings.gradient in ("auto", "backprop") and not settings.shots
+    def __init__(self, task: Task) -> None:
+        self._task, self._settings, self._circuit = task, task.settings, task.circuit()
+        settings, self.costs, self.schedule = task.settings, self._circuit.costs(), self._circuit.schedule
+        backpropagates = settings.gradient in ("auto", "backprop") and not task.processors.sampled
         backpropagates &= settings.backend in ("default.qubit", "default.mixed")
-        self._reads_states = backpropagates and settings.backend == "default.qubit"
+        self._reads_states = backpropagates and settings.backend == "default.qubit" and task.readout.only_z
 
-        self._mixed = settings.depolarising > 0 or "mixed" in settings.backend
+        self._mixed = task.processors.noisy or "mixed" in settings.backend
         state_bytes = 16 * 2 ** (settings.qubits * (1 + self._mixed))
         # Backpropagation keeps the state after every gate of every circuit.
         gates = sum(cost.gates for cost in self.costs) * (1 if self._reads_states else 2 * settings.layers)
-        batch = min(task.batch_size, len(task.dataset.train.labels))
         check_memory(
-            state_bytes * batch * (4 + 2 * gates * backpropagates),
+            state_bytes * task.batch_size * (4 + 2 * gates * backpropagates),
             f"model.backend = {settings.backend} at {settings.qubits} qubits",
         )
         self.samples_at_once = max(1, CHUNK_BYTES // state_bytes)
         with self._explained():
             self._seeded = "seed" in inspect.signature(type(qml.device(settings.backend, settings.qubits))).parameters
 
-    def gradient(self, parameters: NDArray[np.float64], rows: NDArray[np.int64], client: Client) -> Slope:
-        if not np.isfinite(parameters).all():
-            return Slope(Fit(math.nan, math.nan), np.full(len(parameters), math.nan))
-        if client.depth < self._settings.layers:
-            task = self._task.with_settings(layers=client.depth)._replace(
-                objectives=self._task.objectives[: client.depth]
-            )
-            return DeviceBackend(task, self._layer).gradient(parameters, rows, client)
-        samples, objective, device = self._task.dataset.train, self._task.objective, self._device(client.rng)
-        fits = []
+    def encode(self, inputs: Values) -> Encoded:
+        return Encoded(np.zeros((len(inputs), 0), complex), inputs, np.arange(len(inputs)))
 
-        def loss(values: Any) -> Any:
-            inputs, labels = self._task.inputs(samples.features[rows]), samples.labels[rows]
-            readings, fidelities = self._observe(device, values, inputs, objective.needs_fidelity)
-            mean = objective.loss(readings, fidelities, labels, autograd_numpy)
-            right = qml.math.toarray(readings)[-1].argmax(axis=0) == labels
-            fits.append(Fit(float(qml.math.toarray(mean)), right.mean()))
-            return mean
+    def fused(self, depth: int) -> None:
+        return None
+
+    def observe(self, weights: Values, samples: Encoded, request: Request) -> Observed:
+        inputs = samples.inputs[samples.slots]
+        if not (np.isfinite(weights).all() and np.isfinite(inputs).all()):
+            return self._diverged(request, len(inputs))
+        with self._explained():
+            both = np.asarray(self._observe(request, weights, inputs))
+        return Observed(both[:, :-1], both[:, -1])
+
+    def _diverged(self, request: Request, count: int) -> Observed:
+        both = np.full((len(request.depths), len(self._task.readout.values) + 1, count), math.nan)
+        return Observed(both[:, :-1], both[:, -1])
+
+    def differentiate(self, weights: Values, samples: Encoded, request: Request) -> tuple[Observed, PullBack]:
+        inputs, hybrid = samples.inputs[samples.slots], bool(self._settings.before)
+        if not (np.isfinite(weights).all() and np.isfinite(inputs).all()):
+            return self._diverged(request, len(inputs)), lambda *_: (weights * math.nan, inputs * math.nan)
+        with self._explained():
+            vjp = autograd.make_vjp(partial(self._observe, request), (0, 1) if hybrid else (0,))
+            back, both = vjp(xp.array(weights), xp.array(inputs) if hybrid else inputs)
+
+        def pull_back(reading_slopes: Values, fidelity_slopes: Values) -> tuple[Values, Values | None]:
+            slopes = np.zeros(both.shape)
+            slopes[:, :-1], slopes[: len(fidelity_slopes), -1] = reading_slopes, fidelity_slopes[:, None]
+            with self._explained():
+                found = [np.asarray(part).real for part in back(slopes)]
+            return found[0], found[1] if hybrid else None
+
+        both = np.asarray(both)
+        return Observed(both[:, :-1], both[:, -1]), pull_back
+
+    def states(self, weights: Values, samples: Encoded) -> NDArray[np.complex128]:
+        circuit = self._circuit
+
+        def by_depth(features: Any) -> Any:
+            return np.stack(circuit.states_by_depth(circuit.encoding(features), weights, features)).swapaxes(1, 2)
 
         with self._explained():
-            gradient = np.asarray(qml.grad(loss)(autograd_numpy.array(parameters)))
-        return Slope(fits[0], gradient)
+            return np.moveaxis(circuit.over_samples(by_depth, samples.inputs[samples.slots]), -1, 0)
 
-    def train(self, parameters: NDArray[np.float64], batches: Batches, learning_rate: float, client: Client) -> Fit:
-        fits = []
-        for begin, end in pairwise(batches.bounds):
-            fit, gradient, _ = self.gradient(parameters, batches.rows[begin:end], client)
-            parameters -= learning_rate * gradient
-            fits.append(fit)
-        return Fit(*np.average(fits, axis=0, weights=np.diff(batches.bounds)).tolist())
+    def metric(self, weights: Values, samples: Encoded, request: Request) -> Values:
+        """It comes from central differences of the exact states."""
+        if request.processor.shots or request.processor.noise != NOISELESS:
+            raise InputError('training.optimizer = natural with shots or noise needs model.backend = "compiled"')
 
-    def readings(self, parameters: NDArray[np.float64], features: NDArray[np.float32]) -> NDArray[np.float64]:
-        device = self._device(np.random.default_rng(0))
-        return np.asarray(self._observe(device, parameters, self._task.inputs(features), False)[0])
+        def final(values: Values) -> NDArray[np.complex128]:
+            return self.states(values, samples)[:, request.depths[-1] - 1]
 
-    def measure(
-        self, parameters: NDArray[np.float64], rows: NDArray[np.int64], kept: int, rng: np.random.Generator
-    ) -> Measured:
-        circuit, inputs = self._circuit, self._task.inputs(self._task.dataset.held_out.features[rows])
-
-        def states(features: Any) -> Any:
-            return np.stack(circuit.states_by_depth(circuit.encoding(features), parameters, features)).swapaxes(1, 2)
-
-        with self._explained():
-            readings, fidelities = self._observe(self._device(rng), parameters, inputs, with_fidelity=True)
-            exact = circuit.over_samples(states, inputs[:kept]) if kept else np.empty((0, 0, 0), complex)
-        return Measured(np.asarray(readings), np.asarray(fidelities), np.moveaxis(exact, -1, 0))
+        steps = _METRIC_STEP * np.eye(len(weights))
+        derivatives = np.stack([final(weights + step) - final(weights - step) for step in steps], axis=1)
+        return from_derivatives(final(weights), derivatives / (2 * _METRIC_STEP))
 
     def check_gradient(self) -> None:
         """Refuse a layer that PennyLane differentiates wrongly, as it does the exponential of a sum.
 
         A random mix of all that the loss reads must keep its value while it is differentiated, and have the slope
-        of a finite difference. Shots and other makers' devices are not exact, so a simulator stands in for them.
+        of a finite difference. Other makers' devices may not be exact, so a simulator stands in for them.
         """
         settings, circuit, rng = self._settings, self._circuit, np.random.default_rng(0)
-        if settings.shots or not settings.backend.startswith(("default.qubit", "default.mixed", "lightning.")):
-            simulator = "default.mixed" if self._mixed else "default.qubit"
-            exact = self._task.with_settings(backend=simulator, shots=None, gradient="parameter-shift")
-            DeviceBackend(exact, self._layer).check_gradient()
+        if not settings.backend.startswith(_EXACT_DEVICES):
+            simulator = {"backend": "default.mixed" if self._mixed else "default.qubit", "gradient": "parameter-shift"}
+            DeviceBackend(self._task._replace(settings=settings.model_copy(update=simulator))).check_gradient()
             return
-        objective, device, seen = self._task.objective, self._device(rng), []
-        mix = rng.normal(size=(len(objective.depths), len(self._task.dataset.class_names) + 1, 1))
+        depths = list(circuit.depths)[0 if is_slimmable(settings) else -1 :]
+        with_fidelity = len(depths) > 1 and settings.distillation == "ipfd" and settings.fidelity_weight > 0
+        request = Request(depths, with_fidelity, self._task.processors.of(0)._replace(shots=0), rng)
+        mix, seen = rng.normal(size=(len(depths), len(self._task.readout.values) + 1, 1)), []
         # Within ±1, where functions such as arcsin are defined.
         point = circuit.example_parameters / 3.1
         step = 1e-6 * rng.normal(size=len(point))
 
         def mixed(values: Any) -> Any:
-            readings, fidelities = self._observe(device, values, circuit.examples[:1], objective.needs_fidelity)
-            total = autograd_numpy.sum(mix[:, 1:] * readings) + autograd_numpy.sum(mix[:, 0] * fidelities)
+            total = xp.sum(mix * self._observe(request, values, circuit.examples[:1]))
             seen.append(float(qml.math.toarray(total)))
             return total
 
         with self._explained():
             plain = [mixed(point), (mixed(point + step) - mixed(point - step)) / 2e-6]
         with self._explained(f". {GRADIENT_ADVICE}"):
-            slope = np.asarray(qml.grad(mixed)(autograd_numpy.array(point))) @ step / 1e-6
+            slope = np.asarray(qml.grad(mixed)(xp.array(point))) @ step / 1e-6
         if np.isfinite(plain).all() and not np.allclose([seen[-1], slope], plain, rtol=1e-4, atol=1e-6):
             raise InputError(
                 f"{circuit.name} would be trained wrongly: differentiated on {settings.backend}, a test reading is "
@@ -132,69 +145,79 @@ class DeviceBackend:
                 f"{GRADIENT_ADVICE}"
             )
 
-    def _device(self, rng: np.random.Generator) -> Any:
-        options = {"seed": int(rng.integers(2**31))} if self._seeded and self._settings.shots else {}
+    def _device(self, processor: Processor, rng: np.random.Generator) -> Any:
+        options = {"seed": int(rng.integers(2**31))} if self._seeded and processor.shots else {}
         return qml.device(self._settings.backend, self._settings.qubits, **options)
 
-    def _observe(self, device: Any, parameters: Any, inputs: Any, with_fidelity: bool) -> tuple[Any, Any]:
-        """Readings and fidelities at the usable depths. Fidelities that are not wanted may be left at 1."""
-        run = self._from_states if self._reads_states else partial(self._from_measurements, device, with_fidelity)
-        both = self._circuit.over_samples(partial(run, parameters), inputs)
-        return both[:, :-1], both[:, -1]
+    def _observe(self, request: Request, weights: Any, inputs: Any) -> Any:
+        """Give an array of shape (depths, readings + 1, samples), where the extra row is the fidelity."""
+        if self._reads_states:
+            run = partial(self._from_states, request.depths, weights)
+        else:
+            run = partial(self._from_measurements, self._device(request.processor, request.rng), request, weights)
+        # PennyLane cannot shift an angle that differs across a batch.
+        return self._circuit.over_samples(run, inputs, alone=not self._reads_states and self._shifts_features)
 
-    def _from_states(self, parameters: Any, features: Any) -> Any:
-        """Shape (depths, classes + 1, samples), where the extra row is the fidelity."""
-        xp, circuit = autograd_numpy, self._circuit
-        states = circuit.states_by_depth(circuit.encoding(features), parameters, features)
-        readout, found = self._task.readout.on_all(self._settings.qubits), []
-        for depth in self._task.objective.depths:
+    @property
+    def _shifts_features(self) -> bool:
+        return bool(self._settings.before) or self._circuit.layers.reads_features
+
+    def _from_states(self, depths: list[int], weights: Any, features: Any) -> Any:
+        circuit, readout = self._circuit, self._task.readout.on_all(self._settings.qubits)
+        states, found = circuit.states_by_depth(circuit.encoding(features), weights, features), []
+        for depth in depths:
             state = states[depth - 1]
-            overlap = xp.sum(xp.conj(states[-1]) * state, axis=1)[None]
+            overlap = xp.sum(xp.conj(states[depths[-1] - 1]) * state, axis=1)[None]
             found.append(xp.concatenate([xp.dot(readout, _squared_modulus(state).T), _squared_modulus(overlap)]))
         return xp.stack(found)
 
-    def _from_measurements(self, device: Any, with_fidelity: bool, parameters: Any, features: Any) -> Any:
-        """The same, where the fidelity is the chance of |0…0⟩ after running l layers and undoing all L."""
-        xp, circuit, settings = autograd_numpy, self._circuit, self._settings
-        products, factors, constants = self._task.readout.as_z_products()
-        observables = [qml.prod(*map(qml.Z, wires)) if wires[1:] else qml.Z(wires[0]) for wires in products]
-        all_zero = qml.prod(*(qml.Projector([0], wire) for wire in circuit.wires))
-        if settings.backend == "default.mixed" and not settings.depolarising and not settings.shots:
-            # This device reads other observables through √probability, which has no derivative at zero.
-            all_zero, *observables = (qml.Hermitian(one.matrix(), one.wires) for one in (all_zero, *observables))
-        noise = [qml.DepolarizingChannel(settings.depolarising, wire) for wire in circuit.wires]
-        noise *= settings.depolarising > 0
+    def _from_measurements(self, device: Any, request: Request, weights: Any, features: Any) -> Any:
+        """A fidelity is the chance of |0…0⟩ after running l layers and undoing all L."""
+        circuit, readout, processor, full = self._circuit, self._task.readout, request.processor, request.depths[-1]
+        method = "parameter-shift" if processor.shifts else self._settings.gradient.replace("auto", "best")
 
-        def operations(values: Any, depth: int, undo: bool) -> Operations:
-            layers = [
-                list(shiftable(circuit.layer(number, values, features))) for number in range(1, settings.layers + 1)
-            ]
-            stages = layers[:depth] + [_inverse(layer) for layer in reversed(layers) if undo]
-            body = [gate for stage in stages for gate in stage + noise]
-            return circuit.encoding(features) + body + (_inverse(circuit.encoding(features)) if undo else [])
+        def operations(values: Any, inputs: Any, depth: int, basis: int | None) -> Operations:
+            order = [(number, False) for number in range(1, depth + 1)]
+            order += [(number, True) for number in range(full, 0, -1) if basis is None]
+            layers = [noisy_layer(circuit, number, values, inputs, processor.noise, undo) for number, undo in order]
+            if basis is None:
+                ending = inverse(circuit.encoding(inputs))
+            else:
+                ending = basis_change(readout, basis) + misreading(processor.noise, readout.wires)
+            return circuit.encoding(inputs) + [gate for layer in layers for gate in layer] + ending
 
-        @partial(qml.set_shots, shots=settings.shots)
-        @qml.qnode(device, diff_method="best" if settings.gradient == "auto" else settings.gradient)
-        def expectations(values: Any, *, depth: int, undo: bool) -> Any:
+        @partial(qml.set_shots, shots=processor.shots or None)
+        @qml.qnode(device, diff_method=method)
+        def expectations(values: Any, inputs: Any, *, depth: int, basis: int | None, observables: list[Any]) -> Any:
             with qml.QueuingManager.stop_recording():
-                gates = operations(values, depth, undo)
+                gates = operations(values, inputs, depth, basis)
             for gate in gates:
                 qml.apply(gate)
-            return tuple(map(qml.expval, [all_zero] if undo else observables))
+            return tuple(map(qml.expval, observables))
 
-        def run(depth: int, undo: bool) -> Any:
-            return xp.stack([xp.reshape(value, -1) for value in expectations(parameters, depth=depth, undo=undo)])
+        def run(depth: int, basis: int | None, observables: list[Any]) -> Any:
+            if self._settings.backend == "default.mixed" and not (processor.noise.depolarising or processor.shots):
+                # This device reads other observables through √probability, which has no derivative at zero.
+                observables = [qml.Hermitian(one.matrix(), one.wires) for one in observables]
+            found = expectations(weights, features, depth=depth, basis=basis, observables=observables)
+            return xp.stack([xp.reshape(value, -1) for value in found])
 
         found = []
-        for depth in self._task.objective.depths:
-            readings = xp.dot(factors, run(depth, undo=False)) + constants
-            measured = with_fidelity and depth < settings.layers
-            found.append(xp.concatenate([readings, run(depth, True) if measured else np.ones((1, readings.shape[1]))]))
+        for depth in request.depths:
+            readings: Any = 0.0
+            for basis in range(len(readout.bases)):
+                products, factors, constants = readout.as_products(basis)
+                observables = [qml.prod(*(qml.Z(readout.wires[place]) for place in places)) for places in products]
+                readings = readings + xp.dot(factors, run(depth, basis, observables)) + constants
+            fidelities = np.ones((1, readings.shape[1]))
+            if request.with_fidelity and depth < full:
+                fidelities = run(depth, None, [qml.prod(*(qml.Projector([0], wire) for wire in circuit.wires))])
+            found.append(xp.concatenate([readings, fidelities]))
         return xp.stack(found)
 
     @contextmanager
     def _explained(self, advice: str = "") -> Iterator[None]:
-        """What a device cannot do is a matter of the scenario, not a fault that needs a traceback."""
+        """Report what a device cannot do as a fault of the scenario, with no traceback."""
         try:
             # Autograd warns whenever it takes the gradient by a real angle out of complex amplitudes.
             with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
@@ -209,10 +232,6 @@ class DeviceBackend:
             ) from error
 
 
-def _inverse(operations: Operations) -> Operations:
-    return [qml.adjoint(operation, lazy=False) for operation in reversed(operations)]
-
-
 def _squared_modulus(z: Any) -> Any:
     # `abs` has no derivative at zero.
-    return autograd_numpy.real(z) ** 2 + autograd_numpy.imag(z) ** 2
+    return xp.real(z) ** 2 + xp.imag(z) ** 2

@@ -1,6 +1,7 @@
-"""Samples as states, each encoded when first needed and remembered while there is room."""
+"""Samples as a backend needs them, each encoded when first needed and remembered while there is room."""
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,30 +9,46 @@ from numpy.typing import NDArray
 STORE_BYTES = 2**29
 
 
+class Encoded(NamedTuple):
+    """Some samples, which are the rows `slots` of both arrays. An array that is not needed has no columns."""
+
+    states: NDArray[np.complex128]
+    """The state before the first gate that the backend runs."""
+
+    inputs: NDArray[np.float64]
+    """The numbers that enter its gates."""
+
+    slots: NDArray[np.int64]
+
+    def part(self, begin: int, end: int) -> "Encoded":
+        return Encoded(self.states, self.inputs, self.slots[begin:end])
+
+
 class EncodedSamples:
     """Most rows of a training set belong to no device, and at many qubits few states fit in memory."""
 
     def __init__(
-        self,
-        features: NDArray[np.float32],
-        encode: Callable[[NDArray[np.float32]], NDArray[np.complex128]],
-        amplitudes: int,
-        least: int,
+        self, features: NDArray[Any], encode: Callable[[NDArray[Any]], Encoded], qubits: int, least: int
     ) -> None:
         self._features, self._encode = features, encode
-        self.capacity = max(least, STORE_BYTES // (16 * amplitudes))
-        self.states = np.empty((min(len(features), self.capacity), amplitudes), complex)
+        self.capacity = max(least, STORE_BYTES // (16 * 2**qubits + 8 * features.shape[1]))
+        self._stores: list[NDArray[Any]] = []
         self._slots, self._filled = np.full(len(features), -1), 0
 
-    def slots(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Where in `states` these rows lie until the next call. At most `capacity` of them may differ."""
+    def take(self, rows: NDArray[np.int64]) -> Encoded:
+        """Give these rows, valid until the next call. At most `capacity` of them may differ."""
         slots = self._slots[rows]
-        if slots.min() >= 0:
-            return slots
-        missing = np.unique(rows[slots < 0])
-        if self._filled + len(missing) > len(self.states):
+        if slots.min() < 0:
+            self._fill(rows, np.unique(rows[slots < 0]))
+            slots = self._slots[rows]
+        return Encoded(self._stores[0], self._stores[1], slots)
+
+    def _fill(self, rows: NDArray[np.int64], missing: NDArray[np.int64]) -> None:
+        room = min(len(self._features), self.capacity)
+        if self._filled + len(missing) > room:
             self._slots[:], self._filled, missing = -1, 0, np.unique(rows)
-        end = self._filled + len(missing)
-        self.states[self._filled : end] = self._encode(self._features[missing])
+        new, end = self._encode(self._features[missing])[:2], self._filled + len(missing)
+        self._stores = self._stores or [np.empty((room, array.shape[1]), array.dtype) for array in new]
+        for store, array in zip(self._stores, new, strict=True):
+            store[self._filled : end] = array
         self._slots[missing], self._filled = np.arange(self._filled, end), end
-        return self._slots[rows]

@@ -7,9 +7,12 @@ from numpy.typing import NDArray
 
 
 class GateTable(NamedTuple):
-    """Layers of gates, each a 2×2 matrix on one target qubit under any number of controls.
+    """Stages of gates, each gate a 2×2 matrix on one target qubit under any number of controls.
 
-    A gate is a product of factors A + B·cos ω + C·sin ω. Each ω is an offset plus terms scale × parameter.
+    Stage 0 is the encoder, and is empty unless it is trained through. Stages 1 to L are the layers. Each further
+    stage turns the qubits into one of the bases in which they are measured.
+
+    A gate is a product of factors A + B·cos ω + C·sin ω. Each ω is an offset plus terms scale × weight × input.
     Item i of a level owns the items `bounds[i]:bounds[i + 1]` of the next. Wire 0 is the highest bit.
     """
 
@@ -24,12 +27,21 @@ class GateTable(NamedTuple):
     offsets: NDArray[np.float64]
     term_bounds: NDArray[np.int64]
     term_sources: NDArray[np.int64]
+    """The weight in each term, or −1 if it has none."""
+
+    term_inputs: NDArray[np.int64]
+    """The column of the sample's inputs in each term, or −1 if it has none."""
+
     term_scales: NDArray[np.float64]
 
     def first_layers(self, depth: int) -> "GateTable":
-        """Give the table of the first `depth` layers."""
-        gates = self.gate_bounds[depth]
+        """Give the first `depth` layers alone, as the fused kernels take them. The encoder's stage must be empty."""
+        gates = self.gate_bounds[depth + 1]
         factors = self.factor_bounds[gates]
         return self._replace(
-            gate_bounds=self.gate_bounds[: depth + 1], wiring=self.wiring[:gates], offsets=self.offsets[:factors]
+            gate_bounds=self.gate_bounds[1 : depth + 2], wiring=self.wiring[:gates], offsets=self.offsets[:factors]
         )
+
+    def term_factors(self) -> NDArray[np.int64]:
+        """Give the factor that each term belongs to."""
+        return np.repeat(np.arange(len(self.offsets)), np.diff(self.term_bounds))

@@ -2,26 +2,29 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.data.dataset import Dataset, Samples
-from simfl.data.features import prepare_features
-from simfl.errors import Notice
+from simfl.data.dataset import Dataset
+from simfl.errors import InputError, Notice
 from simfl.scenario.sections.model import Model
+
+Values = NDArray[np.float64]
 
 
 class Encoder(NamedTuple):
-    """What is known of an encoder without PennyLane. The defaults are those of a user's own."""
+    """What is known of an encoder without PennyLane. The defaults are those of a user's own, and of `none`."""
 
     capacity: int | None = None
     """The most features that it holds."""
 
-    inputs: Callable[[NDArray[np.float64]], NDArray[np.float64]] = np.asarray
+    inputs: Callable[[Values], Values] = np.asarray
+    pull_back: Callable[[Values, Values], Values] = lambda features, slopes: slopes
+    """It gives the slopes by the features, from the features and the slopes by the inputs."""
+
     compiles: bool = False
     """Whether its gates turn by angles that are linear in its inputs."""
 
@@ -30,19 +33,23 @@ class Encoder(NamedTuple):
 
 
 def choose_encoder(settings: Model) -> Encoder:
-    """The place that tells encoders apart."""
+    """Describe the scenario's encoder. This is the place that tells encoders apart."""
+    scale, offset = settings.input_scale, settings.input_offset
     if settings.encoder == "angle":
-        return Encoder(4 * settings.qubits, lambda values: values * settings.input_scale, compiles=True)
+        return Encoder(4 * settings.qubits, lambda values: values * scale, lambda _, slopes: slopes * scale, True)
     if settings.encoder == "amplitude":
         return Encoder(
-            2**settings.qubits, lambda values: _unit_vectors(values - settings.input_offset), gives_amplitudes=True
+            2**settings.qubits,
+            lambda values: _unit_vectors(values - offset),
+            lambda values, slopes: _across(values - offset, slopes),
+            gives_amplitudes=True,
         )
     return Encoder()
 
 
 def notice_lost_level(source: str, settings: Model) -> None:
-    """An image is known by its pattern, but the classes in a user's file may differ in level alone."""
-    if choose_encoder(settings).gives_amplitudes and Path(source).is_file():
+    """Warn that the classes in a user's file may differ in level alone, where an image is known by its pattern."""
+    if choose_encoder(settings).gives_amplitudes and not settings.before and Path(source).is_file():
         warnings.warn(
             f"the {settings.encoder} encoder loses each sample's length and sign, so it cannot tell apart classes "
             'that differ only in overall level. If accuracy stays low, set model.encoder = "angle" and '
@@ -53,28 +60,28 @@ def notice_lost_level(source: str, settings: Model) -> None:
 
 
 def fit_to_encoder(dataset: Dataset, settings: Model) -> Dataset:
-    """The data set, reduced as `data.components` would if it has more features than the encoder holds."""
-    train, held_out, capacity = dataset.train, dataset.held_out, choose_encoder(settings).capacity
-    if capacity is None or train.features.shape[1] <= capacity:
+    """Reduce the data set as `data.components` would, if it has more features than the encoder holds."""
+    width, capacity = (settings.before or dataset.train.features.shape)[-1], choose_encoder(settings).capacity
+    if capacity is None or width <= capacity:
         return dataset
-    warnings.warn(
-        f"the {settings.encoder} encoder holds {capacity} features on {settings.qubits} qubits, so the "
-        f"data's {train.features.shape[1]} are reduced as if by data.components = {capacity}",
-        Notice,
-        stacklevel=2,
-    )
-    reduced = prepare_features((train.features, held_out.features), "minmax", capacity)
-    return replace(dataset, train=Samples(reduced[0], train.labels), held_out=Samples(reduced[1], held_out.labels))
+    holds = f"the {settings.encoder} encoder holds {capacity} features on {settings.qubits} qubits"
+    if settings.before:
+        raise InputError(f"model.before ends in {width} outputs, but {holds}")
+    message = f"{holds}, so the data's {width} are reduced as if by data.components = {capacity}"
+    warnings.warn(message, Notice, stacklevel=2)
+    return dataset.reduced(capacity)
 
 
-def encoder_inputs(features: NDArray[np.float32], settings: Model) -> NDArray[np.float64]:
-    """Angles, unit vectors or, for a user's encoder, the features as they are."""
-    return choose_encoder(settings).inputs(features.astype(float))
-
-
-def _unit_vectors(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Padded to a power of two. A sample of zeros has no direction, and becomes |0…0⟩."""
+def _unit_vectors(values: Values) -> Values:
+    """Pad to a power of two, and normalise. A sample of zeros has no direction, and becomes |0…0⟩."""
     vectors = np.zeros((len(values), 2 ** max(1, (values.shape[1] - 1).bit_length())))
     vectors[:, : values.shape[1]] = values
     vectors[~values.any(axis=1), 0] = 1
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def _across(values: Values, slopes: Values) -> Values:
+    """Carry slopes back through `_unit_vectors`, which only a change across a vector can move."""
+    lengths, slopes = np.linalg.norm(values, axis=1, keepdims=True), slopes[:, : values.shape[1]]
+    lengths[lengths == 0] = np.inf
+    return (slopes - values * np.sum(values * slopes, axis=1, keepdims=True) / lengths**2) / lengths

@@ -1,146 +1,166 @@
-"""A circuit as a `Model`: its size and cost, its first parameters, and its scores by depth."""
+"""A circuit as a `Model`: its size and cost, its gradient on each device's processor, and its scores."""
 
-import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simfl.data.dataset import Dataset
-from simfl.errors import InputError
 from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Slope, Starmap
 from simfl.models.quantum import cost
-from simfl.models.quantum.backend import Backend, NotCompilable, Task
-from simfl.models.quantum.entanglement import entropy_bits, random_state_entropy_bits
-from simfl.models.quantum.inputs import fit_to_encoder, notice_lost_level
+from simfl.models.quantum.backend import Backend, Request, Task
+from simfl.models.quantum.fused_simulator import FusedSimulator
+from simfl.models.quantum.network import Network, Source
 from simfl.models.quantum.objective import Objective
-from simfl.models.quantum.readout import build_readout
-from simfl.plugins import load_plugin
-from simfl.scenario import Scenario
-from simfl.scenario.sections.model import CIRCUIT_KINDS, readout_faults
-
-
-def build_quantum_model(scenario: Scenario, dataset: Dataset, layer: Any = None) -> Model:
-    """The scenario's circuit on its backend. `layer` is the plug-in in `model.kind`, if already loaded."""
-    settings, classes = scenario.model, len(dataset.class_names)
-    for fault in readout_faults(settings, classes):
-        raise InputError(fault)
-    if layer is None and settings.kind not in CIRCUIT_KINDS:
-        layer = load_plugin("model.kind", settings.kind)
-    notice_lost_level(scenario.data.source, settings)
-    dataset, readout = fit_to_encoder(dataset, settings), build_readout(settings, classes)
-    objectives = [Objective(settings, depth) for depth in range(1, settings.layers + 1)]
-    task = Task(settings, dataset, readout, objectives, scenario.training.batch_size)
-    circuit_s = (scenario.qpu.shots or settings.shots or 0) * (scenario.qpu.shot_time_s or 0.0)
-    return QuantumModel(task, (_compiled if settings.backend == "compiled" else _on_device)(task, layer), circuit_s)
-
-
-def _compiled(task: Task, layer: Any) -> Backend:
-    """A refusal points to a device only if that can train the layer."""
-    from simfl.models.quantum.compiled import CompiledBackend
-
-    try:
-        return CompiledBackend(task, layer)
-    except NotCompilable as refusal:
-        try:
-            _on_device(task.with_settings(backend="default.qubit"), layer)
-        except InputError as error:
-            raise InputError(f"{refusal}. Nor can a PennyLane device train it: {error}") from error
-        raise InputError(f'{refusal}. Set model.backend = "default.qubit" to run it as it is.') from refusal
-
-
-def _on_device(task: Task, layer: Any) -> Backend:
-    from simfl.models.quantum.device import DeviceBackend
-
-    backend = DeviceBackend(task, layer)
-    if layer is not None:
-        backend.check_gradient()
-    return backend
+from simfl.models.quantum.processors import IDEAL, Processor
+from simfl.models.quantum.scoring import Scorer
+from simfl.plugins import is_plugin
 
 
 class QuantumModel(Model):
-    """See `Model`."""
+    """See `Model`. Classical parameters belong to the first layer, since every depth needs them."""
 
-    def __init__(self, task: Task, backend: Backend, circuit_s: float) -> None:
-        self._task, self._backend = task, backend
-        settings, classes = task.settings, len(task.dataset.class_names)
-        self.layer_sizes = tuple(layer.parameters for layer in backend.costs)
-        by_depth = [(backend.costs[: objective.depths[-1]], objective) for objective in task.objectives]
-        self.operations_by_depth = tuple(cost.operations_per_sample(*one, settings.qubits, classes) for one in by_depth)
-        self.circuits_per_sample = cost.circuits_per_sample(backend.costs, task.objective)
-        self._gradient_s = circuit_s * np.array([cost.circuits_per_sample(*one) for one in by_depth])
-        self._loss_s = circuit_s * np.array(
-            [len(one.depths) + one.needs_fidelity * (one.depths[-1] - 1) for one in task.objectives]
-        )
+    def __init__(self, task: Task, backend: Backend, dataset: Dataset) -> None:
+        self._task, self._dataset, settings, classes = task, dataset, task.settings, len(dataset.class_names)
+        self._network = network = Network(task, backend, dataset.train.features.shape[1], classes)
+        self._source = network.remembering(dataset.train.features)
+        sizes = [layer.parameters for layer in backend.costs[1:]]
+        self.layer_sizes = (network.classical + sizes[0], *sizes[1:])
         self._shape = (sum(self.layer_sizes),)
-        thresholds = settings.entropy_thresholds or [random_state_entropy_bits(settings.qubits)] * settings.layers
-        self._thresholds = np.array(thresholds)[task.objective.depths[0] - 1 :]
 
-        # The samples whose entropy is taken come first.
-        scored = _evenly_spaced(len(task.dataset.held_out.labels), settings.scored_samples)
-        first = _evenly_spaced(len(scored), settings.entropy_samples)
-        self._kept, self._order = len(first), np.concatenate([scored[first], np.delete(scored, first)])
-        self._labels = task.dataset.held_out.labels[self._order]
+        label_loss = None
+        if is_plugin(settings.loss):
+            from simfl.models.quantum.own_loss import own_loss
 
-    def initial_parameters(self, rng: np.random.Generator) -> Parameters:
-        reach = self._task.settings.initial_angle
-        return rng.uniform(-reach, reach, self._shape)
+            label_loss = own_loss(settings.loss, classes)
+        self._fusable = label_loss is None and not network.classical
+        self._objectives = [Objective(settings, depth + 1, classes, label_loss) for depth in range(settings.layers)]
+        full, alone = self._objectives[-1], settings.model_copy(update={"slimmable": False})
+        label_losses = [Objective(alone, depth, classes, label_loss) for depth in full.depths]
+        self._scorer = Scorer(settings, network, dataset.held_out, task.processors.scoring(), full, label_losses)
 
-    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, client: Client) -> Fit:
-        fit = self._backend.train(self._checked(parameters), batches, learning_rate, client)
-        return fit._replace(qpu_s=len(batches.rows) * self._gradient_s.item(client.depth - 1))
+        self.operations_by_depth = tuple(map(self._operations, self._objectives))
+        self._shot_times_s = {
+            work: task.processors.shot_times_s(circuits, backend.schedule)
+            for work, circuits in self._circuits().items()
+        }
 
-    def gradient(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> Slope:
-        fit, gradient, _ = self._backend.gradient(self._checked(parameters), rows, client)
-        return Slope(fit._replace(qpu_s=len(rows) * self._gradient_s.item(client.depth - 1)), gradient)
+    def _operations(self, objective: Objective) -> float:
+        network, depths, task = self._network, objective.depths, self._task
+        stages = network.backend.costs[: depths[-1] + 1]
+        read = len(depths) * len(task.readout.bases)
+        circuit = cost.operations_per_sample(stages, task.settings.qubits, len(task.readout.values), read)
+        return circuit + network.before.operations + len(depths) * network.head.operations
 
-    def loss(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> Fit:
-        fit = self.gradient(parameters, rows, client).fit
-        return fit._replace(qpu_s=len(rows) * self._loss_s.item(client.depth - 1))
+    def _circuits(self) -> dict[str, list[cost.Circuits]]:
+        """Count the circuits for one sample, by the kind of work and then by the device's depth."""
+        shifts, bases = [stage.shifts for stage in self._network.backend.costs], len(self._task.readout.bases)
+        losses = [(one.depths, bases, one.needs_fidelity) for one in self._objectives]
+        return {
+            "loss": [cost.loss_circuits([0] * len(shifts), *one) for one in losses],
+            "gradient": [cost.loss_circuits(shifts, *one) for one in losses],
+            "metric": [cost.metric_circuits(shifts, depth) for depth in range(1, len(shifts))],
+        }
 
     def qpu_s_per_sample(self, optimizer: str, depths: NDArray[np.int64]) -> NDArray[np.float64] | float:
-        return (2 * self._loss_s if optimizer == "spsa" else self._gradient_s)[depths - 1]
+        works = {"spsa": ["loss", "loss"], "natural": ["gradient", "metric"]}.get(optimizer, ["gradient"])
+        seconds, devices = self._task.processors.seconds, np.arange(len(depths))
+        return sum(seconds(self._shot_times_s[work], devices, depths) for work in works)
 
-    def logits(self, parameters: Parameters, features: NDArray[Any], depth: int) -> NDArray[np.floating]:
-        readings = self._backend.readings(self._checked(parameters), features)
-        return self._task.objective.scale * readings[depth - 1 - self._task.settings.layers].T
+    def _qpu_s(self, work: str, samples: int, client: Client) -> float:
+        return samples * float(self._task.processors.seconds(self._shot_times_s[work], client.device, client.depth))
+
+    def initial_parameters(self, rng: np.random.Generator) -> Parameters:
+        network, reach = self._network, self._task.settings.initial_angle
+        weights = rng.uniform(-reach, reach, self._shape[0] - network.classical)
+        return np.concatenate([network.before.initial_parameters(rng), network.head.initial_parameters(rng), weights])
+
+    def _request(self, client: Client) -> Request:
+        objective = self._objectives[client.depth - 1]
+        return Request(objective.depths, objective.needs_fidelity, self._task.processors.of(client.device), client.rng)
+
+    def _fused(self, request: Request) -> FusedSimulator | None:
+        return self._network.backend.fused(request.depths[-1]) if self._fusable and request.processor == IDEAL else None
+
+    def _train_fused(
+        self, fused: FusedSimulator, weights: Any, batches: Batches, step: float, depth: int
+    ) -> tuple[float, float]:
+        rows, bounds = batches
+        samples, labels = self._network.encode(weights, self._source, rows), self._dataset.train.labels[rows]
+        objective = self._objectives[depth - 1].weights, self._task.settings.logit_scale
+        return fused.train(weights, samples, labels, bounds, objective, step)
+
+    def _sums(self, parameters: Any, rows: NDArray[np.int64], request: Request) -> tuple[float, float, Any]:
+        """Give the loss, the right answers and the gradient, each summed over the rows."""
+        depth = request.depths[-1]
+        if fused := self._fused(request):
+            batches = Batches(rows, np.array([0, len(rows)]))
+            return *self._train_fused(fused, parameters.copy(), batches, 0.0, depth), fused.gradient
+        labels, objective = self._dataset.train.labels[rows], self._objectives[depth - 1]
+        return self._network.backward(parameters, self._source, rows, labels, request, objective)
+
+    def gradient(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> Slope:
+        loss, right, gradient = self._sums(self._checked(parameters), rows, self._request(client))
+        fit = Fit(loss / len(rows), right / len(rows), self._qpu_s("gradient", len(rows), client))
+        return Slope(fit, gradient / len(rows))
+
+    def loss(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> Fit:
+        network, values, objective = self._network, self._checked(parameters), self._objectives[client.depth - 1]
+        logits, observed = network.forward(values, network.encode(values, self._source, rows), self._request(client))
+        loss, right, _ = objective.judge(logits, observed.fidelities, self._dataset.train.labels[rows], False)
+        return Fit(loss / len(rows), right / len(rows), self._qpu_s("loss", len(rows), client))
+
+    def train(self, parameters: Parameters, batches: Batches, learning_rate: float, client: Client) -> Fit:
+        (rows, bounds), request, store = batches, self._request(client), self._source.store
+        self._checked(parameters)
+        if (fused := self._fused(request)) and store and len(rows) <= store.capacity:
+            loss, right = self._train_fused(fused, parameters, batches, learning_rate, client.depth)
+        else:
+            loss = right = 0.0
+            for begin, end in pairwise(bounds.tolist()):
+                more_loss, more_right, gradient = self._sums(parameters, rows[begin:end], request)
+                parameters -= learning_rate / (end - begin) * gradient
+                loss, right = loss + more_loss, right + more_right
+        samples = int(bounds[-1] - bounds[0])
+        return Fit(loss / samples, right / samples, self._qpu_s("gradient", samples, client))
+
+    def metric(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> tuple[Parameters, float]:
+        """Classical parameters get the identity, and so take plain gradient steps."""
+        network, values = self._network, self._checked(parameters)
+        cost.check_memory(32 * len(values) ** 2, f"The natural gradient of {len(values):,} parameters")
+        samples, circuit, metric = (
+            network.encode(values, self._source, rows),
+            slice(network.classical, None),
+            np.eye(len(values)),
+        )
+        metric[circuit, circuit] = network.backend.metric(values[circuit], samples, self._request(client)) / len(rows)
+        return metric, self._qpu_s("metric", len(rows), client)
 
     def evaluate(self, parameters: Parameters, rng: np.random.Generator, starmap: Starmap) -> list[Score]:
-        objective, qubits = self._task.objective, self._task.settings.qubits
-        if not np.isfinite(self._checked(parameters)).all():
-            return [Score(depth, math.nan, math.nan) for depth in objective.depths]
-        usable, size = slice(-len(objective.depths), None), self._backend.samples_at_once
-        sums, entropy = np.zeros((4, len(objective.depths))), np.zeros(len(objective.depths))
-        predictions = np.full((len(objective.depths), len(self._task.dataset.held_out.labels)), -1)
-        for start in range(0, len(self._order), size):
-            rows, labels = self._order[start : start + size], self._labels[start : start + size]
-            measured = self._backend.measure(self._checked(parameters), rows, max(0, self._kept - start), rng)
-            readings, fidelities = measured.readings[usable], measured.fidelities[usable]
-            log_chances = objective.log_chances(readings)
-            predictions[:, rows] = guesses = readings.argmax(axis=1)
-            sums += [
-                np.count_nonzero(guesses == labels, axis=1),
-                len(rows) * objective.cross_entropy(log_chances, labels),
-                fidelities.sum(axis=1),
-                len(rows) * objective.distillation_loss(log_chances, fidelities),
-            ]
-            if len(measured.states):
-                entropy += entropy_bits(measured.states[:, usable], qubits).sum(axis=0) / self._kept
-        accuracy, loss, fidelity, distillation = sums / len(self._order)
-        trainable = np.cumprod(entropy < self._thresholds, dtype=float)
-        if not self._kept:
-            entropy[:] = trainable[:] = math.nan
-        columns = np.array([accuracy, loss, fidelity, entropy, distillation, trainable]).T.tolist()
-        scores = zip(objective.depths, columns, predictions, strict=True)
-        return [Score(depth, *values)._replace(predictions=guesses) for depth, values, guesses in scores]
+        return self._scorer.scores(self._checked(parameters), rng)
+
+    def logits(self, parameters: Parameters, features: NDArray[Any], depth: int) -> NDArray[np.floating]:
+        """They have the noise of the scoring device, and are exact expectations even if it takes shots."""
+        network, values, source = self._network, self._checked(parameters), Source(features)
+        request = Request([depth], False, Processor(self._task.processors.scoring().noise), np.random.default_rng(0))
+        rows, size = np.arange(len(features)), network.backend.samples_at_once
+        parts = [
+            network.forward(values, network.encode(values, source, rows[start : start + size]), request)[0][0].T
+            for start in range(0, len(rows), size)
+        ]
+        return np.concatenate([np.zeros((0, len(self._dataset.class_names))), *parts])
+
+    def export(self, parameters: Parameters, depth: int) -> Any:
+        from simfl.models.quantum.export import export_circuit
+
+        return export_circuit(self._task, self._network, self._checked(parameters), depth)
+
+    def fitted(self) -> dict[str, np.ndarray]:
+        return self._dataset.preparation.arrays()
 
     def _checked(self, parameters: Any) -> Any:
         # The kernels check no index.
         if parameters.shape != self._shape:
             raise ValueError(f"this model has {self._shape[0]} parameters, not {parameters.shape}")
         return parameters
-
-
-def _evenly_spaced(count: int, most: int | None) -> NDArray[np.int64]:
-    """Up to `most` of `count` rows. The first few would not do, as a file may be sorted by class."""
-    return np.linspace(0, count - 1, count if most is None else min(most, count)).round().astype(np.int64)

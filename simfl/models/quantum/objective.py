@@ -1,57 +1,60 @@
-"""The loss: Σ over depths of w_l · [(1 − λ) · cross-entropy_l + λ · distillation_l]."""
+"""The loss: Σ over depths of w_l · [(1 − λ) · label loss_l + λ · distillation_l]."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.scenario.sections.model import Model
+from simfl.models.quantum.kernels.lanes import aligned_zeros
+from simfl.models.quantum.kernels.loss import Verdict, judge
+from simfl.scenario.sections.model import Model, is_slimmable
+
+Values = NDArray[np.float64]
+LabelLoss = Callable[[Values, NDArray[np.int64], bool], tuple[float, Values]]
+"""It takes logits (class, sample), labels, and whether slopes are wanted. It gives the mean loss and its slopes."""
 
 
 class Objective:
-    """Readings have shape (usable depths, classes, samples), and fidelities (usable depths, samples).
+    """The loss of a device that trains the first `depth` layers. The label loss is cross-entropy unless one is given.
 
-    `xp` is NumPy, or Autograd's copy of it where the result will be differentiated.
+    Logits have shape (depths, classes, samples) and fidelities (depths, samples), over the depths that are read.
     """
 
-    def __init__(self, settings: Model, depth: int) -> None:
-        slimmable = settings.kind != "qnn"
+    def __init__(self, settings: Model, depth: int, classes: int, label_loss: LabelLoss | None = None) -> None:
+        slimmable = is_slimmable(settings)
         self.depths = list(range(1 if slimmable else depth, depth + 1))
-        self.scale = settings.logit_scale
         self.distillation = settings.distillation if slimmable else "none"
         given = (slimmable and settings.depth_weights) or [1.0] * settings.layers
         by_depth = np.array(given[:depth], float) * (np.arange(1, depth + 1) >= self.depths[0])
         if not by_depth.any():
+            # A device too shallow to reach any weighted depth trains its own deepest.
             by_depth[-1] = max(given)
         fidelity, kl = (settings.fidelity_weight * (self.distillation == name) for name in ("ipfd", "ipkd"))
-        self.weights: NDArray[np.float64] = np.outer([1 - fidelity - kl, fidelity, kl], by_depth)
-        """For every layer, the weights of its cross-entropy, its infidelity and its KL divergence."""
+        self.weights: Values = np.outer([1 - fidelity - kl, fidelity, kl], by_depth)
+        """For every layer, the weights of its label loss, its infidelity and its KL divergence."""
         self.needs_fidelity = bool(self.weights[1, :-1].any())
+        self.fidelity_slopes = -self.weights[1, : (depth - 1) * self.needs_fidelity]
+        self._classes, self._label_loss = classes, label_loss
+        self._built_in = self.weights[:, self.depths[0] - 1 :].copy()
+        if label_loss is not None:
+            self._built_in[0] = 0
 
-    def log_chances(self, readings: Any, xp: Any = np) -> Any:
-        logits = self.scale * (readings - xp.max(readings, axis=1, keepdims=True))
-        return logits - xp.log(xp.sum(xp.exp(logits), axis=1, keepdims=True))
+    @cached_property
+    def _verdict(self) -> Verdict:
+        by_class = [aligned_zeros(len(self.depths), self._classes) for _ in range(3)]
+        return Verdict(*by_class, aligned_zeros(len(self.depths), 2), aligned_zeros(self._classes))  # type: ignore[call-arg]
 
-    @staticmethod
-    def cross_entropy(log_chances: Any, labels: NDArray[np.int64], xp: Any = np) -> Any:
-        truth = labels == np.arange(log_chances.shape[1])[:, None]
-        return -xp.sum(log_chances * truth, axis=(1, 2)) / len(labels)
-
-    @staticmethod
-    def divergence(log_chances: Any, xp: Any = np) -> Any:
-        """KL(p_L ‖ p_l) for each depth l."""
-        terms = xp.exp(log_chances[-1]) * (log_chances[-1] - log_chances)
-        return xp.mean(xp.sum(terms, axis=1), axis=1)
-
-    def loss(self, readings: Any, fidelities: Any, labels: NDArray[np.int64], xp: Any) -> Any:
-        """The mean over a batch. `fidelities` counts only if `needs_fidelity`."""
-        log_chances = self.log_chances(readings, xp)
-        label, fidelity, kl = self.weights[:, self.depths[0] - 1 :]
-        terms = label * self.cross_entropy(log_chances, labels, xp) + kl * self.divergence(log_chances, xp)
-        return xp.sum(terms + fidelity * (1 - xp.mean(fidelities, axis=1)))
-
-    def distillation_loss(self, log_chances: Any, fidelities: Any) -> NDArray[np.float64]:
-        """The distillation term of each depth, before its weight; NaN if there is none."""
-        if self.distillation == "ipkd":
-            return self.divergence(log_chances)
-        return 1 - fidelities.mean(axis=1) if self.distillation == "ipfd" else np.full(len(fidelities), np.nan)
+    def judge(
+        self, logits: Values, fidelities: Values, labels: NDArray[np.int64], with_slopes: bool
+    ) -> tuple[float, float, Values]:
+        """Give the summed loss, the number that the full depth gets right, and the slopes by the logits."""
+        slopes, arrays = np.empty(logits.shape), (np.ascontiguousarray(logits), np.ascontiguousarray(fidelities))
+        loss, right = judge(self._built_in, self._verdict, *arrays, labels, slopes)
+        if self._label_loss is not None:
+            for place, weight in enumerate(len(labels) * self.weights[0, self.depths[0] - 1 :]):
+                if weight:
+                    mean, own = self._label_loss(logits[place], labels, with_slopes)
+                    loss += weight * mean
+                    slopes[place] += weight * own
+        return loss, right, slopes

@@ -1,5 +1,6 @@
-"""What is measured for each class. Every reading is a sum of products of Z, so one circuit gives them all."""
+"""What is measured: some wires, in one or more bases, and the readings that follow from the outcomes."""
 
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,37 +9,83 @@ from numpy.typing import NDArray
 from simfl.models.quantum.cost import check_memory
 from simfl.scenario.sections.model import Model
 
+_WIRES_AT_ONCE = 4
+
 
 class Readout(NamedTuple):
-    """Class c reads `diagonal[c, i]` when the first `wires` qubits are found in the basis state i."""
+    """Reading r is the sum over bases b of the mean of `values[r, b, outcome]`. Each basis takes its own circuit."""
 
-    wires: int
-    diagonal: NDArray[np.float64]
+    wires: list[int]
+    bases: list[str]
+    """For each basis, the letter X, Y or Z for each of the wires."""
+
+    values: NDArray[np.float64]
+
+    @property
+    def only_z(self) -> bool:
+        return set("".join(self.bases)) == {"Z"}
+
+    def outcomes(self, qubits: int) -> NDArray[np.int64]:
+        """Give what each basis state of all qubits shows on the measured wires."""
+        states, found = np.arange(2**qubits), np.zeros(2**qubits, np.int64)
+        for wire in self.wires:
+            found = 2 * found + ((states >> (qubits - 1 - wire)) & 1)
+        return found
 
     def on_all(self, qubits: int) -> NDArray[np.float64]:
-        """The same over the basis states of all qubits."""
-        return np.repeat(self.diagonal, 2 ** (qubits - self.wires), axis=1)
+        """Give the values of the first basis for each basis state of all qubits."""
+        return np.ascontiguousarray(self.values[:, 0, self.outcomes(qubits)])
 
-    def as_z_products(self) -> tuple[list[list[int]], NDArray[np.float64], NDArray[np.float64]]:
-        """The wires of each product of Z that is needed, each class's factors for them, and its constant."""
-        factors, bits = self.diagonal, _bits(self.wires)
-        for wire in range(self.wires):
+    def misread(self, misreads: tuple[float, float]) -> "Readout":
+        """Give the readout whose means, with no error, are those of this one with errors."""
+        return self._replace(values=confuse(self.values[..., None], misreads, backwards=True)[..., 0])
+
+    def as_products(self, basis: int) -> tuple[list[list[int]], NDArray[np.float64], NDArray[np.float64]]:
+        """Write a basis's values as sums of products of ±1 outcomes.
+
+        It gives the places in `wires` of each product that is needed, each reading's factors, and its constant.
+        """
+        factors, bits = self.values[:, basis], outcome_bits(len(self.wires))
+        for place in range(len(self.wires)):
             # One stage of the Walsh–Hadamard transform.
-            halves = factors.reshape(len(factors), 2**wire, 2, -1)
+            halves = factors.reshape(len(factors), 2**place, 2, -1)
             factors = (np.array([[0.5, 0.5], [0.5, -0.5]]) @ halves).reshape(factors.shape)
-        needed = 1 + np.flatnonzero(factors[:, 1:].any(axis=0))
+        needed = 1 + np.flatnonzero((abs(factors[:, 1:]) > 1e-14).any(axis=0))
         products = [np.flatnonzero(bits[:, index]).tolist() for index in needed]
         return products, factors[:, needed], factors[:, :1]
 
 
-def _bits(wires: int) -> NDArray[np.int64]:
-    """The bit of each wire (rows) in each basis state (columns)."""
+def outcome_bits(wires: int) -> NDArray[np.int64]:
+    """Give the bit of each wire (rows) in each outcome (columns)."""
     return (np.arange(2**wires) >> np.arange(wires)[::-1, None]) & 1
 
 
+def confuse(
+    chances: NDArray[np.float64], misreads: tuple[float, float], backwards: bool = False
+) -> NDArray[np.float64]:
+    """Apply readout error to `chances` (..., outcome, sample), or its transpose to slopes by them."""
+    if not any(misreads):
+        return chances
+    shape, wires = chances.shape, chances.shape[-2].bit_length() - 1
+    for done in range(0, wires, _WIRES_AT_ONCE):
+        matrix = _confusion(misreads, min(_WIRES_AT_ONCE, wires - done))
+        chances = (matrix.T if backwards else matrix) @ chances.reshape(-1, len(matrix), shape[-1] << done)
+    return chances.reshape(shape)
+
+
+@lru_cache(maxsize=1024)
+def _confusion(misreads: tuple[float, float], wires: int) -> NDArray[np.float64]:
+    up, down = misreads
+    return reduce(np.kron, [np.array([[1 - up, down], [up, 1 - down]])] * wires)
+
+
 def build_readout(settings: Model, classes: int) -> Readout:
+    """Make a built-in readout. It has a reading for each class, or all that it can give if dense layers follow."""
     if settings.readout == "z":
-        return Readout(classes, np.where(_bits(classes), -1.0, 1.0))
-    check_memory(24 * classes * 2**settings.qubits, f"Reading {classes:,} classes from {settings.qubits} qubits")
-    wires = (classes - 1).bit_length()
-    return Readout(wires, 2 * np.eye(classes, 2**wires) - 1)
+        readings = wires = classes if settings.after is None else settings.qubits
+    else:
+        readings = classes if settings.after is None else 2**settings.qubits
+        wires = (readings - 1).bit_length()
+    check_memory(24 * readings * 2**settings.qubits, f"Taking {readings:,} readings from {settings.qubits} qubits")
+    values = 1.0 - 2 * outcome_bits(wires) if settings.readout == "z" else 2 * np.eye(readings, 2**wires) - 1
+    return Readout(list(range(wires)), ["Z" * wires], values[:, None])

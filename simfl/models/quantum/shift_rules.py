@@ -7,7 +7,7 @@ import pennylane as qml
 
 
 def shiftable(operations: Iterable[Any]) -> Iterator[Any]:
-    """The same circuit, with each trained gate that has no rule decomposed.
+    """Give the same circuit, with each trained gate that has no rule decomposed.
 
     PennyLane would do this itself, but takes a controlled gate of several angles for one that has a rule.
     """
@@ -30,6 +30,6 @@ def _has_rule(operation: Any) -> bool:
         # It has one, but Lightning's adjoint method gets its gradient wrong unless it is decomposed.
         return False
     try:
-        return operation.grad_method == "A" and bool(operation.parameter_frequencies)
-    except (AttributeError, qml.exceptions.OperatorPropertyUndefined):
+        return getattr(operation, "grad_method", None) == "A" and bool(operation.parameter_frequencies)
+    except qml.exceptions.OperatorPropertyUndefined:
         return False

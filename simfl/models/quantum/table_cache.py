@@ -21,7 +21,7 @@ def _code() -> list[str]:
 
 
 def cached_arrays(description: object, build: Callable[[], Arrays]) -> Arrays:
-    """What `build` gave for this description, this package's source and this PennyLane."""
+    """Give what `build` gave for this description, this package's source and this PennyLane."""
     file = cache_folder("circuits") / f"{digest([description, _code()])[:32]}.npz"
     # The archive's checksums expose damage, and its list of names the loss of a whole member.
     with suppress(Exception), file.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:

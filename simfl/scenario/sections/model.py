@@ -2,29 +2,76 @@
 
 import math
 import re
-from collections.abc import Iterator
 from itertools import pairwise
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from simfl import limits
-from simfl.errors import suggest
 from simfl.plugins import is_plugin
-from simfl.scenario.keys import WHOLE, Count, Fraction, NonNegative, OneOf, Positive, Section, When, key, when
+from simfl.scenario.keys import (
+    WHOLE,
+    Count,
+    Fraction,
+    InputPath,
+    NonNegative,
+    OneOf,
+    PerDevice,
+    Positive,
+    Section,
+    Spread,
+    When,
+    key,
+    when,
+)
 
 CIRCUIT_KINDS = ("esqnn", "sqnn", "qnn")
 CLASSICAL_KINDS = ("logistic", "mlp")
 LEARNS = When("model.kind is not none", lambda scenario: scenario.model.kind != "none")
 LAYERED = When("the model is a circuit or none", lambda scenario: scenario.model.kind not in CLASSICAL_KINDS)
 CIRCUIT = When("the model is a circuit", lambda scenario: scenario.model.kind not in (*CLASSICAL_KINDS, "none"))
-SLIMMABLE = When("model.kind is not qnn", lambda scenario: scenario.model.kind != "qnn")
-ON_QPU = when("qpu.shot_time_s")
+SLIMMABLE = When("the circuit is slimmable", lambda scenario: is_slimmable(scenario.model))
+SCALED = When("model.after is unset", lambda scenario: scenario.model.after is None)
+ON_QPU = When(
+    "qpu.shot_time_s is set, or qpu.calibration is set with shots",
+    lambda scenario: bool(
+        scenario.qpu.shot_time_s or (scenario.qpu.calibration and (scenario.model.shots or scenario.qpu.shots))
+    ),
+)
+NOISE_KEYS = (
+    "depolarising",
+    "gate_depolarising",
+    "two_qubit_depolarising",
+    "amplitude_damping",
+    "phase_damping",
+    "readout_error",
+)
 ON_TORCH = When("the model is a torch module", lambda scenario: is_plugin(scenario.model.kind))
 NESTED = When(
     "the model is an mlp of several model.widths, or a torch module with early exits",
     lambda scenario: ON_TORCH.holds(scenario) or (scenario.model.kind == "mlp" and len(scenario.model.widths) > 1),
 )
+
+
+Chance = Annotated[Spread, PerDevice(0, 1)]
+Shots = Annotated[Spread | None, PerDevice(1, limits.SHOTS, whole=True)]
+
+
+def _device_or_ideal(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().lower() == "ideal":
+        return "ideal"
+    if isinstance(value, bool) or not isinstance(value, int | float) or not (value >= 0 and float(value).is_integer()):
+        raise ValueError('it takes the number of a device, from 0, or "ideal"')
+    return int(value)
+
+
+def _files(value: Any) -> Any:
+    return (
+        [str(file) if isinstance(file, Path) else file for file in (value if isinstance(value, list) else [value])]
+        if value is not None
+        else None
+    )
 
 
 def _rising_to_one(widths: list[float]) -> list[float]:
@@ -51,10 +98,10 @@ class Model(Section):
         when("model.kind", "esqnn"),
     )
     backend: str = key("compiled", "`compiled`, or the name of a PennyLane device.", CIRCUIT)
-    qubits: Count = key(4, "Width of the circuit.", CIRCUIT, ge=2, le=limits.QUBITS)
+    qubits: Count = key(4, "Width of the circuit.", CIRCUIT, le=limits.QUBITS)
     layers: Count = key(3, "Layers of the circuit, each coded and merged on its own.", LAYERED, le=limits.LAYERS)
-    encoder: Annotated[Any, OneOf("angle", "amplitude", plugin=True)] = key(
-        "amplitude", "How a sample becomes a state.", CIRCUIT
+    encoder: Annotated[Any, OneOf("angle", "amplitude", "none", plugin=True)] = key(
+        "amplitude", "How a sample becomes a state; `none` is for layers that upload the features themselves.", CIRCUIT
     )
     input_scale: Positive = key(2 * math.pi, "Radians per unit of input.", CIRCUIT, when("model.encoder", "angle"))
     input_offset: float = key(
@@ -65,11 +112,37 @@ class Model(Section):
         ge=-100,
         le=100,
     )
-    readout: Annotated[str, OneOf("z", "basis")] = key(
-        "z", "Class c reads ⟨Z⟩ of qubit c, or the chance that the first qubits spell c in binary.", CIRCUIT
+    readout: Annotated[Any, OneOf("z", "basis", plugin=True)] = key(
+        "z",
+        "Class c reads ⟨Z⟩ of qubit c, the chance that the first qubits spell c in binary, or your own observable.",
+        CIRCUIT,
+    )
+    before: list[Count] | None = key(
+        None,
+        "Widths of dense layers before the circuit. The last feeds the encoder.",
+        CIRCUIT,
+        min_length=1,
+        max_length=limits.LAYERS,
+    )
+    after: list[Count] | None = key(
+        None,
+        "Widths of hidden layers between the readings and the logits; `[]` gives one linear layer.",
+        CIRCUIT,
+        max_length=limits.LAYERS,
     )
     initial_angle: NonNegative = key(0.1, "Parameters start uniform between ± this.", CIRCUIT, le=1000)
-    logit_scale: Positive = key(8.0, "The factor a in the logits a × reading.", CIRCUIT, le=1e6)
+    logit_scale: Positive = key(8.0, "The factor a in the logits a × reading + b.", CIRCUIT, SCALED, le=1e6)
+    train_scale: bool = key(False, "Train a for each class, from `logit_scale`.", CIRCUIT, SCALED)
+    train_bias: bool = key(False, "Train b for each class, from 0.", CIRCUIT, SCALED)
+    loss: Annotated[Any, OneOf("cross-entropy", plugin=True)] = key(
+        "cross-entropy", "A circuit's loss on the labels; a plug-in is a function of logits and labels.", CIRCUIT
+    )
+    slimmable: bool = key(
+        True,
+        "Train and score the circuit after every layer, and not only after the last.",
+        CIRCUIT,
+        When("model.kind is not qnn", lambda scenario: scenario.model.kind != "qnn"),
+    )
     distillation: Annotated[str, OneOf("ipfd", "ipkd", "none")] = key(
         "ipfd", "What pulls each depth towards the full one: fidelity, KL divergence or nothing.", CIRCUIT, SLIMMABLE
     )
@@ -91,12 +164,23 @@ class Model(Section):
         CIRCUIT,
         When("model.entropy_samples is above 0", lambda scenario: scenario.model.entropy_samples > 0),
     )
-    gradient: Annotated[str, OneOf("auto", "adjoint", "backprop", "parameter-shift")] = key(
-        "auto", "How gradients are found; `auto` is the backend's fastest method.", CIRCUIT
+    gradient_samples: Annotated[int, WHOLE] = key(
+        0, "Of the scored samples, how many the variance of the gradient is taken over; 0 leaves it out.", CIRCUIT, ge=0
     )
-    shots: Count | None = key(None, "Shots per circuit; exact expectations if unset.", CIRCUIT, le=limits.SHOTS)
-    depolarising: Fraction = key(
-        0.0, "Chance of an X, Y or Z error on each qubit after each layer. It needs `default.mixed`.", CIRCUIT
+    gradient: Annotated[str, OneOf("auto", "adjoint", "backprop", "parameter-shift")] = key(
+        "auto", "How gradients are found; `auto` is parameter shift with shots, and else the fastest method.", CIRCUIT
+    )
+    shots: Shots = key(None, "Shots per circuit; exact expectations if unset.", CIRCUIT)
+    depolarising: Chance = key(0.0, "Chance of an X, Y or Z error on each qubit after each layer.", CIRCUIT)
+    gate_depolarising: Chance = key(0.0, "Chance of a Pauli error on a gate's qubits, after each gate.", CIRCUIT)
+    two_qubit_depolarising: Annotated[Spread | None, PerDevice(0, 1)] = key(
+        None, "The same chance for gates on two qubits; `gate_depolarising` if unset.", CIRCUIT
+    )
+    amplitude_damping: Chance = key(0.0, "Chance that a qubit decays from 1 to 0, after each layer.", CIRCUIT)
+    phase_damping: Chance = key(0.0, "Phase damping λ after each layer: coherence falls by √(1 − λ).", CIRCUIT)
+    readout_error: Chance = key(0.0, "Chance that a measured bit is read wrongly.", CIRCUIT)
+    scoring_device: Annotated[int | Literal["ideal"], BeforeValidator(_device_or_ideal)] = key(
+        0, "The device with whose noise and shots the global model is scored, or `ideal` for neither.", CIRCUIT
     )
     hidden: list[Count] = key([200, 200], "Width of each hidden layer.", when("model.kind", "mlp"), min_length=1)
     widths: Annotated[list[Fraction], AfterValidator(_rising_to_one)] = key(
@@ -122,57 +206,20 @@ class Model(Section):
 
 
 class Qpu(Section):
-    """A quantum processor on each device, which runs the parameter-shift circuits after the CPU's part."""
+    """A quantum processor on each device, which runs the optimiser's circuits after the CPU's part."""
 
-    shot_time_s: Positive | None = key(None, "Time for one shot of one circuit.", CIRCUIT)
-    shots: Count | None = key(None, "Shots charged per circuit; `model.shots` if unset.", ON_QPU)
+    calibration: Annotated[list[str] | None, BeforeValidator(_files), InputPath()] = key(
+        None, "IBM calibration files, dealt to the devices in turn. They give noise and times.", CIRCUIT, min_length=1
+    )
+    shot_time_s: Annotated[Spread | None, PerDevice(1e-30)] = key(
+        None, "Time for one shot of one circuit, in place of the time from `calibration`.", CIRCUIT
+    )
+    shots: Shots = key(
+        None, 'The same as `model.shots`, but with `model.gradient = "adjoint"` they are only charged.', CIRCUIT
+    )
     power_w: NonNegative | None = key(None, "Power drawn while circuits run. Required with a QPU.", ON_QPU)
 
 
-def model_faults(scenario: Any) -> Iterator[str]:
-    """Why the scenario's circuit cannot run, as far as that shows without data."""
-    model = scenario.model
-    if not CIRCUIT.holds(scenario):
-        return
-    # A plug-in may turn out to be a torch module, which has no readout.
-    if model.kind in CIRCUIT_KINDS and scenario.data.classes:
-        yield from readout_faults(model, len(scenario.data.classes))
-    for name in ("depth_weights", "entropy_thresholds"):
-        if (values := getattr(model, name)) is not None and len(values) != model.layers:
-            yield f"model.{name} has {len(values)} entries, but model.layers is {model.layers}"
-    if model.depth_weights and not any(model.depth_weights):
-        yield "model.depth_weights are all 0, so nothing would be trained"
-    yield from _backend_faults(model)
-
-
-def readout_faults(model: Model, classes: int) -> Iterator[str]:
-    """Why the readout cannot carry this many classes."""
-    most = model.qubits if model.readout == "z" else 2**model.qubits
-    if classes > most:
-        basis = ', set model.readout = "basis"' if classes <= 2**model.qubits else ""
-        yield (
-            f"model.readout = {model.readout} carries {most} classes on {model.qubits} qubits, "
-            f"but the data has {classes}. "
-            f"Name fewer in data.classes{basis} or raise model.qubits."
-        )
-
-
-def _backend_faults(model: Model) -> Iterator[str]:
-    if model.backend != "compiled":
-        from importlib.metadata import entry_points
-
-        devices = entry_points(group="pennylane.plugins").names
-        if model.backend not in devices:
-            yield (
-                f"model.backend = {model.backend!r} is neither compiled nor an installed PennyLane device. "
-                f"{suggest(model.backend, ['compiled', *devices])}"
-            )
-    if model.depolarising and model.backend.startswith(("compiled", "default.qubit", "lightning.")):
-        yield 'model.depolarising needs a device with mixed states: set model.backend = "default.mixed"'
-    use_a_device = 'needs a PennyLane device: set model.backend = "default.qubit"'
-    if model.backend == "compiled" and model.shots:
-        yield f"model.shots {use_a_device}"
-    if model.backend == "compiled" and model.gradient not in ("auto", "adjoint"):
-        yield f"model.gradient = {model.gradient} {use_a_device}"
-    if model.shots and model.gradient in ("adjoint", "backprop"):
-        yield f"model.gradient = {model.gradient} needs exact states; with model.shots, use parameter-shift"
+def is_slimmable(model: Model) -> bool:
+    """Say whether a circuit is trained and scored at every depth."""
+    return model.slimmable and model.kind != "qnn"

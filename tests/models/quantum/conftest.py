@@ -2,37 +2,64 @@ import numpy as np
 import pytest
 
 from simfl.data.dataset import Dataset, Samples
-from simfl.models.interface import Batches
+from simfl.models.interface import Batches, Client
 from simfl.models.quantum import build_quantum_model
+from simfl.models.quantum.backend import Request
 from simfl.scenario import read_scenario
 
 
 class Bench:
-    """A model of the paper's preset with some keys changed, on a few random samples."""
+    """A model of the paper's preset with some keys of [model] changed, on a few random samples."""
 
-    def __init__(self, samples=5, features=4, classes=2, **keys):
+    def __init__(self, samples=5, features=4, classes=2, qpu=None, **keys):
         rng = np.random.default_rng(7)
         self.features = rng.random((samples, features), np.float32) if np.isscalar(features) else features
-        self.labels = np.arange(len(self.features)) % classes
+        self.labels, self.rows = np.arange(len(self.features)) % classes, np.arange(len(self.features))
         both = Samples(self.features, self.labels)
-        self.scenario = read_scenario("esqfl", {"model": keys, "data.classes": list(range(classes))})
+        self.scenario = read_scenario("esqfl", {"model": keys, "qpu": qpu or {}, "data.classes": list(range(classes))})
         self.dataset = Dataset(both, both, tuple(map(str, range(classes))))
         self.model = build_quantum_model(self.scenario, self.dataset)
         self.start = self.model.initial_parameters(np.random.default_rng(8))
 
-    def step(self, parameters=None, seed=0):
-        """The fit and the gradient on all samples, read off one step of size 1."""
-        before = self.start if parameters is None else parameters
-        after, count = before.copy(), len(self.labels)
-        batches = Batches(np.arange(count), np.array([0, count]))
-        return self.model.train(after, batches, 1.0, np.random.default_rng(seed)), before - after
+    def client(self, seed=0, device=0, depth=None):
+        return Client(device, depth or self.scenario.model.layers, np.random.default_rng(seed))
+
+    def step(self, parameters=None, **client):
+        """The fit and the gradient on all samples."""
+        return self.model.gradient(self.start if parameters is None else parameters, self.rows, self.client(**client))[
+            :2
+        ]
+
+    def loss(self, parameters=None, **client):
+        return self.model.loss(self.start if parameters is None else parameters, self.rows, self.client(**client))
+
+    def train(self, parameters, rows, bounds, learning_rate, **client):
+        return self.model.train(parameters, Batches(rows, np.array(bounds)), learning_rate, self.client(**client))
 
     def scores(self, parameters=None, seed=0):
-        return self.model.evaluate(self.start if parameters is None else parameters, np.random.default_rng(seed))
+        return self.model.evaluate(self.start if parameters is None else parameters, np.random.default_rng(seed), None)
 
-    def finite_differences(self, parameters):
+    def score_table(self, parameters=None):
+        return np.array([score[:7] for score in self.scores(parameters)])
+
+    def observe(self, parameters=None, device=0):
+        """The readings and fidelities at every depth, on a device's processor."""
+        model, parameters = self.model, self.start if parameters is None else parameters
+        depths, processor = list(range(1, self.scenario.model.layers + 1)), model._task.processors.of(device)
+        samples = model._network.encode(parameters, model._source, self.rows)
+        return model._network.forward(parameters, samples, Request(depths, True, processor, np.random.default_rng(0)))[
+            1
+        ]
+
+    def circuits(self):
+        """How many circuits the gradient of one sample takes."""
+        return self.model._circuits()["gradient"][-1].count
+
+    def finite_differences(self, parameters, **client):
         shifts = 1e-6 * np.eye(len(parameters))
-        return [(self.step(parameters + h)[0].loss - self.step(parameters - h)[0].loss) / 2e-6 for h in shifts]
+        return [
+            (self.loss(parameters + h, **client).loss - self.loss(parameters - h, **client).loss) / 2e-6 for h in shifts
+        ]
 
 
 @pytest.fixture(scope="session")

@@ -66,7 +66,7 @@ def trotter(w):
 def test_the_advice_works(bench, gate, keys):
     run = bench(kind=around(gate), **SMALL, **keys)
     assert run.step()[1] == pytest.approx(run.finite_differences(run.start), abs=1e-7)
-    assert np.isfinite(np.array(run.scores())).all()
+    assert np.isfinite(run.score_table()).all()
 
 
 def test_a_template_with_two_arrays_of_weights_is_wrapped(bench):

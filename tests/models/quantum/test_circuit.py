@@ -56,17 +56,13 @@ def rare_branch(weights, wires):
     qml.RX(weights[0] if weights[1] < 1e6 else 0.0, 0)
 
 
-def reuploading(weights, wires, features):
-    qml.RY(weights[0] * features[0] + weights[1], 0)
-
-
 @pytest.mark.parametrize(
     ("layer", "cause"),
     [
         (lambda weights, wires: qml.RX(weights[0] * weights[1], 0), r"RX on wires \[0\] .* not linear"),
         (lambda weights, wires: qml.CRY(qml.math.sin(weights[0]), wires), r"CRY on wires \[0, 1\] .* not linear"),
         (lambda weights, wires: qml.RY(weights[0] % 1000, 1), "RY .* not linear"),
-        (reuploading, "RY .* depends on the sample's features"),
+        (lambda weights, wires, features: qml.RY(weights[0] * features.max(), 0), "it branches"),
         (rare_branch, r"test_circuit.py, line \d+: it branches"),
     ],
 )
@@ -99,6 +95,10 @@ def measures_midway(weights, wires):
     qml.cond(qml.measure(0), qml.RX)(weights[0], 1)
 
 
+def resets(weights, wires):
+    qml.cond(qml.measure(0, reset=True), qml.RX)(weights[0], 1)
+
+
 def counts_its_calls(weights, wires, calls=itertools.count()):  # noqa: B008
     qml.RX(weights[0] + next(calls), 0)
 
@@ -109,7 +109,8 @@ def counts_its_calls(weights, wires, calls=itertools.count()):  # noqa: B008
         (lambda weights, wires: Mislabelled(weights[0], 0), "away from PennyLane's"),
         (tells_symbols_apart, "away from PennyLane's"),
         (noisy, "noise channel BitFlip.*model.depolarising"),
-        (measures_midway, "should only apply gates"),
+        (measures_midway, "wire 0 after measuring it"),
+        (resets, "with a reset or postselection"),
         (lambda weights, wires: qml.RX(math.tanh(weights[0]), 0), "plain number"),
         (lambda weights, wires: qml.RX(weights[0] + np.random.default_rng().random(), 0), "draws random numbers"),
         (lambda weights, wires: qml.RX(weights[0], int(random.random() < 1e-9)), "draws random numbers"),
@@ -162,7 +163,7 @@ def test_encoders_need_not_be_linear_or_take_batches(bench, encoder, backend):
     x = run.features.astype(float)
     built_in = bench(features=np.stack([x[:, 0] * x[:, 1], x[:, 2]], axis=1), input_scale=1, **SMALL)
     assert run.step()[1] == pytest.approx(built_in.step()[1], abs=1e-10)
-    assert np.array(run.scores()) == pytest.approx(np.array(built_in.scores()), abs=1e-10)
+    assert run.score_table() == pytest.approx(built_in.score_table(), abs=1e-10)
 
 
 @pytest.mark.parametrize("backend", ["compiled", "default.qubit"])
@@ -194,7 +195,7 @@ def test_the_mark_brings_batches_and_is_checked(bench):
 def test_a_sample_is_encoded_alike_in_any_company(bench):
     fresh, used = (bench(9, encoder=functools.partial(qml.IQPEmbedding, n_repeats=2)) for _ in range(2))
     for row in range(9):
-        used.model._backend._train.slots(np.array([row]))
+        used.model._source.store.take(np.array([row]))
     assert used.step()[1].tolist() == fresh.step()[1].tolist()
 
 

@@ -7,9 +7,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.special import log_softmax
 
-from simfl.models.interface import Batches
-
 DEVICES = [
+    {"gradient": "parameter-shift"},
     {"backend": "default.qubit"},
     {"backend": "default.qubit", "gradient": "adjoint"},
     {"backend": "default.qubit", "gradient": "parameter-shift"},
@@ -90,7 +89,7 @@ def test_compiled_follows_the_definitions_and_pennylane(bench, drawn, objective,
     layer = layer_of(drawn)
     run = small(bench, layer, samples, **objective)
     fit, gradient = run.step()
-    assert fit == pytest.approx(plain_loss(run, layer, run.start), abs=1e-10)
+    assert fit[:2] == pytest.approx(plain_loss(run, layer, run.start), abs=1e-10)
     on_device = small(bench, layer, samples, backend="default.qubit", **objective).step()[1]
     assert gradient == pytest.approx(on_device, abs=1e-10)
 
@@ -103,9 +102,9 @@ def test_devices_agree_with_compiled_on_random_circuits(bench, how, drawn, objec
     (fit, gradient), (their_fit, their_gradient) = ours.step(), theirs.step()
     assert their_fit == pytest.approx(fit, abs=1e-10)
     assert their_gradient == pytest.approx(gradient, abs=1e-9)
-    assert np.array(theirs.scores()) == pytest.approx(np.array(ours.scores()), abs=1e-9)
-    assert theirs.model.operations_per_sample == ours.model.operations_per_sample
-    assert theirs.model.circuits_per_sample == ours.model.circuits_per_sample
+    assert theirs.score_table() == pytest.approx(ours.score_table(), abs=1e-9)
+    assert theirs.model.operations_by_depth[-1] == ours.model.operations_by_depth[-1]
+    assert theirs.circuits() == ours.circuits()
 
 
 def test_every_gate_compiles_with_the_gradient_of_the_definition(bench):
@@ -154,14 +153,14 @@ def test_fidelity_from_identical_to_orthogonal_states(bench, how, angle):
 
 @every_backend
 def test_steps_follow_each_other_and_leave_no_state(bench, how):
-    run, rng = bench(12, kind=one_turn, qubits=2, layers=2, **how), np.random.default_rng(0)
+    run = bench(12, kind=one_turn, qubits=2, layers=2, **how)
     rows, together, apart = np.array([9, 3, 3, 0, 11]), run.start.copy(), run.start.copy()
-    fit = run.model.train(together, Batches(rows, np.array([0, 4, 5])), 0.5, rng)
+    fit = run.train(together, rows, [0, 4, 5], 0.5)
     run.scores()
-    fits = [run.model.train(apart, Batches(part, np.array([0, len(part)])), 0.5, rng) for part in np.split(rows, [4])]
+    fits = [run.train(apart, part, [0, len(part)], 0.5) for part in np.split(rows, [4])]
     assert together.tolist() == apart.tolist() != run.start.tolist()
     assert fit == pytest.approx(np.average(fits, axis=0, weights=[4, 1]))
-    run.model.train(apart, Batches(rows, np.array([0, 5])), 0.0, rng)
+    run.train(apart, rows, [0, 5], 0.0)
     assert apart.tolist() == together.tolist()
 
 

@@ -5,7 +5,7 @@ from scipy.special import log_softmax
 
 from simfl import InputError, Notice
 from simfl.data.dataset import Dataset, Samples
-from simfl.models.interface import Batches
+from simfl.models.interface import Batches, Client
 from simfl.models.quantum import build_quantum_model, compiled, encoded
 from simfl.models.quantum.entanglement import entropy_bits, random_state_entropy_bits
 from simfl.scenario import read_scenario
@@ -25,9 +25,9 @@ def worked_example(bench, **keys):
 @pytest.mark.parametrize("backend", ["compiled", "default.qubit"])
 def test_worked_example(bench, backend):
     run = worked_example(bench, backend=backend)
-    measured = run.model._backend.measure(ANGLES, np.arange(1), 0, np.random.default_rng(0))
+    measured = run.observe(ANGLES)
     assert measured.readings[..., 0] == pytest.approx(np.array(READINGS), abs=1e-6)
-    depth, accuracy, loss, fidelity, entropy, distillation, trainable = zip(*run.scores(ANGLES), strict=True)
+    depth, accuracy, loss, fidelity, entropy, distillation, trainable = map(tuple, run.score_table(ANGLES).T)
     assert (depth, accuracy, trainable) == ((1, 2, 3), (0, 0, 0), (1, 0, 0))
     assert loss == pytest.approx(-log_softmax(2 * np.array(READINGS), axis=1)[:, 0], abs=1e-5)
     assert fidelity == pytest.approx([0.004554, 0.011079, 1], abs=1e-6)
@@ -36,10 +36,10 @@ def test_worked_example(bench, backend):
 
 
 def test_worked_derivatives(bench):
-    backend = worked_example(bench).model._backend
+    run = worked_example(bench)
 
     def z0(angles):
-        return backend.measure(angles, np.arange(1), 0, None).readings[2, 0, 0]
+        return run.observe(angles).readings[2, 0, 0]
 
     slopes = [(z0(ANGLES + h) - z0(ANGLES - h)) / 2e-6 for h in 1e-6 * np.eye(3, 36)]
     assert slopes == pytest.approx([0.035352, -0.179446, -0.180155], abs=1e-6)
@@ -88,11 +88,11 @@ def test_sqnn_and_mesh_are_the_documented_circuits(bench):
     [({"distillation": "none"}, 33 + 65 + 97), ({}, 195 + 129 + 161), ({"kind": "qnn"}, 2 * 36 + 1)],
 )
 def test_circuits_per_sample(bench, keys, circuits):
-    assert bench(**keys).model.circuits_per_sample == circuits
+    assert bench(**keys).circuits() == circuits
 
 
 def test_a_deeper_model_costs_in_proportion(bench):
-    assert bench(layers=6).model.operations_per_sample == 2 * bench(layers=3).model.operations_per_sample
+    assert bench(layers=6).model.operations_by_depth[-1] == 2 * bench(layers=3).model.operations_by_depth[-1]
 
 
 def test_entropy_of_known_and_random_states():
@@ -126,8 +126,8 @@ def test_extreme_logits_and_angles_stay_exact(bench):
 def test_results_do_not_depend_on_how_many_states_fit_in_memory(bench, monkeypatch):
     def outcome():
         run, rows = bench(150, entropy_samples=20), np.random.default_rng(0).integers(150, size=129)
-        fit = run.model.train(run.start, Batches(rows, np.array([0, 32, 64, 96, 128, 129])), 0.1, None)
-        return [*run.start, *fit, *np.ravel(run.scores())]
+        fit = run.train(run.start, rows, [0, 32, 64, 96, 128, 129], 0.1)
+        return [*run.start, *fit, *run.score_table().ravel()]
 
     roomy = outcome()
     for module in (encoded, compiled):
@@ -155,7 +155,7 @@ def test_surplus_features_are_reduced_on_training_data_alone():
         with pytest.warns(Notice, match="holds 8 features on 2 qubits, so the data's 20 are reduced"):
             model = build_quantum_model(scenario, Dataset(train, held_out, ("a", "b")))
         trained.append(np.ones(18))
-        model.train(trained[-1], Batches(np.arange(30), np.array([0, 30])), 1.0, rng)
+        model.train(trained[-1], Batches(np.arange(30), np.array([0, 30])), 1.0, Client(0, 3, rng))
     assert trained[0].tolist() == trained[1].tolist() != [1] * 18
 
 
@@ -184,8 +184,12 @@ def test_compiled_refuses_a_batch_that_cannot_fit():
     [
         ({"qubits": 3}, "carries 3 classes"),
         ({"backend": "default.qbit"}, "Did you mean 'default.qubit'"),
-        ({"shots": 100}, "model.shots needs a PennyLane device"),
-        ({"gradient": "parameter-shift"}, "needs a PennyLane device"),
+        ({"gradient": "backprop"}, "needs a PennyLane device"),
+        ({"qubits": 1, "after": []}, 'only gates on two qubits.*"sqnn"'),
+        ({"scoring_device": 10}, "devices are 0 to 9"),
+        ({"scoring_device": "best"}, 'number of a device, from 0, or "ideal"'),
+        ({"shots": [10, 20]}, "has 2 entries, but devices.count is 10"),
+        ({"shots": 10, "before": [4], "encoder": "amplitude"}, "no shift rule"),
         ({"depolarising": 0.1, "backend": "default.qubit"}, "default.mixed"),
         ({"shots": 100, "gradient": "backprop", "backend": "default.qubit"}, "needs exact states"),
         ({"depth_weights": [1, 1]}, "has 2 entries, but model.layers is 3"),

@@ -25,7 +25,7 @@ _FLAGS = ("contract", "reassoc", "nsz")
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float64]:
-    """An array of shape (*shape, LANES) whose vectors never straddle two cache lines."""
+    """Make an array of shape (*shape, LANES) whose vectors never straddle two cache lines."""
     spare = np.zeros((math.prod(shape) + 1) * LANES)
     start = -(spare.ctypes.data // spare.itemsize) % LANES
     return spare[start : start + len(spare) - LANES].reshape(*shape, LANES)
@@ -51,7 +51,7 @@ def _widest(*kinds: Any) -> _Lanes:
 
 
 def _parts(builder: Any, kind: Any, value: Any) -> list[Any]:
-    """The real vector and, if there is one, the imaginary vector. A scalar fills every lane."""
+    """Give the real vector and, if there is one, the imaginary vector. A scalar fills every lane."""
     if isinstance(kind, _Lanes):
         return cgutils.unpack_tuple(builder, value, kind.parts)
     scalars = cgutils.unpack_tuple(builder, value, 2) if kind == types.complex128 else [value]
@@ -122,13 +122,28 @@ _define_operator(operator.gt, _exceeds)
 
 @intrinsic
 def spread(typing: Any, scalar: Any) -> Any:
-    """A float or a complex number in every lane."""
+    """Put a float or a complex number in every lane."""
     return _widest(scalar)(scalar), _lowering(lambda builder, parts: parts)
 
 
 @intrinsic
 def conjugate(typing: Any, z: Any) -> Any:
     return z(z), _lowering(lambda builder, parts: [parts[0], builder.fneg(parts[1], flags=_FLAGS)])
+
+
+@intrinsic
+def join(typing: Any, real: Any, imaginary: Any) -> Any:
+    return _COMPLEX(real, imaginary), _lowering(lambda builder, first, second: first + second)
+
+
+@intrinsic
+def real_part(typing: Any, z: Any) -> Any:
+    return _REAL(z), _lowering(lambda builder, parts: parts[:1])
+
+
+@intrinsic
+def imaginary_part(typing: Any, z: Any) -> Any:
+    return _REAL(z), _lowering(lambda builder, parts: parts[1:])
 
 
 @intrinsic
@@ -141,7 +156,7 @@ def squared_modulus(typing: Any, z: Any) -> Any:
 
 @intrinsic
 def larger(typing: Any, a: Any, b: Any) -> Any:
-    """The larger of two real values, lane by lane; NaN where the first is."""
+    """Take the larger of two real values, lane by lane; NaN where the first is."""
 
     def emit(builder: Any, x: list[Any], y: list[Any]) -> list[Any]:
         return [builder.select(builder.fcmp_ordered("<", x[0], y[0]), y[0], x[0])]
@@ -156,7 +171,7 @@ def nearest_whole(typing: Any, x: Any) -> Any:
 
 @intrinsic
 def power_of_two(typing: Any, whole: Any) -> Any:
-    """2 to a whole power from −1022 to 1023, written straight into the exponent's bits."""
+    """Raise 2 to a whole power from −1022 to 1023, written straight into the exponent's bits."""
 
     def emit(builder: Any, parts: list[Any]) -> list[Any]:
         low_bits = builder.bitcast(builder.fadd(parts[0], _VECTOR([2.0**52 + 1023] * LANES)), _INTEGERS)
@@ -192,7 +207,7 @@ def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[
 
 @intrinsic
 def load(typing: Any, array: Any, row: Any) -> Any:
-    """One row of a contiguous array."""
+    """Read one row of a contiguous array."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         places = _addresses(context, builder, signature, values)

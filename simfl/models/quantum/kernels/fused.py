@@ -1,5 +1,6 @@
-"""numba kernels that run a gate table on LANES samples at a time, and train it by the adjoint method.
+"""The fast path for plain circuits: whole runs of SGD steps in one kernel, on LANES samples at a time.
 
+A circuit is plain if it has no noise, no features in its layers, and readings in the Z basis alone.
 One forward pass keeps the state after each layer. One backward pass then carries ∂loss/∂ψ* from the last gate
 to the first, taking in each depth's loss on its way. Nothing here allocates.
 """
@@ -8,26 +9,31 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simfl.models.quantum.gate_table import GateTable
-from simfl.models.quantum.lane_maths import cosine_and_sine, entry, exp, inlined
-from simfl.models.quantum.lanes import (
+from simfl.models.quantum.kernels.lane_maths import (
+    Complexes,
+    Indices,
+    Reals,
+    copy,
+    cosine_and_sine,
+    entry,
+    inlined,
+    times,
+)
+from simfl.models.quantum.kernels.lanes import (
     LANES,
     aligned_zeros,
     conjugate,
-    lane_product,
     lane_sum,
-    larger,
     load,
     spread,
     squared_modulus,
     store,
 )
+from simfl.models.quantum.kernels.loss import judge_lanes, mark_truth
+from simfl.models.quantum.kernels.pure import overlap, turn
 
-Reals = NDArray[np.float64]
-Complexes = NDArray[np.complex128]
-Indices = NDArray[np.int64]
 Matrix = tuple[complex, complex, complex, complex]
 
 _IDENTITY = (1 + 0j, 0j, 0j, 1 + 0j)
@@ -38,11 +44,11 @@ class Workspace(NamedTuple):
 
     states: Reals  # After each layer; then the state being undone, and ∂loss/∂ψ*.
     spare: Reals  # One real number per amplitude.
-    readings: Reals  # By depth and class, like the next two.
+    readings: Reals  # This and the next four are as in a `Verdict`.
     chances: Reals
-    slopes: Reals  # ∂loss/∂reading.
-    overlaps: Reals  # ⟨ψ_L|ψ_l⟩ by depth.
-    truth: Reals  # One-hot labels; zero in the lanes that hold no sample.
+    slopes: Reals
+    overlaps: Reals
+    truth: Reals
     turns: Reals  # Cosines and sines of the factors' angles, LANES to a row.
     products: Complexes  # Each factor times those before it in its gate.
     outer: Reals  # For each gate, Σ ψ_in (∂loss/∂ψ_out*)†.
@@ -72,11 +78,6 @@ def _matrix(rows: Complexes, row: int) -> Matrix:
 
 
 @inlined
-def _times(a: Matrix, b: Matrix) -> Matrix:
-    return (a[0] * b[0] + a[1] * b[2], a[0] * b[1] + a[1] * b[3], a[2] * b[0] + a[3] * b[2], a[2] * b[1] + a[3] * b[3])
-
-
-@inlined
 def _blend(forms: Complexes, fixed: float, cosine: float, sine: float) -> Matrix:
     def element(k: int) -> complex:
         a, b, c = forms[0, k], forms[1, k], forms[2, k]
@@ -103,29 +104,15 @@ def _bind(table: GateTable, values: Reals, work: Workspace) -> None:
     for gate in range(len(table.wiring)):
         product = _IDENTITY
         for factor in range(table.factor_bounds[gate], table.factor_bounds[gate + 1]):
-            product = _times(_blend(table.forms[factor], 1.0, cosines.flat[factor], sines.flat[factor]), product)
+            product = times(_blend(table.forms[factor], 1.0, cosines.flat[factor], sines.flat[factor]), product)
             row = work.products[factor]
             row[0], row[1], row[2], row[3] = product
 
 
 @inlined
-def _copy(source: Reals, target: Reals) -> None:
-    for index in range(len(source)):
-        store(target, index, load(source, index))
-
-
-@inlined
 def _run_layer(table: GateTable, layer: int, products: Complexes, state: Reals) -> None:
     for gate in range(table.gate_bounds[layer], table.gate_bounds[layer + 1]):
-        target, held, controls = table.wiring[gate, 0], table.wiring[gate, 1], table.wiring[gate, 2]
-        u = _matrix(products, table.factor_bounds[gate + 1] - 1)
-        free = 0
-        while free < len(state):
-            low = free | controls
-            a, b = load(state, low), load(state, low | target)
-            store(state, low, u[0] * a + u[1] * b)
-            store(state, low | target, u[2] * a + u[3] * b)
-            free = ((free | held) + 1) & ~held
+        turn(state, table.wiring[gate], _matrix(products, table.factor_bounds[gate + 1] - 1))
 
 
 @inlined
@@ -158,7 +145,7 @@ def _undo_layer(table: GateTable, layer: int, work: Workspace, state: Reals, pul
 
 @inlined
 def _forward(table: GateTable, readout: Reals, encoded: Complexes, slots: Indices, work: Workspace) -> None:
-    """States, readings and overlaps at every depth. Lanes past the last slot repeat it."""
+    """Find the states, readings and overlaps at every depth. Lanes past the last slot repeat it."""
     layers, first = len(work.readings), work.states[0]
     for lane in range(LANES):
         sample = encoded[slots[min(lane, len(slots) - 1)]]
@@ -167,7 +154,7 @@ def _forward(table: GateTable, readout: Reals, encoded: Complexes, slots: Indice
     for layer in range(layers):
         state = work.states[layer]
         _run_layer(table, layer, work.products, state)
-        _copy(state, work.states[layer + 1])
+        copy(state, work.states[layer + 1])
         for index in range(len(state)):
             store(work.spare, index, squared_modulus(load(state, index)))
         for label in range(len(readout)):
@@ -177,63 +164,13 @@ def _forward(table: GateTable, readout: Reals, encoded: Complexes, slots: Indice
             store(work.readings[layer], label, reading)
     deepest = work.states[layers - 1]
     for layer in range(layers - 1):
-        overlap, state = spread(0j), work.states[layer]
-        for index in range(len(state)):
-            overlap = overlap + conjugate(load(deepest, index)) * load(state, index)
-        store(work.overlaps, layer, overlap)
+        store(work.overlaps, layer, overlap(deepest, work.states[layer]))
     store(work.overlaps, layers - 1, spread(1 + 0j))
 
 
 @inlined
-def _judge(weights: Reals, scale: float, work: Workspace) -> tuple[float, float]:
-    """Fill in the slopes, and return the lanes' summed loss and the number that full depth gets right."""
-    layers, classes = len(work.readings), len(work.truth)
-    used, right, loss, deepest_log_sum = spread(0.0), spread(0.0), 0.0, 0.0
-    for label in range(classes):
-        used = used + load(work.truth, label)
-    teacher, teacher_chances, teacher_slopes = work.readings[-1], work.chances[-1], work.slopes[-1]
-    for layer in range(layers - 1, -1, -1):
-        label_weight, fidelity_weight, kl_weight = weights[0, layer], weights[1, layer], weights[2, layer]
-        readings, chances, slopes = work.readings[layer], work.chances[layer], work.slopes[layer]
-        top, top_truth = load(readings, 0), load(work.truth, 0)
-        for label in range(1, classes):
-            top_truth = top_truth + (load(readings, label) > top) * (load(work.truth, label) - top_truth)
-            top = larger(load(readings, label), top)
-        total = spread(0.0)
-        for label in range(classes):
-            store(chances, label, exp(scale * (load(readings, label) - top)))
-            total = total + load(chances, label)
-        # Σ over lanes of log Σ exp(logit), with one logarithm.
-        log_sum = math.log(lane_product(1.0 + used * (total - 1.0))) + scale * lane_sum(used * top)
-        share, true_reading = used / total, spread(0.0)
-        for label in range(classes):
-            chance, truth = share * load(chances, label), load(work.truth, label)
-            store(chances, label, chance)
-            store(slopes, label, label_weight * scale * (chance - truth))
-            true_reading = true_reading + truth * load(readings, label)
-        loss += label_weight * (log_sum - scale * lane_sum(true_reading))
-        loss += fidelity_weight * lane_sum(used * (1.0 - squared_modulus(load(work.overlaps, layer))))
-        if layer == layers - 1:
-            right, deepest_log_sum = top_truth, log_sum
-        elif kl_weight:
-            mean_gap = spread(0.0)
-            for label in range(classes):
-                gap = load(teacher, label) - load(readings, label)
-                mean_gap = mean_gap + load(teacher_chances, label) * gap
-            loss += kl_weight * (scale * lane_sum(mean_gap) - deepest_log_sum + log_sum)
-            for label in range(classes):
-                taught, gap = load(teacher_chances, label), load(teacher, label) - load(readings, label)
-                student_slope = kl_weight * scale * (load(chances, label) - taught)
-                teacher_slope = kl_weight * scale * scale * taught * (gap - mean_gap)
-                store(slopes, label, load(slopes, label) + student_slope)
-                store(teacher_slopes, label, load(teacher_slopes, label) + teacher_slope)
-        store(work.overlaps, layer, -fidelity_weight * used * load(work.overlaps, layer))
-    return loss, lane_sum(right)
-
-
-@inlined
 def _backward(table: GateTable, readout: Reals, work: Workspace) -> None:
-    """Add these lanes to `outer`. `_judge` has scaled each overlap by ∂loss/∂fidelity."""
+    """Add these lanes to `outer`. `judge_lanes` has scaled each overlap by ∂loss/∂fidelity."""
     layers = len(work.readings)
     deepest, state, pull = work.states[layers - 1], work.states[layers], work.states[layers + 1]
     for index in range(len(state)):
@@ -243,12 +180,12 @@ def _backward(table: GateTable, readout: Reals, work: Workspace) -> None:
         store(pull, index, total)
     for layer in range(layers - 1, -1, -1):
         slopes = work.slopes[layer]
-        overlap = load(work.overlaps, layer) if layer < layers - 1 else spread(0j)
+        share = load(work.overlaps, layer) if layer < layers - 1 else spread(0j)
         for index in range(len(state)):
             slope = spread(0.0)
             for label in range(len(readout)):
                 slope = slope + readout[label, index] * load(slopes, label)
-            store(pull, index, load(pull, index) + slope * load(state, index) + overlap * load(deepest, index))
+            store(pull, index, load(pull, index) + slope * load(state, index) + share * load(deepest, index))
         _undo_layer(table, layer, work, state, pull)
 
 
@@ -263,12 +200,12 @@ def _descend(table: GateTable, parameters: Reals, step: float, work: Workspace) 
         for factor in range(table.factor_bounds[gate + 1] - 1, first - 1, -1):
             cosine, sine = work.turns[0].flat[factor], work.turns[1].flat[factor]
             d = _blend(table.forms[factor], 0.0, -sine, cosine)
-            m = _times(_matrix(work.products, factor - 1), n) if factor > first else n
+            m = times(_matrix(work.products, factor - 1), n) if factor > first else n
             slope = 2 * (d[0] * m[0] + d[1] * m[2] + d[2] * m[1] + d[3] * m[3]).real
             for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
                 work.gradient[table.term_sources[term]] += table.term_scales[term] * slope
             if factor > first:
-                n = _times(n, _blend(table.forms[factor], 1.0, cosine, sine))
+                n = times(n, _blend(table.forms[factor], 1.0, cosine, sine))
     for index in range(len(parameters)):
         parameters[index] -= step * work.gradient[index]
 
@@ -287,7 +224,7 @@ def train(
     bounds: Indices,
     learning_rate: float,
 ) -> tuple[float, float]:
-    """SGD in place on `encoded[slots]`, cut into steps at `bounds`. Returns summed loss and right answers."""
+    """Run SGD in place on `encoded[slots]`, cut into steps at `bounds`. Returns summed loss and right answers."""
     loss, right = 0.0, 0.0
     for step in range(len(bounds) - 1):
         begin, end = bounds[step], bounds[step + 1]
@@ -296,11 +233,8 @@ def train(
             store(work.outer, row, spread(0j))
         for start in range(begin, end, LANES):
             _forward(table, readout, encoded, slots[start:end], work)
-            for label in range(len(readout)):
-                store(work.truth, label, spread(0.0))
-            for lane in range(min(LANES, end - start)):
-                work.truth[labels[start + lane], lane] = 1.0
-            block_loss, block_right = _judge(weights, scale, work)
+            mark_truth(labels[start:end], work.truth)
+            block_loss, block_right = judge_lanes(weights, scale, work)
             loss, right = loss + block_loss, right + block_right
             _backward(table, readout, work)
         _descend(table, parameters, learning_rate / (end - begin), work)

@@ -1,0 +1,92 @@
+"""From a scenario to its quantum model, on the backend that it names."""
+
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from simfl.data.dataset import Dataset
+from simfl.errors import InputError
+from simfl.models.quantum.backend import Backend, NotCompilable, Task, Values
+from simfl.models.quantum.inputs import choose_encoder, fit_to_encoder, notice_lost_level
+from simfl.models.quantum.model import QuantumModel
+from simfl.models.quantum.processors import Processors
+from simfl.models.quantum.readout import build_readout
+from simfl.plugins import is_plugin, load_plugin
+from simfl.scenario import Scenario
+from simfl.scenario.draws import Draws
+from simfl.scenario.sections.circuit_faults import readout_faults
+from simfl.scenario.sections.model import CIRCUIT_KINDS, Model
+
+if TYPE_CHECKING:
+    from simfl.models.quantum.circuit import Circuit
+
+
+def build_quantum_model(scenario: Scenario, dataset: Dataset, layer: Any = None) -> QuantumModel:
+    """Build the scenario's circuit. `layer` is the plug-in in `model.kind`, if that is already loaded."""
+    settings, classes = scenario.model, len(dataset.class_names)
+    for fault in readout_faults(settings, classes):
+        raise InputError(fault)
+    if layer is None and settings.kind not in CIRCUIT_KINDS:
+        layer = load_plugin("model.kind", settings.kind)
+    notice_lost_level(scenario.data.source, settings)
+    dataset = fit_to_encoder(dataset, settings)
+    if is_plugin(settings.readout):
+        from simfl.models.quantum.observables import own_readout
+
+        readout = own_readout(settings, classes)
+    else:
+        readout = build_readout(settings, classes)
+    processors = Processors(settings, scenario.qpu, Draws(scenario.seed, scenario.devices.count))
+    examples = _examples(settings, dataset)
+    task = Task(
+        settings=settings,
+        circuit=cache(partial(_load_circuit, settings, layer, examples, processors.gate_noise)),
+        built_in=layer is None and not is_plugin(settings.encoder) and not is_plugin(settings.readout),
+        width=examples.shape[1],
+        readout=readout,
+        processors=processors,
+        batch_size=min(scenario.training.batch_size, len(dataset.train.labels)),
+    )
+    if not task.built_in:
+        task.circuit().check_readout(readout)
+    return QuantumModel(task, (_compiled if settings.backend == "compiled" else _on_device)(task), dataset)
+
+
+def _examples(settings: Model, dataset: Dataset) -> Values:
+    """Give a few inputs to try a circuit on. A stored model is rebuilt on blank samples, which would show nothing."""
+    features = dataset.train.features
+    chosen = features[np.linspace(0, len(features) - 1, 3).astype(int)].astype(float)
+    if settings.before or not chosen.any():
+        chosen = np.random.default_rng(0).uniform(0.1, 0.9, (3, (settings.before or features.shape)[-1]))
+    return choose_encoder(settings).inputs(chosen)
+
+
+def _load_circuit(settings: Model, layer: Any, examples: Values, gate_noise: bool) -> "Circuit":
+    from simfl.models.quantum.circuit import Circuit
+
+    return Circuit(settings, layer, examples, gate_noise)
+
+
+def _compiled(task: Task) -> Backend:
+    """Compile the circuit. A refusal points to a PennyLane device only if that can train it."""
+    from simfl.models.quantum.compiled import CompiledBackend
+
+    try:
+        return CompiledBackend(task)
+    except NotCompilable as refusal:
+        device = "default.mixed" if task.processors.noisy else "default.qubit"
+        try:
+            _on_device(task._replace(settings=task.settings.model_copy(update={"backend": device})))
+        except InputError as error:
+            raise InputError(f"{refusal}. Nor can a PennyLane device train it: {error}") from error
+        raise InputError(f'{refusal}. Set model.backend = "{device}" to run it as it is.') from refusal
+
+
+def _on_device(task: Task) -> Backend:
+    from simfl.models.quantum.device import DeviceBackend
+
+    backend = DeviceBackend(task)
+    if not task.built_in:
+        backend.check_gradient()
+    return backend

@@ -1,0 +1,126 @@
+"""IBM's calibration files, reduced to the typical qubit and gate of a chip."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from statistics import median
+from typing import Annotated, NamedTuple, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from simfl import limits
+from simfl.errors import InputError
+
+_DEFAULT_DELAY_S = 250e-6
+_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+_PULSES, _COUPLINGS = ("sx", "u2"), ("cx", "cz", "ecr")
+
+
+class Calibration(NamedTuple):
+    """Medians over a chip. An error of a gate is its average infidelity, as IBM reports it."""
+
+    t1_s: float
+    t2_s: float
+    gate_errors: tuple[float, float]
+    """Of a √X pulse, and of the chip's own two-qubit gate."""
+
+    gate_times_s: tuple[float, float]
+    misreads: tuple[float, float]
+    """The chances of reading 1 for 0, and 0 for 1."""
+
+    readout_s: float
+    delay_s: float
+    """The rest between two shots."""
+
+
+class _Value(BaseModel):
+    name: str
+    value: Annotated[float, Field(allow_inf_nan=False)] | None
+    unit: str = ""
+
+
+class _Gate(BaseModel):
+    gate: str
+    parameters: list[_Value]
+
+
+class _Properties(BaseModel):
+    qubits: list[list[_Value]]
+    gates: list[_Gate]
+
+
+class _Configuration(BaseModel):
+    default_rep_delay: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    """In microseconds."""
+
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+def read_calibration(path: Path, qubits: int) -> Calibration:
+    """Read a chip's properties. For props_NAME.json, the delay between shots comes from a conf_NAME.json beside it."""
+    chip = _read(path, _Properties, "properties")
+    if len(chip.qubits) < qubits:
+        raise InputError(f"qpu.calibration: {path} has {len(chip.qubits)} qubits, but model.qubits is {qubits}")
+
+    def typical(groups: Iterable[list[_Value]], name: str, of: str, fallback: float | None = None) -> float:
+        found = [
+            _in_si(path, value) for group in groups for value in group if value.name == name and value.value is not None
+        ]
+        if not found and fallback is None:
+            raise InputError(f"qpu.calibration: {path} gives no {name} for any working {of}")
+        return median(found or [fallback or 0.0])
+
+    def working(names: tuple[str, ...]) -> list[list[_Value]]:
+        # IBM marks a gate that is out of service with an error of 1.
+        groups = [gate.parameters for gate in chip.gates if gate.gate in names]
+        return [group for group in groups if not any(one.name == "gate_error" and one.value == 1 for one in group)]
+
+    def of_gates(name: str) -> tuple[float, float]:
+        pulse = typical(working(_PULSES), name, "sx gate")
+        return pulse, typical(working(_COUPLINGS), name, "cx, cz or ecr gate", 0.0 if qubits == 1 else None)
+
+    up, down = (typical(chip.qubits, name, "qubit") for name in ("prob_meas1_prep0", "prob_meas0_prep1"))
+    t1_s, t2_s = (typical(chip.qubits, name, "qubit") for name in ("T1", "T2"))
+    if not min(t1_s, t2_s) > 0:
+        raise InputError(f"qpu.calibration: {path} has a median T1 or T2 of 0")
+    readout_s = typical(chip.qubits, "readout_length", "qubit", 0.0)
+    return Calibration(
+        t1_s, t2_s, of_gates("gate_error"), of_gates("gate_length"), (up, down), readout_s, _delay_s(path)
+    )
+
+
+def _delay_s(properties: Path) -> float:
+    path = properties.with_name(properties.name.replace("props_", "conf_", 1))
+    if path == properties or not path.is_file():
+        return _DEFAULT_DELAY_S
+    delay_us = _read(path, _Configuration, "configuration").default_rep_delay
+    return _DEFAULT_DELAY_S if delay_us is None else delay_us * 1e-6
+
+
+def _read(path: Path, kind: type[Document], name: str) -> Document:
+    try:
+        if path.stat().st_size > limits.CALIBRATION_BYTES:
+            raise InputError(f"qpu.calibration: {path} is past the limit of {limits.CALIBRATION_BYTES // 2**20} MiB")
+        return kind.model_validate(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise InputError(f"qpu.calibration: cannot read {path}: {error.strerror}") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc'])) or 'its top level'}: {first['msg']}"
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        cause = str(error)
+    raise InputError(f"qpu.calibration: {path} is not the JSON form of an IBM backend's {name} ({cause})")
+
+
+def _in_si(path: Path, entry: _Value) -> float:
+    value, is_time = entry.value or 0.0, entry.name in ("T1", "T2") or entry.name.endswith("length")
+    if is_time and entry.unit not in _SECONDS:
+        raise InputError(
+            f"qpu.calibration: {path} gives {entry.name} in {entry.unit!r}, not in one of {', '.join(_SECONDS)}"
+        )
+    if value < 0 or (value > 1 and not is_time):
+        raise InputError(f"qpu.calibration: {path} has a {entry.name} of {value:g}, which is impossible")
+    return value * _SECONDS[entry.unit] if is_time else value

@@ -1,0 +1,50 @@
+"""A trained circuit as a plain PennyLane QNode."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pennylane as qml
+
+from simfl.models.quantum.backend import Task, Values
+from simfl.models.quantum.channels import noisy_layer
+from simfl.models.quantum.network import Network
+from simfl.models.quantum.observables import as_observables
+
+
+class ExportedCircuit(NamedTuple):
+    """`head(qnode(weights, features))` gives the logits of one sample, whose features are prepared as in the run."""
+
+    qnode: Any
+    """It returns one expectation for each reading, and has the noise of the scoring device."""
+
+    weights: Any
+    """An array with an entry for each layer, or a list of arrays if the layers differ in shape."""
+
+    head: Callable[[Any], Any]
+
+
+def export_circuit(task: Task, network: Network, parameters: Values, depth: int) -> ExportedCircuit:
+    circuit, noise = task.circuit(), task.processors.scoring().noise
+    before, head, flat = network.split(parameters.copy())
+    observables = as_observables(task.readout.misread(noise.misreads()))
+
+    @qml.qnode(qml.device("default.mixed" if noise.mixes else "default.qubit", circuit.wires))
+    def qnode(weights: Any, features: Any) -> Any:
+        outputs = network.before.apply(before, np.asarray(features, float).reshape(-1, 1))[0]
+        [inputs] = network.encoder.inputs(outputs.T)
+        with qml.QueuingManager.stop_recording():
+            # Deeper layers are never run, but a template needs all its weights to know its own shape.
+            given = qml.math.concatenate([qml.math.reshape(one, (-1,)) for one in weights])
+            values = qml.math.concatenate([given, qml.math.convert_like(flat[len(given) :], given)])
+            layers = [noisy_layer(circuit, number + 1, values, inputs, noise) for number in range(depth)]
+            operations = circuit.encoding(inputs) + [gate for layer in layers for gate in layer]
+        for operation in operations:
+            qml.apply(operation)
+        return [qml.expval(observable) for observable in observables]
+
+    def to_logits(readings: Any) -> Any:
+        return network.head.apply(head, qml.math.stack(readings)[:, None])[0][:, 0]
+
+    by_layer = [circuit.layers.weights(number + 1, flat) for number in range(depth)]
+    return ExportedCircuit(qnode, np.array(by_layer) if len(set(circuit.layers.shapes)) == 1 else by_layer, to_logits)

@@ -1,0 +1,57 @@
+"""The layers of a plain circuit, with the memory that the fused kernels need to run them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl.models.quantum.encoded import Encoded
+from simfl.models.quantum.gate_table import GateTable
+from simfl.models.quantum.kernels import fused
+from simfl.models.quantum.kernels.lane_maths import Complexes, Reals
+from simfl.models.quantum.kernels.lanes import LANES
+
+
+class FusedSimulator:
+    """The first `depth` layers of a table. `readout` has what each class (rows) reads in each basis state."""
+
+    def __init__(self, table: GateTable, depth: int, qubits: int, weights: int, readout: Reals | None = None) -> None:
+        self._table, self._amplitudes = table.first_layers(depth), 2**qubits
+        self._readout = np.zeros((0, self._amplitudes)) if readout is None else readout
+        self._work = fused.workspace(self._table, self._amplitudes, len(self._readout), weights)
+
+    @property
+    def gradient(self) -> Reals:
+        """The gradient of the last step of `train`, summed over its batch."""
+        return self._work.gradient
+
+    def train(
+        self,
+        weights: Reals,
+        samples: Encoded,
+        labels: NDArray[np.int64],
+        bounds: NDArray[np.int64],
+        objective: tuple[Reals, float],
+        learning_rate: float,
+    ) -> tuple[float, float]:
+        """Run SGD in place, and give the summed loss and the right answers. `objective` is its weights and scale."""
+        circuit = self._table, self._readout, *objective, self._work
+        return fused.train(*circuit, weights, samples.states, samples.slots, labels, bounds, float(learning_rate))
+
+    def prepare(self, inputs: Reals) -> Complexes:
+        """Give the state that a one-layer table makes of |0…0⟩ with each row of `inputs` as its weights."""
+        states = np.empty((len(inputs), self._amplitudes), complex)
+        fused.prepare(self._table, self._work, np.ascontiguousarray(inputs), states)
+        return states
+
+    def measure(self, weights: Reals, samples: Encoded, with_states: bool) -> tuple[Reals, Reals, Complexes]:
+        """Give readings (depth, class, sample), fidelities (depth, sample) and states (sample, depth, amplitude)."""
+        count, layers, classes = len(samples.slots), len(self._work.readings), len(self._readout)
+        blocks = -(-count // LANES)
+        readings, fidelities = np.empty((layers, classes, blocks, LANES)), np.empty((layers, blocks, LANES))
+        states = np.empty((count * with_states, layers, self._amplitudes), complex)
+        circuit = self._table, self._readout, self._work
+        fused.measure(*circuit, weights, samples.states, samples.slots, readings, fidelities, states)
+        return (
+            readings.reshape(layers, classes, blocks * LANES)[..., :count],
+            fidelities.reshape(layers, -1)[:, :count],
+            states,
+        )

@@ -1,0 +1,96 @@
+"""Gate matrices with an angle of their own in each lane, as each sample needs when features enter a gate."""
+
+from typing import Any
+
+from simfl.models.quantum.gate_table import GateTable
+from simfl.models.quantum.kernels.lane_maths import Reals, cosine_and_sine, entry, inlined, part, times
+from simfl.models.quantum.kernels.lanes import conjugate, lane_sum, load, real_part, spread, store
+
+
+@inlined
+def load_matrix(matrices: Reals, gate: int) -> Any:
+    row = 4 * gate
+    return load(matrices, row), load(matrices, row + 1), load(matrices, row + 2), load(matrices, row + 3)
+
+
+@inlined
+def dagger(u: Any) -> Any:
+    return conjugate(u[0]), conjugate(u[2]), conjugate(u[1]), conjugate(u[3])
+
+
+@inlined
+def _blend(forms: Any, fixed: float, cosine: Any, sine: Any) -> Any:
+    def element(k: int) -> Any:
+        return spread(forms[0, k]) * fixed + forms[1, k] * cosine + forms[2, k] * sine
+
+    return element(0), element(1), element(2), element(3)
+
+
+@part
+def bind(
+    table: GateTable,
+    gates: tuple[int, int],
+    shift: tuple[int, float],
+    weights: Reals,
+    inputs: Reals,
+    turns: Reals,
+    matrices: Reals,
+) -> None:
+    """Multiply out the matrices of a range of gates. `shift` names a factor, and what to add to its angle."""
+    for gate in range(gates[0], gates[1]):
+        first, product = table.factor_bounds[gate], load_matrix(matrices, gate)
+        for factor in range(first, table.factor_bounds[gate + 1]):
+            angle = spread(table.offsets[factor] + (shift[1] if factor == shift[0] else 0.0))
+            for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
+                source, column = table.term_sources[term], table.term_inputs[term]
+                scale = table.term_scales[term] * (weights[source] if source >= 0 else 1.0)
+                angle = angle + (scale * load(inputs, column) if column >= 0 else spread(scale))
+            cosine, sine = cosine_and_sine(angle)
+            store(turns, 2 * factor, cosine)
+            store(turns, 2 * factor + 1, sine)
+            matrix = _blend(table.forms[factor], 1.0, cosine, sine)
+            product = times(matrix, product) if factor > first else matrix
+        store(matrices, 4 * gate, product[0])
+        store(matrices, 4 * gate + 1, product[1])
+        store(matrices, 4 * gate + 2, product[2])
+        store(matrices, 4 * gate + 3, product[3])
+
+
+@inlined
+def has_terms(table: GateTable, gate: int) -> bool:
+    """Say whether any weight or feature enters a gate."""
+    return table.term_bounds[table.factor_bounds[gate + 1]] > table.term_bounds[table.factor_bounds[gate]]
+
+
+@inlined
+def add_angle_slopes(table: GateTable, gate: int, outer: Any, turns: Reals, slopes: Reals) -> None:
+    """Add ∂loss/∂ω = 2 Re tr(∂F/∂ω · F† · outer) for each factor F, given Σ ψ (∂loss/∂ψ*)† after the gate."""
+    first = table.factor_bounds[gate]
+    for factor in range(table.factor_bounds[gate + 1] - 1, first - 1, -1):
+        cosine, sine = load(turns, 2 * factor), load(turns, 2 * factor + 1)
+        matrix = _blend(table.forms[factor], 1.0, cosine, sine)
+        d, m = _blend(table.forms[factor], 0.0, 0.0 - sine, cosine), times(dagger(matrix), outer)
+        store(
+            slopes,
+            factor,
+            load(slopes, factor) + 2.0 * real_part(d[0] * m[0] + d[1] * m[2] + d[2] * m[1] + d[3] * m[3]),
+        )
+        if factor > first:
+            outer = times(m, matrix)
+
+
+@entry
+def chain_rule(
+    table: GateTable, weights: Reals, inputs: Reals, angle_slopes: Reals, gradient: Reals, input_slopes: Reals
+) -> None:
+    """Pass slopes by the angles (block, factor, lane) on to the weights and to the inputs (block, column, lane)."""
+    for block in range(len(angle_slopes)):
+        for factor in range(len(table.offsets)):
+            for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
+                source, column = table.term_sources[term], table.term_inputs[term]
+                slope = table.term_scales[term] * load(angle_slopes[block], factor)
+                if source >= 0:
+                    gradient[source] += lane_sum(slope * load(inputs[block], column) if column >= 0 else slope)
+                if column >= 0:
+                    passed = slope * (weights[source] if source >= 0 else 1.0)
+                    store(input_slopes[block], column, load(input_slopes[block], column) + passed)

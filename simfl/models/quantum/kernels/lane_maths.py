@@ -1,0 +1,95 @@
+"""How kernels are compiled, and the arithmetic on lanes that they share. The C library takes one number at a time."""
+
+import math
+import re
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl.compilation import kernel
+from simfl.models.quantum.kernels.lanes import larger, load, nearest_whole, power_of_two, spread, store
+
+Reals = NDArray[np.float64]
+Complexes = NDArray[np.complex128]
+Indices = NDArray[np.int64]
+
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_COSINE_SERIES = tuple((-1) ** half / math.factorial(2 * half) for half in range(10, -1, -1))
+_SINE_SERIES = tuple((-1) ** half / math.factorial(2 * half + 1) for half in range(10, -1, -1))
+
+
+@cache
+def _version(module: str) -> int:
+    """Make a checksum of a module of this package, and of those that it imports."""
+    source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
+    imports = re.findall(rf"^from {__package__}(?:\.(\w+) import| import (.*))", source, re.MULTILINE)
+    names = [name for one, several in imports for name in (one or several).split(", ")]
+    return zlib.crc32(f"{source}{[_version(name) for name in names]}".encode())
+
+
+def _compiled(function: Callable[..., Any], **options: bool) -> Any:
+    # numba's cache watches a kernel's own file only, so the name that it is stored under follows the others.
+    function.__qualname__ += f"_{_version(function.__module__.rpartition('.')[2])}"
+    return kernel(_nrt=False, no_cfunc_wrapper=True, fastmath={"contract"}, **options)(function)
+
+
+def entry(function: Callable[..., Any]) -> Any:
+    """Compile a kernel that Python calls. It cannot allocate, and so counts no references."""
+    return _compiled(function)
+
+
+def part(function: Callable[..., Any]) -> Any:
+    """Compile a large part of other kernels, which they call."""
+    return _compiled(function, no_cpython_wrapper=True)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a small part of other kernels, which is copied into them."""
+    return _compiled(function, no_cpython_wrapper=True, forceinline=True)
+
+
+@inlined
+def times(a: Any, b: Any) -> Any:
+    """Multiply two 2×2 matrices, each a tuple of its entries by rows."""
+    return (a[0] * b[0] + a[1] * b[2], a[0] * b[1] + a[1] * b[3], a[2] * b[0] + a[3] * b[2], a[2] * b[1] + a[3] * b[3])
+
+
+@inlined
+def copy(source: Reals, target: Reals) -> None:
+    for index in range(len(source)):
+        store(target, index, load(source, index))
+
+
+@inlined
+def clear(array: Reals) -> None:
+    for index in range(array.size):
+        array.flat[index] = 0.0
+
+
+@inlined
+def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
+    total = spread(0.0)
+    for coefficient in coefficients:
+        total = total * x + coefficient
+    return total
+
+
+@inlined
+def exp(x: Any) -> Any:
+    """Find e^x for x ≤ 0, to rounding."""
+    x = larger(x, -700.0)
+    twos = nearest_whole(x * (1 / math.log(2)))
+    return _polynomial(_EXP_SERIES, x - twos * math.log(2)) * power_of_two(twos)
+
+
+@inlined
+def cosine_and_sine(angle: Any) -> tuple[Any, Any]:
+    """Both are as exact as the angle itself, for angles up to 10¹²."""
+    half = 0.5 * angle - math.pi * nearest_whole(angle * (0.5 / math.pi))
+    cosine, sine = _polynomial(_COSINE_SERIES, half * half), half * _polynomial(_SINE_SERIES, half * half)
+    return cosine * cosine - sine * sine, 2.0 * sine * cosine

@@ -1,0 +1,109 @@
+"""The built-in loss and its slopes: cross-entropy at each depth, and distillation from the full depth."""
+
+import math
+from typing import Any, NamedTuple
+
+from simfl.models.quantum.kernels.lane_maths import Indices, Reals, entry, exp, inlined
+from simfl.models.quantum.kernels.lanes import (
+    LANES,
+    lane_product,
+    lane_sum,
+    larger,
+    load,
+    spread,
+    squared_modulus,
+    store,
+)
+
+
+class Verdict(NamedTuple):
+    """Room to judge LANES samples."""
+
+    readings: Reals  # By depth and class, like the next two.
+    chances: Reals
+    slopes: Reals  # ∂loss/∂reading.
+    overlaps: Reals  # ⟨ψ_L|ψ_l⟩ by depth.
+    truth: Reals  # One-hot labels; zero in the lanes that hold no sample.
+
+
+@inlined
+def mark_truth(labels: Indices, truth: Reals) -> None:
+    for label in range(len(truth)):
+        store(truth, label, spread(0.0))
+    for lane in range(min(LANES, len(labels))):
+        truth[labels[lane], lane] = 1.0
+
+
+@inlined
+def judge_lanes(weights: Reals, scale: float, work: Any) -> tuple[float, float]:
+    """Fill in the slopes, and return the lanes' summed loss and the number that full depth gets right.
+
+    `work` has the fields of a `Verdict`. Each overlap is replaced by its product with ∂loss/∂fidelity.
+    """
+    layers, classes = len(work.readings), len(work.truth)
+    used, right, loss, deepest_log_sum = spread(0.0), spread(0.0), 0.0, 0.0
+    for label in range(classes):
+        used = used + load(work.truth, label)
+    teacher, teacher_chances, teacher_slopes = work.readings[-1], work.chances[-1], work.slopes[-1]
+    for layer in range(layers - 1, -1, -1):
+        label_weight, fidelity_weight, kl_weight = weights[0, layer], weights[1, layer], weights[2, layer]
+        readings, chances, slopes = work.readings[layer], work.chances[layer], work.slopes[layer]
+        top, top_truth = load(readings, 0), load(work.truth, 0)
+        for label in range(1, classes):
+            top_truth = top_truth + (load(readings, label) > top) * (load(work.truth, label) - top_truth)
+            top = larger(load(readings, label), top)
+        total = spread(0.0)
+        for label in range(classes):
+            store(chances, label, exp(scale * (load(readings, label) - top)))
+            total = total + load(chances, label)
+        # Σ over lanes of log Σ exp(logit), with one logarithm.
+        log_sum = math.log(lane_product(1.0 + used * (total - 1.0))) + scale * lane_sum(used * top)
+        share, true_reading = used / total, spread(0.0)
+        for label in range(classes):
+            chance, truth = share * load(chances, label), load(work.truth, label)
+            store(chances, label, chance)
+            store(slopes, label, label_weight * scale * (chance - truth))
+            true_reading = true_reading + truth * load(readings, label)
+        loss += label_weight * (log_sum - scale * lane_sum(true_reading))
+        loss += fidelity_weight * lane_sum(used * (1.0 - squared_modulus(load(work.overlaps, layer))))
+        if layer == layers - 1:
+            right, deepest_log_sum = top_truth, log_sum
+        elif kl_weight:
+            mean_gap = spread(0.0)
+            for label in range(classes):
+                gap = load(teacher, label) - load(readings, label)
+                mean_gap = mean_gap + load(teacher_chances, label) * gap
+            loss += kl_weight * (scale * lane_sum(mean_gap) - deepest_log_sum + log_sum)
+            for label in range(classes):
+                taught, gap = load(teacher_chances, label), load(teacher, label) - load(readings, label)
+                student_slope = kl_weight * scale * (load(chances, label) - taught)
+                teacher_slope = kl_weight * scale * scale * taught * (gap - mean_gap)
+                store(slopes, label, load(slopes, label) + student_slope)
+                store(teacher_slopes, label, load(teacher_slopes, label) + teacher_slope)
+        store(work.overlaps, layer, -fidelity_weight * used * load(work.overlaps, layer))
+    return loss, lane_sum(right)
+
+
+@entry
+def judge(
+    weights: Reals, work: Verdict, logits: Reals, fidelities: Reals, labels: Indices, slopes: Reals
+) -> tuple[float, float]:
+    """Do as `judge_lanes` for any number of samples, with `logits` and `slopes` laid out as (depth, class, sample)."""
+    loss, right = 0.0, 0.0
+    for start in range(0, len(labels), LANES):
+        count = min(LANES, len(labels) - start)
+        for depth in range(len(logits)):
+            store(work.overlaps, depth, spread(0j))
+            for lane in range(LANES):
+                sample = start + min(lane, count - 1)
+                work.overlaps[depth, 0, lane] = math.sqrt(abs(fidelities[depth, sample]))
+                for label in range(logits.shape[1]):
+                    work.readings[depth, label, lane] = logits[depth, label, sample]
+        mark_truth(labels[start:], work.truth)
+        block_loss, block_right = judge_lanes(weights, 1.0, work)
+        loss, right = loss + block_loss, right + block_right
+        for depth in range(len(logits)):
+            for label in range(logits.shape[1]):
+                for lane in range(count):
+                    slopes[depth, label, start + lane] = work.slopes[depth, label, lane]
+    return loss, right

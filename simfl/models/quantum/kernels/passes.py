@@ -1,0 +1,170 @@
+"""The forward and backward passes of any gate table: with features in its gates, noise, or shifted angles.
+
+A fidelity is measured by undoing the whole circuit and looking for |0…0⟩. Under noise that is the overlap with the
+*echo*: the first state, carried through the adjoint of that undoing. Chain 0 holds the states and chain 1 the
+echoes. Without noise they are the same, and there is one chain.
+"""
+
+from typing import NamedTuple
+
+from simfl.models.quantum.gate_table import GateTable
+from simfl.models.quantum.kernels import stages
+from simfl.models.quantum.kernels.gates import bind
+from simfl.models.quantum.kernels.lane_maths import Complexes, Indices, Reals, clear, copy, entry, inlined, part
+from simfl.models.quantum.kernels.lanes import LANES, load, store
+from simfl.models.quantum.kernels.stages import Channels
+
+
+class Memory(NamedTuple):
+    """What the forward pass leaves for the backward one. The first axis counts blocks of LANES samples."""
+
+    states: Reals  # By chain, before each stage and after the last. One more block serves the shifted runs.
+    tape: Reals  # By chain, the density matrix after each gate.
+    pulls: Reals  # By chain.
+    turns: Reals  # The cosine and sine of each factor's angle.
+    matrices: Reals
+    spares: Reals  # Two states, with no axis of blocks.
+    vector: Reals  # One state vector, likewise.
+    outcomes: Indices  # What each basis state shows on the wires that are measured.
+
+
+class Plan(NamedTuple):
+    """Which part of the table to run."""
+
+    depth: int
+    first_read: int
+    """The shallowest depth at which chances are taken."""
+
+    chains: int
+    taped: bool
+    """Whether each block keeps its memory for a backward pass. If not, all share the first block's."""
+
+
+@part
+def _advance(
+    table: GateTable, channels: Channels, plan: Plan, first: int, matrices: Reals, states: Reals, tape: Reals
+) -> None:
+    for chain in range(plan.chains):
+        for stage in range(first, plan.depth + 1):
+            state, room = states[chain, stage + 1], tape.shape[1] if plan.taped else 0
+            copy(states[chain, stage], state)
+            stages.run_stage(table, channels, stage, chain == 1, matrices, state, tape[chain][:room])
+
+
+@entry
+def forward(
+    table: GateTable,
+    channels: Channels,
+    memory: Memory,
+    plan: Plan,
+    weights: Reals,
+    starts: Complexes,
+    slots: Indices,
+    inputs: Reals,
+    shifted_stage: int,
+    shifted: Indices,
+    shifts: Reals,
+    chances: Reals,
+    fidelities: Reals,
+    finals: Reals,
+) -> None:
+    """Run the samples `starts[slots]`, whose `inputs` are laid out as (block, column, lane).
+
+    Each row of `shifted` names a gate of `shifted_stage` and a factor of it, and gives one variant of the circuit.
+    Without any, the only variant is the circuit itself. The results may be empty where they are not wanted:
+
+    - `chances` (variant, depth, basis, outcome, block, lane) must be zero before the call.
+    - `fidelities` (variant, side, depth, block, lane) has the shift on the way out, and then on the way back.
+    - `finals` (variant, chain, block, *state) are the states at the full depth.
+    """
+    layers, bounds, last = memory.states.shape[2] - 2, table.gate_bounds, plan.depth + 1
+    for block in range(len(inputs)):
+        home = block if plan.taped else 0
+        own, turns, matrices, tape = memory.states[home], memory.turns[home], memory.matrices[home], memory.tape[home]
+        for lane in range(LANES):
+            # Lanes past the last slot repeat it.
+            sample = starts[slots[min(block * LANES + lane, len(slots) - 1)]]
+            for index in range(len(sample)):
+                memory.vector[index, 0, lane], memory.vector[index, 1, lane] = sample[index].real, sample[index].imag
+        for chain in range(plan.chains):
+            stages.start(memory.vector, own[chain, 0])
+        for gates in ((bounds[0], bounds[last]), (bounds[layers + 1], bounds[-1])):
+            bind(table, gates, (-1, 0.0), weights, inputs[block], turns, matrices)
+        _advance(table, channels, plan, 0, matrices, own, tape)
+
+        for variant in range(max(1, len(shifts))):
+            states = own
+            if len(shifts):
+                states, gate = memory.states[-1], shifted[variant, 0]
+                for chain in range(plan.chains):
+                    copy(own[chain, shifted_stage], states[chain, shifted_stage])
+                shift = shifted[variant, 1], shifts[variant]
+                bind(table, (gate, gate + 1), shift, weights, inputs[block], turns, matrices)
+                _advance(table, channels, plan, shifted_stage, matrices, states, tape)
+                if variant + 1 < len(shifts) and shifted[variant + 1, 0] != gate:
+                    bind(table, (gate, gate + 1), (-1, 0.0), weights, inputs[block], turns, matrices)
+            for place in range(chances.shape[1]):
+                for basis in range(chances.shape[2]):
+                    state, stage = states[0, plan.first_read + place + 1], layers + 1 + basis
+                    if bounds[stage + 1] > bounds[stage]:
+                        copy(state, memory.spares[0])
+                        state = memory.spares[0]
+                        stages.run_stage(table, channels, stage, False, matrices, state, tape[0][:0])
+                    stages.add_chances(state, memory.outcomes, block, chances[variant, place, basis])
+            for side in range(fidelities.shape[1]):
+                out, back = (own, states) if side else (states, own)
+                for depth in range(1 if side else max(1, shifted_stage), plan.depth):
+                    found = stages.fidelity(back[plan.chains - 1, last], out[0, depth + 1])
+                    store(fidelities[variant, side, depth - 1], block, found)
+            for chain in range(finals.shape[1]):
+                copy(states[chain, last], finals[variant, chain, block])
+
+
+@inlined
+def _add(source: Reals, target: Reals) -> None:
+    for index in range(len(source)):
+        store(target, index, load(target, index) + load(source, index))
+
+
+@entry
+def backward(
+    table: GateTable,
+    channels: Channels,
+    memory: Memory,
+    plan: Plan,
+    chance_slopes: Reals,
+    fidelity_slopes: Reals,
+    angle_slopes: Reals,
+) -> None:
+    """Add to `angle_slopes` (block, factor, lane) what follows from the slopes by the results of a taped pass.
+
+    `chance_slopes` is laid out as (depth, basis, outcome, block, lane). `fidelity_slopes` has one number for each
+    depth but the last, or none at all. The pulls on the first states are left in `memory`.
+    """
+    layers, bounds = memory.states.shape[2] - 2, table.gate_bounds
+    spare, spare_pull = memory.spares[0], memory.spares[1]
+    for block in range(len(angle_slopes)):
+        states, tape, pulls, found = memory.states[block], memory.tape[block], memory.pulls[block], angle_slopes[block]
+        bound, echo = (memory.turns[block], memory.matrices[block]), states[plan.chains - 1, plan.depth + 1]
+        for chain in range(plan.chains):
+            clear(pulls[chain])
+        for place in range(len(fidelity_slopes)):
+            stages.pull_fidelity(states[0, place + 2], echo, fidelity_slopes[place], pulls[plan.chains - 1])
+        for stage in range(plan.depth, -1, -1):
+            state = states[0, stage + 1]
+            for basis in range(chance_slopes.shape[1] if stage >= plan.first_read else 0):
+                slopes, change = chance_slopes[stage - plan.first_read, basis], layers + 1 + basis
+                if bounds[change + 1] == bounds[change]:
+                    stages.pull_chances(state, memory.outcomes, block, slopes, pulls[0])
+                    continue
+                copy(state, spare)
+                clear(spare_pull)
+                stages.run_stage(table, channels, change, False, bound[1], spare, tape[0][:0])
+                stages.pull_chances(spare, memory.outcomes, block, slopes, spare_pull)
+                stages.undo_stage(table, channels, change, False, bound, spare, tape[0], spare_pull, found)
+                _add(spare_pull, pulls[0])
+            if 1 <= stage <= len(fidelity_slopes):
+                stages.pull_fidelity(echo, state, fidelity_slopes[stage - 1], pulls[0])
+            copy(state, spare)
+            for chain in range(plan.chains):
+                stages.undo_stage(table, channels, stage, chain == 1, bound, spare, tape[chain], pulls[chain], found)

@@ -1,0 +1,154 @@
+"""One stage of a gate table, run or undone on a state vector or on a density matrix.
+
+A state vector has three dimensions and a density matrix two. numba keeps only the branch that fits, so the code for
+noise is compiled only in runs that have noise.
+"""
+
+from typing import Any, NamedTuple
+
+from simfl.models.quantum.gate_table import GateTable
+from simfl.models.quantum.kernels import mixed, pure
+from simfl.models.quantum.kernels.gates import add_angle_slopes, dagger, has_terms, load_matrix
+from simfl.models.quantum.kernels.lane_maths import Indices, Reals, copy, inlined, part
+from simfl.models.quantum.kernels.lanes import load, squared_modulus, store
+
+
+class Channels(NamedTuple):
+    """The noise in a gate table."""
+
+    kept: Reals
+    """For each gate, the share of the state that the depolarising of its wires keeps."""
+
+    relaxations: Reals
+    """For each stage and qubit, the channel that follows the stage, as `mixed.relax` takes it."""
+
+
+@inlined
+def _relax_all(channels: Channels, stage: int, state: Reals, adjoint: bool) -> None:
+    qubits = channels.relaxations.shape[1]
+    for wire in range(qubits):
+        if channels.relaxations[stage, wire, 2] != 1:
+            mixed.relax(state, 1 << qubits, 1 << (qubits - 1 - wire), channels.relaxations[stage, wire], adjoint)
+
+
+@part
+def _turn_mixed(state: Reals, size: int, wiring: Indices, matrices: Reals, gate: int, kept: float, back: bool) -> None:
+    """Depolarising is its own adjoint and commutes with its gate, so one order serves both directions."""
+    matrix = load_matrix(matrices, gate)
+    mixed.turn(state, size, wiring, dagger(matrix) if back else matrix)
+    if kept != 1:
+        mixed.depolarise(state, size, wiring[1], kept)
+
+
+@part
+def run_stage(
+    table: GateTable, channels: Channels, stage: int, echo: bool, matrices: Reals, state: Reals, tape: Reals
+) -> None:
+    """Apply a stage's gates and noise. `tape` takes the density matrix after each gate, unless it is empty.
+
+    With `echo` it applies the adjoint of undoing the stage, whose noise would follow the undone gates.
+    """
+    first, end = table.gate_bounds[stage], table.gate_bounds[stage + 1]
+    if state.ndim == 3:
+        for gate in range(first, end):
+            pure.turn(state, table.wiring[gate], load_matrix(matrices, gate))
+    else:
+        size = 1 << channels.relaxations.shape[1]
+        if echo:
+            _relax_all(channels, stage, state, True)
+        for gate in range(first, end):
+            _turn_mixed(state, size, table.wiring[gate], matrices, gate, channels.kept[gate], False)
+            if len(tape) and has_terms(table, gate):
+                copy(state, tape[gate])
+        if not echo:
+            _relax_all(channels, stage, state, False)
+
+
+@part
+def undo_stage(
+    table: GateTable,
+    channels: Channels,
+    stage: int,
+    echo: bool,
+    bound: tuple[Reals, Reals],
+    state: Reals,
+    tape: Reals,
+    pull: Reals,
+    angle_slopes: Reals,
+) -> None:
+    """Carry `pull` back through `run_stage`, and add the slopes by its angles.
+
+    `bound` holds the turns and matrices from `bind`. A state vector is undone along the way. Noise cannot be
+    undone, so density matrices come from the tape.
+    """
+    turns, matrices = bound
+    first, end = table.gate_bounds[stage], table.gate_bounds[stage + 1]
+    if state.ndim == 3:
+        for gate in range(end - 1, first - 1, -1):
+            wiring, inverse = table.wiring[gate], dagger(load_matrix(matrices, gate))
+            if has_terms(table, gate):
+                add_angle_slopes(table, gate, pure.outer_product(state, pull, wiring), turns, angle_slopes)
+            pure.turn(state, wiring, inverse)
+            pure.turn(pull, wiring, inverse)
+    else:
+        size = 1 << channels.relaxations.shape[1]
+        if not echo:
+            _relax_all(channels, stage, pull, True)
+        for gate in range(end - 1, first - 1, -1):
+            wiring = table.wiring[gate]
+            if has_terms(table, gate):
+                add_angle_slopes(table, gate, mixed.outer_product(tape[gate], pull, size, wiring), turns, angle_slopes)
+            _turn_mixed(pull, size, wiring, matrices, gate, channels.kept[gate], True)
+        if echo:
+            _relax_all(channels, stage, pull, False)
+
+
+@inlined
+def start(vector: Reals, state: Reals) -> None:
+    if state.ndim == 3:
+        copy(vector, state)
+    else:
+        mixed.project(vector, state)
+
+
+@inlined
+def add_chances(state: Reals, outcomes: Indices, block: int, chances: Reals) -> None:
+    """Add the chance of each basis state to that of its outcome, in `chances` (outcome, block, lane)."""
+    size = len(outcomes)
+    for index in range(size):
+        row = chances[outcomes[index]]
+        if state.ndim == 3:
+            store(row, block, load(row, block) + squared_modulus(load(state, index)))
+        else:
+            store(row, block, load(row, block) + load(state, index * (size + 1)))
+
+
+@inlined
+def pull_chances(state: Reals, outcomes: Indices, block: int, slopes: Reals, pull: Reals) -> None:
+    """Add to `pull` what follows from the slopes by the chances of the outcomes."""
+    size = len(outcomes)
+    for index in range(size):
+        slope = load(slopes[outcomes[index]], block)
+        if state.ndim == 3:
+            store(pull, index, load(pull, index) + slope * load(state, index))
+        else:
+            store(pull, index * (size + 1), load(pull, index * (size + 1)) + slope)
+
+
+@inlined
+def fidelity(one: Reals, other: Reals) -> Any:
+    if one.ndim == 3:
+        return squared_modulus(pure.overlap(one, other))
+    return mixed.overlap(one, other)
+
+
+@inlined
+def pull_fidelity(fixed: Reals, moving: Reals, slope: float, pull: Reals) -> None:
+    """Add to the pull on `moving` what follows from the slope by its fidelity to `fixed`."""
+    if fixed.ndim == 3:
+        factor = slope * pure.overlap(fixed, moving)
+        for index in range(len(pull)):
+            store(pull, index, load(pull, index) + factor * load(fixed, index))
+    else:
+        for index in range(len(pull)):
+            store(pull, index, load(pull, index) + slope * load(fixed, index))

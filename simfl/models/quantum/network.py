@@ -1,0 +1,86 @@
+"""A circuit between its classical parts: the way from features to logits, and back."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl.models.quantum.backend import Backend, Observed, Request, Task, Values
+from simfl.models.quantum.dense_layers import DenseLayers, build_head
+from simfl.models.quantum.encoded import Encoded, EncodedSamples
+from simfl.models.quantum.inputs import choose_encoder
+from simfl.models.quantum.kernels.lanes import LANES
+from simfl.models.quantum.objective import Objective
+
+
+class Source(NamedTuple):
+    """The features of some samples, and their encodings so far. Dense layers in front leave nothing to remember."""
+
+    features: NDArray[Any]
+    store: EncodedSamples | None = None
+
+
+class Network:
+    """Its parameters are those of the dense layers before the circuit, of the head, and of each layer in turn."""
+
+    def __init__(self, task: Task, backend: Backend, features: int, classes: int) -> None:
+        self.backend, self._task, self.encoder = backend, task, choose_encoder(task.settings)
+        self.before = DenseLayers("model.before", [features, *(task.settings.before or ())], gives_logits=False)
+        self.head = build_head(task.settings, len(task.readout.values), classes)
+        self.classical = self.before.size + self.head.size
+        """The number of classical parameters."""
+
+    def split(self, parameters: Values) -> tuple[Values, Values, Values]:
+        """Give the parameters before the circuit, those of the head, and the circuit's weights."""
+        middle = self.before.size
+        return parameters[:middle], parameters[middle : self.classical], parameters[self.classical :]
+
+    def remembering(self, features: NDArray[Any]) -> Source:
+        if self.before.size:
+            return Source(features)
+        backend, inputs, least = self.backend, self.encoder.inputs, max(LANES, self._task.batch_size)
+        store = EncodedSamples(
+            features, lambda some: backend.encode(inputs(some.astype(float))), self._task.settings.qubits, least
+        )
+        return Source(features, store)
+
+    def at_once(self, source: Source) -> int:
+        """Give the most rows to run in one call."""
+        return min(self.backend.samples_at_once, source.store.capacity if source.store else len(source.features))
+
+    def encode(self, parameters: Values, source: Source, rows: NDArray[np.int64]) -> Encoded:
+        return source.store.take(rows) if source.store else self._through_before(parameters, source, rows)[0]
+
+    def _through_before(self, parameters: Values, source: Source, rows: NDArray[np.int64]) -> tuple[Encoded, Any]:
+        outputs, back = self.before.apply(parameters[: self.before.size], source.features[rows].astype(float).T)
+        samples = self.backend.encode(self.encoder.inputs(outputs.T))
+        return samples, lambda slopes: back(self.encoder.pull_back(outputs.T, slopes).T)[0]
+
+    def forward(self, parameters: Values, samples: Encoded, request: Request) -> tuple[Values, Observed]:
+        """Give the logits (depth, class, sample), and what the circuit gave."""
+        _, head, weights = self.split(parameters)
+        observed = self.backend.observe(weights, samples, request)
+        return self.head.apply(head, observed.readings)[0], observed
+
+    def backward(
+        self,
+        parameters: Values,
+        source: Source,
+        rows: NDArray[np.int64],
+        labels: NDArray[np.int64],
+        request: Request,
+        objective: Objective,
+    ) -> tuple[float, float, Values]:
+        """Give the loss, the right answers and the gradient, each summed over the rows."""
+        _, head, weights = self.split(parameters)
+        samples, before_back = (
+            (source.store.take(rows), None) if source.store else self._through_before(parameters, source, rows)
+        )
+        observed, circuit_back = self.backend.differentiate(weights, samples, request)
+        logits, head_back = self.head.apply(head, observed.readings)
+        loss, right, slopes = objective.judge(logits, observed.fidelities, labels, with_slopes=True)
+        by_head, slopes = head_back(slopes)
+        gradient, by_input = circuit_back(slopes, objective.fidelity_slopes)
+        if self.classical:
+            gradient = np.concatenate([before_back(by_input) if before_back else (), by_head, gradient])
+        return loss, right, gradient

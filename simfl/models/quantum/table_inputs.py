@@ -1,0 +1,42 @@
+"""The numbers of a sample that enter a gate table: the encoder's inputs, and then any formulas of them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl.errors import InputError
+
+Values = NDArray[np.float64]
+
+
+class TableInputs(NamedTuple):
+    """Arrays have a row for each sample."""
+
+    width: int
+    formulas: list[Any]
+    used: bool
+    """Whether the kernels need them at all."""
+
+    def columns(self, inputs: Values) -> Values:
+        if not self.formulas:
+            return inputs if self.used else inputs[:, :0]
+        with np.errstate(all="ignore"):
+            computed = self._computed(inputs, np)
+        if (bad := np.isfinite(inputs).all(axis=1) & ~np.isfinite(computed).all(axis=1)).any():
+            raise InputError(f"model.kind computes an angle that is not finite from the features {inputs[bad][0]}")
+        return np.hstack([inputs, computed])
+
+    def pull_back(self, columns: Values, slopes: Values) -> Values:
+        """Give the slopes by the encoder's inputs, from those by the columns."""
+        if not self.formulas:
+            return slopes
+        import autograd
+
+        back, _ = autograd.make_vjp(self._computed)(columns[:, : self.width], autograd.numpy)
+        return slopes[:, : self.width] + back(slopes[:, self.width :])
+
+    def _computed(self, inputs: Any, xp: Any) -> Any:
+        from simfl.models.quantum.symbols import evaluate
+
+        return xp.stack([evaluate(formula, inputs, xp) for formula in self.formulas], axis=1)
