@@ -77,10 +77,11 @@ def compile_circuit(circuit: Circuit, readout: Readout) -> tuple[dict[str, Any],
     schedules = dict(enumerate(circuit.schedule, 1))
     gates = [_fused(_gates_of(circuit, stage, schedules.get(number))) for number, stage in enumerate(stages)]
     table, formulas = _tabulate(gates, settings.qubits, width)
+    costs = np.array(circuit.costs())
     _check_layers(circuit, table, TableInputs(width, formulas, True), trained_through)
 
     tallies = [(gate.written, gate.native) for stage in gates for gate in stage]
-    arrays: dict[str, Any] = {"costs": np.array(circuit.costs()), "tallies": np.array(tallies, np.int64)}
+    arrays: dict[str, Any] = {"costs": costs, "tallies": np.array(tallies, np.int64)}
     arrays |= {f"schedule.{number}": rows for number, rows in enumerate(circuit.schedule)}
     tables = {"circuit": table} | (
         {"encoder": _compile_encoder(circuit)} if encoder.compiles and not trained_through else {}
@@ -193,6 +194,11 @@ def _decompose(operation: Any, controls: Controls) -> Iterator[_Gate]:
     elif type(operation) in _TURNS:
         form, scale = _TURNS[type(operation)]
         yield _Gate(operation.wires[0], controls, [_Factor(form, as_symbol(operation.data[0]) * scale)])
+    elif isinstance(operation, qml.U3):
+        # Three angles to shift, where PennyLane's decomposition has five.
+        theta, phi, delta = operation.data
+        for kind, angle in ((qml.PhaseShift, delta), (qml.RY, theta), (qml.PhaseShift, phi)):
+            yield from _decompose(kind(angle, operation.wires), controls)
     elif len(operation.wires) == 1 and operation.has_matrix and not values:
         matrix = operation.matrix()
         if not np.allclose(matrix @ matrix.conj().T, _ONE, rtol=0, atol=1e-10):
