@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+from simfl.scenario.conflicts import CONFLICTS
 from simfl.scenario.keys import OneOf, PerDevice, When
 from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, markers
-from simfl.trace.columns import OUTCOMES, TABLES
+from simfl.trace.columns import ENDINGS, OUTCOMES, TABLES
 
 MARK = "<!-- The rest is written by docs/generate.py. -->\n\n"
 
@@ -19,7 +20,9 @@ def keys() -> str:
         lines += ["| Key | Default | Meaning |", "|---|---|---|"]
         lines += [_row(name) for name in KEYS if name.rpartition(".")[0] == table]
         lines.append("")
-    return "\n".join(lines)
+    lines += ["## Modes that cannot be combined", "", "| When | And | Because |", "|---|---|---|"]
+    lines += [f"| {first.words} | {second.words} | {reason} |" for first, second, reason in CONFLICTS]
+    return "\n".join(lines) + "\n"
 
 
 def _row(name: str) -> str:
@@ -52,11 +55,12 @@ def columns() -> str:
         lines += [f"### {table}", "", "| Column | Meaning |", "|---|---|"]
         for name, column in declared.items():
             values = f"One of `{'`, `'.join(column.kind)}`. " if name in ("activity", "result") else ""
-            lines.append(f"| `{name}` | {values}{column.meaning} |")
+            lines.append(f"| `{name}` | {values}{column.meaning}{' *Only in some modes.*' * column.optional} |")
         lines.append("")
-    lines += ["### Outcomes", "", "| `outcome` | Meaning |", "|---|---|"]
-    lines += [f"| `{name}` | {meaning.capitalize()} |" for name, meaning in OUTCOMES.items()]
-    return "\n".join(lines) + "\n"
+    for column, meanings in (("outcome", OUTCOMES), ("ending", ENDINGS)):
+        lines += [f"### {column.capitalize()}s", "", f"| `{column}` | Meaning |", "|---|---|"]
+        lines += [*(f"| `{name}` | {meaning.capitalize()} |" for name, meaning in meanings.items()), ""]
+    return "\n".join(lines)
 
 
 def pages() -> dict[Path, str]:
