@@ -1,0 +1,165 @@
+import numpy as np
+import pytest
+
+import simfl
+from simfl.physics.transport import transport_block
+from simfl.radio.nr.rules import least_snr
+from simfl.radio.nr.slots import block_error
+from simfl.scenario.carrier import divide
+
+# At 40 dB on every block the highest MCS never fails. It carries 45,096 bits on 52 blocks and 22,536 on 26.
+FULL_POWER = {"radio.access": "nr", "radio.target_power_dbm": 100, "radio.record_blocks": True}
+STRONG = FULL_POWER | {"radio.path_gain": 1e-8}
+BLOCK_NOISE_W = 1e-20 * 180e3
+TIMING = {"model.kind": "none", "model.parameters": 20_000, "rounds": 3}
+
+
+def uploads(trace):
+    return trace.spans.query("activity == 'upload'").sort_values("device")
+
+
+def per_slot(trace):
+    """Each transport block once, with all its resource blocks counted."""
+    rows = trace.blocks.assign(slot=np.rint(1000 * trace.blocks.start_s).astype(int))
+    keys = ["slot", "device", "mcs", "attempt", "sinr_db", "result"]
+    return rows.groupby(keys, observed=True, as_index=False).blocks.sum()
+
+
+def dead_in(*slots):
+    """A channel is read at the end of each slot."""
+    return lambda links, time_s, rng: links.mean_gain * (round(1000 * time_s) - 1 not in slots)
+
+
+def test_sizes_and_errors_worked_by_hand():
+    assert [transport_block(*given) for given in [(0, 1), (10, 52), (28, 52), (28, 26), (28, 273)]] == [
+        *[(32, 1), (10_760, 2), (45_096, 6), (22_536, 3), (237_776, 29)]
+    ]
+    for snr, symbols, rate, error in [(1, 100, 0.64712, 1e-3), (10, 168, 3.33938, 0.1), (100, 500, 6.39202, 1e-5)]:
+        assert block_error(float(snr), rate * symbols, float(symbols)) == pytest.approx(error, rel=1e-3)
+        assert least_snr(rate * symbols, symbols, error) == pytest.approx(snr, rel=1e-4)
+    assert [divide(band_hz, None)[:3] for band_hz in (10e6, 100e6)] == [(52, 180e3, 1e-3), (273, 360e3, 5e-4)]
+    assert np.diff([divide(band_hz, None).blocks for band_hz in np.linspace(1e5, 50e6, 500)]).min() == 0
+
+
+def test_a_retransmission_by_hand(send):
+    # Ready at 1.5 ms, it sends in slots 2 and 3. The second block is lost, and comes again four slots later.
+    trace = send([1.5e-3], 90_176, STRONG, {"radio.channel": dead_in(3), "devices.idle_power_w": 0.01})
+    sent = per_slot(trace)[["slot", "blocks", "mcs", "attempt", "result"]].to_numpy().tolist()
+    assert sent == [[2, 52, 28, 1, "done"], [3, 52, 28, 1, "failed"], [7, 52, 28, 2, "done"]]
+    [span], [update] = uploads(trace).itertuples(), trace.updates.itertuples()
+    assert (span.start_s, span.end_s, span.energy_j) == pytest.approx((1.5e-3, 8e-3, 3 * 0.2e-3 + 6.5e-3 * 0.01))
+    assert (update.outcome, update.bits, update.transport_blocks, update.retransmissions) == ("delivered", 90_176, 3, 1)
+    assert (update.power_w, update.bandwidth_hz) == pytest.approx((0.2, 52 * 180e3 * 3 / 6))
+
+
+def test_a_band_that_is_shared_anew_by_hand(send):
+    # Device 0 has slots 1 and 2 alone, and shares 3 to 6. Device 1 then has 7 and 8 alone.
+    trace = send([0.5e-3, 2.5e-3], 180_000, STRONG, {"radio.scheduler": "round-robin"})
+    blocks = per_slot(trace).pivot(index="device", columns="slot", values="blocks").fillna(0)
+    assert blocks.to_numpy().tolist() == [[52, 52, 26, 26, 26, 26, 0, 0], [0, 0, 26, 26, 26, 26, 52, 52]]
+    assert uploads(trace).end_s.tolist() == pytest.approx([7e-3, 9e-3])
+
+
+def test_attempts_are_combined_and_then_their_bits_are_sent_anew(send):
+    def weak_after_the_first_slot(links, time_s, rng):
+        return links.mean_gain * (1 if time_s < 2.5e-3 or time_s > 9.5e-3 else 1e-4)
+
+    trace = send([0.5e-3], 90_176, STRONG, {"radio.channel": weak_after_the_first_slot, "radio.harq_attempts": 2})
+    _, first, second, anew, *_ = per_slot(trace).itertuples()
+    assert first.sinr_db == pytest.approx(10 * np.log10(0.2 / 52 * 1e-12 / BLOCK_NOISE_W), abs=1e-4)
+    assert second.sinr_db - first.sinr_db == pytest.approx(10 * np.log10(2))
+    assert (second.slot, second.result, anew.slot, anew.attempt) == (6, "failed", 7, 1)
+    assert trace.updates.outcome.tolist() == ["delivered"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "dead", "layers", "outcome"),
+    [
+        ({"server.deadline_s": 4e-3}, (), 3, "delivered"),
+        ({"server.deadline_s": 3.9e-3}, (), 2, "partial"),
+        ({"server.deadline_s": 3.9e-3}, (2,), 1, "partial"),
+        ({"server.deadline_s": 1.9e-3}, (), 0, "late"),
+        ({"devices.battery_j": 0.5e-3, "devices.capacitance": 0}, (), 2, "partial"),
+        ({"devices.battery_j": 0.1e-3, "devices.capacitance": 0}, (), 0, "battery"),
+    ],
+)
+def test_a_limit_costs_the_deepest_layers_first(send, limit, dead, layers, outcome):
+    # Each of three layers takes one slot, from slot 1, and 0.2 mJ.
+    trace = send([0.5e-3], 3 * 45_088, STRONG, {"model.layers": 3, "radio.channel": dead_in(*dead)}, limit)
+    [update] = trace.updates.itertuples()
+    assert (update.layers_decoded, update.outcome) == (layers, outcome)
+    if "devices.battery_j" in limit:
+        assert (update.energy_j, update.battery_j) == pytest.approx((limit["devices.battery_j"], 0))
+
+
+def test_a_link_that_carries_nothing_is_given_up(send):
+    [update] = send([1e-3], 32_000, FULL_POWER, {"radio.path_gain": 1e-18}).updates.itertuples()
+    assert (update.outcome, update.transport_blocks, update.end_s) == ("outage", 200, pytest.approx(0.201))
+
+
+@pytest.mark.parametrize("target", [0.02, 0.1, 0.3])
+@pytest.mark.parametrize("channel", [{}, {"radio.fading": "rayleigh", "radio.doppler_hz": 30}])
+def test_link_adaptation_settles_at_its_target(send, target, channel):
+    link = {"radio.path_gain": 5e-12, "radio.block_error_target": target}
+    first = per_slot(send([1e-3] * 2, 32 * 10**6, FULL_POWER, link, channel)).query("attempt == 1")
+    assert (first.result == "failed").mean() == pytest.approx(target, rel=0.1)
+
+
+def test_interference_matches_the_closed_form(send):
+    # One device lies 100 m from cell 0, and the other 50 m from cell 1, which is 500 m east. Both fill the band.
+    places = {"layout.cells": 7, "layout.x_m": [100, 450], "radio.path_loss_db": 40, "radio.path_loss_exponent": 3}
+    trace = send([0.5e-3, 1.5e-3], 640_000, FULL_POWER, places)
+    sent, block_w = per_slot(trace).set_index(["slot", "device"]), 1e-4 * 0.2 / 52
+    assert trace.updates.sort_values("device").cell.tolist() == [0, 1]
+    for slot_and_device, own_m, other_m in [((1, 0), 100, np.inf), ((2, 0), 100, 450), ((2, 1), 50, 400)]:
+        sinr = block_w * own_m**-3.0 / (BLOCK_NOISE_W + block_w * other_m**-3.0)
+        assert sent.sinr_db[slot_and_device] == pytest.approx(10 * np.log10(sinr), abs=1e-4)
+
+
+def test_power_control_follows_the_path_loss_unless_a_planner_sets_the_power(send):
+    link = {"radio.access": "nr", "radio.path_gain": 1e-9}
+    # −80 dBm + 0.8 × 90 dB on each block.
+    assert send([1e-3], 32_000, link).updates.mean_snr_db[0] == pytest.approx(-38 - 90 - 10 * np.log10(BLOCK_NOISE_W))
+    planner = {"server.planner": lambda candidates, count: simfl.Plan(candidates.devices, power_w=0.15)}
+    assert send([1e-3], 32_000, link, planner).updates.power_w[0] == pytest.approx(0.15)
+
+
+def test_proportional_fair_gains_from_fades_across_the_band(send):
+    link = FULL_POWER | {"radio.path_gain": 3e-13, "radio.fading": "rayleigh", "radio.doppler_hz": 5}
+    fair, in_turn = (
+        send([1e-3] * 8, 640_000, link, {"radio.scheduler": name}).updates.end_s.mean()
+        for name in ("proportional-fair", "round-robin")
+    )
+    assert fair < 0.8 * in_turn
+
+
+def test_a_users_channel_can_fade_each_block(send):
+    def own_half(links, time_s, rng):
+        return links.mean_gain[:, None] * np.where((np.arange(links.blocks) < 26) == links.devices[:, None], 1, 1e-9)
+
+    blocks = send([1e-3] * 2, 320_000, STRONG, {"radio.channel": own_half}).blocks.query("start_s < 0.01")
+    assert {tuple(row) for row in blocks[["device", "first_block", "blocks"]].to_numpy()} == {(0, 26, 26), (1, 0, 26)}
+
+
+@pytest.mark.parametrize("scheduler", ["proportional-fair", "round-robin"])
+def test_no_block_is_used_twice_and_recording_changes_nothing(scheduler):
+    network = TIMING | {"layout.cells": 7, "server.cohort": 30, "layout.speed_mps": 10, "radio.scheduler": scheduler}
+    plain, recorded = simfl.run("5g", network), simfl.run("5g", network | {"radio.record_blocks": True})
+    assert plain.blocks.empty and plain.updates.equals(recorded.updates)
+    assert len(plain.spans.query("activity == 'upload'")) == len(plain.updates)
+    rows = recorded.blocks.sort_values(["start_s", "cell", "first_block"])
+    free_from = (rows.first_block + rows.blocks).groupby([rows.start_s, rows.cell]).shift(fill_value=0)
+    assert (rows.first_block >= free_from).all() and (rows.first_block + rows.blocks).max() == 52
+    sent = per_slot(recorded).query("result == 'done'")
+    carried = sum(transport_block(row.mcs, row.blocks)[0] for row in sent.itertuples())
+    assert 1 <= carried / plain.updates.bits.sum() < 1.005
+    assert plain.updates.power_w.max() <= 0.2 * (1 + 1e-9)
+
+
+def test_a_planners_estimate_is_near_a_lone_uploads_time(send):
+    def estimate(candidates, count):
+        candidates.log(seconds=candidates.upload_s())
+        return candidates.devices
+
+    trace = send([1e-3], 3_200_000, {"radio.access": "nr", "radio.path_gain": 1e-11, "server.planner": estimate})
+    assert trace.logs.value[0] == pytest.approx(trace.updates.end_s[0], rel=0.1)
