@@ -79,10 +79,14 @@ def decoding_rates(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     """
     names = (DECODE_PROBABILITY.format(layer=layer) for layer in count(1))
     columns = list(takewhile(lambda name: name in trace.updates, names))
-    uploads = jobs_ending(trace, ATTEMPTED, ["layers_decoded", *columns])
+    uploads = jobs_ending(trace, ATTEMPTED, ["device", "layers_decoded", *columns])
+    # A device that trains only the first layers sends no others, and so does not fail at them.
+    depths = located(trace, trace.devices, ["device"]).assign(depth=trace.devices.get("depth", np.nan))
+    uploads = uploads.merge(depths, "left", ["position", "device"])
     parts = []
     for layer, column in enumerate(columns or [None], start=1):
-        marked = uploads.assign(decoded=uploads["layers_decoded"] >= layer, theory=uploads.get(column, np.nan))
+        sent = uploads[~(uploads["depth"] < layer)]
+        marked = sent.assign(decoded=sent["layers_decoded"] >= layer, theory=sent.get(column, np.nan))
         part = marked.groupby("position").agg(
             uploads=("decoded", "size"), rate=("decoded", "mean"), theory=("theory", "mean")
         )

@@ -57,9 +57,13 @@ def idle_time(trace: Trace, by_device: bool = False, per_run: bool = False) -> p
 
 
 def band_use(trace: Trace, per_run: bool = False) -> pd.DataFrame:
-    """Of band × time, the `held_share` and the `used_share` that was sent on; and `bits_per_s_hz`."""
+    """Of band × time in all cells, the `held_share` and the `used_share` that was sent on; and `bits_per_s_hz`.
+
+    A run at measured rates has no band, and so none of these.
+    """
     held, used = band_blocks(trace)
-    whole = pd.Series(setting(trace, "radio.bandwidth_hz") * _durations(trace, held))
+    band_hz = np.where(chose(trace, "radio.access", "measured"), np.nan, whole_band_hz(trace))
+    whole = pd.Series(band_hz * _durations(trace, held))
     rows = _every_run(trace, by_device=False)
     for name, blocks in (("held_share", held), ("used_share", used)):
         area = blocks["bandwidth_hz"] * (blocks["end_s"] - blocks["start_s"])
@@ -68,15 +72,31 @@ def band_use(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     return present(trace, rows, per_run)
 
 
+def whole_band_hz(trace: Trace) -> np.ndarray:
+    """Each run's band, added up over its cells."""
+    return setting(trace, "radio.bandwidth_hz") * np.nan_to_num(setting(trace, "layout.cells"), nan=1)
+
+
 def band_blocks(trace: Trace) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """When each job held its `bandwidth_hz`, and when it sent on it. Under TDMA these are the same."""
+    """When each job held its `bandwidth_hz`, and when it sent on it. Only OFDMA holds a share while it is unused."""
     times = ["start_s", "end_s"]
     jobs = located(trace, trace.updates, ["update", "device", "bandwidth_hz", *times])
     uploads = located(trace, trace.spans[trace.spans["activity"] == "upload"], ["update", *times])
     used = jobs.drop(columns=times).merge(uploads, on=["position", "update"])
-    takes_turns = chose(trace, "radio.access", "tdma")
-    held = [jobs[~takes_turns[jobs["position"]]], used[takes_turns[used["position"]]]]
+    at_once = (chose(trace, "radio.access", "noma") | chose(trace, "radio.access", "air"))[used["position"]]
+    used = pd.concat([used[~at_once], _counted_once(trace, used[at_once])], ignore_index=True)
+    reserves = chose(trace, "radio.access", "ofdma")
+    held = [jobs[reserves[jobs["position"]]], used[~reserves[used["position"]]]]
     return pd.concat(held, ignore_index=True), used
+
+
+def _counted_once(trace: Trace, uploads: pd.DataFrame) -> pd.DataFrame:
+    """Uploads that all use the whole band, each without the time that an earlier one covers."""
+    uploads = uploads.sort_values(["position", "start_s"], kind="stable")
+    covered_s = uploads.groupby("position")["end_s"].cummax().groupby(uploads["position"]).shift(fill_value=0)
+    band_hz = setting(trace, "radio.bandwidth_hz")[uploads["position"]]
+    uploads = uploads.assign(start_s=np.maximum(uploads["start_s"], covered_s), bandwidth_hz=band_hz)
+    return uploads[uploads["end_s"] > uploads["start_s"]]
 
 
 def _every_run(trace: Trace, by_device: bool) -> pd.DataFrame:

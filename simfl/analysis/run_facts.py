@@ -10,7 +10,7 @@ from simfl.analysis.labels import number, percent, quantity, rate
 from simfl.analysis.progress import final_value
 from simfl.analysis.readable import TextTable
 from simfl.analysis.runs import setting, states
-from simfl.analysis.series import LOGGED, logged_names
+from simfl.analysis.series import LOGGED, logged_names, recorded
 from simfl.analysis.targets import check_target, to_target_by_run
 from simfl.trace.tables import Trace
 
@@ -48,9 +48,9 @@ def _learning(trace: Trace) -> Iterator[Fact]:
     )
     yield "Accuracy", scores if complete else f"none final; last seen in round {last['round'].max()}: {scores}"
     full = last.iloc[-1].dropna()
-    evenness = {"balanced_accuracy": "balanced over classes", "worst_tenth_accuracy": "for the worst tenth of devices"}
-    if complete and (parts := [f"{percent(full[name])} {words}" for name, words in evenness.items() if name in full]):
-        yield "At full depth" if len(last) > 1 else "Evenness", ", ".join(parts)
+    others = {"balanced_accuracy": "balanced over classes", "worst_tenth_accuracy": "for the worst tenth of devices"}
+    if complete and (parts := [f"{percent(full[name])} {words}" for name, words in others.items() if name in full]):
+        yield "", ("at full depth, " if len(last) > 1 else "") + ", ".join(parts)
     if "epsilon" in full:
         yield "Privacy", f"ε = {number(full['epsilon'])} at δ = {setting(trace, 'privacy.delta')[0]:g}"
 
@@ -82,7 +82,14 @@ def _jobs(trace: Trace) -> Iterator[Fact]:
         yield "Latency", ", ".join(f"{p} {quantity(times[f'{p}_s'], 's')}" for p in ("p50", "p95", "p99", "max"))
     counts = trace.updates["outcome"].value_counts(sort=False)
     yield "Jobs", ", ".join(f"{jobs:,} {outcome}" for outcome, jobs in counts.items() if jobs)
-    for row in decoding_rates(trace, per_run=True).itertuples():
+    if blocks := trace.updates.get("transport_blocks", pd.Series([0])).sum():
+        repeats = percent(trace.updates["retransmissions"].sum() / blocks)
+        yield "Transport blocks", f"{blocks:,.0f}, of which {repeats} were retransmissions"
+    if recorded(trace, "sum_error"):
+        yield "Sums in the air", f"mean squared error {number(trace.merges['sum_error'].mean())}"
+    rates = decoding_rates(trace, per_run=True)
+    # One layer that cannot fail has no rate worth a line.
+    for row in rates.itertuples() if len(rates) > 1 or (rates[["rate", "theory"]] < 1).any(axis=None) else ():
         theory = f", theory {percent(row.theory)}" if np.isfinite(row.theory) else ""
         yield f"Layer {row.layer} decoded", rate(row.rate, row.rate_low, row.rate_high) + theory
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from simfl.analysis import one_run
-from simfl.analysis.resources import band_blocks
-from simfl.analysis.runs import setting
+from simfl.analysis.resources import band_blocks, whole_band_hz
+from simfl.analysis.runs import chose
 from simfl.plots import style
 from simfl.plots.intervals import Window, coverage, inside, rectangles, time_axis, time_window, write_where_it_fits
 from simfl.trace.tables import Trace
@@ -19,24 +19,33 @@ MOST_BLOCKS = 400
 _HELD = "#CFE6F5"
 
 
-def band_shares(trace: Trace, window: Window = None, run: Any = None, ax: Axes | None = None) -> Axes:
-    """Each job's share of the band while it holds it and while it sends; where jobs are many, their sums.
+def has_shares(trace: Trace) -> bool:
+    """Whether any run's jobs have steady shares. Under `nr` they change in every slot, and measured rates have none."""
+    return not (chose(trace, "radio.access", "nr") | chose(trace, "radio.access", "measured")).all()
 
-    Shares are stacked for the picture: the simulation does not place them in frequency.
+
+def band_shares(trace: Trace, window: Window = None, run: Any = None, ax: Axes | None = None) -> Axes:
+    """Each job's share of the band while it holds it and while it sends.
+
+    Where jobs are many, overlap or are in several cells, their sums are drawn. Shares are stacked only for the
+    picture: the simulation does not place them in frequency.
     """
     ax = style.axes(ax, style.STRIP, grid=False)
     trace = one_run(trace, run)
     if trace.spans.empty:
         return style.note(ax, "No job was recorded")
+    if not has_shares(trace):
+        return style.note(ax, "Jobs have no steady share of the band under this radio.access")
     start, end = time_window(trace, window)
-    band = setting(trace, "radio.bandwidth_hz")[0]
+    band = whole_band_hz(trace)[0]
     held, used = (
         inside(rows, start, end).assign(share=lambda t: t["bandwidth_hz"] / band) for rows in band_blocks(trace)
     )
     time_axis(ax, trace, start, end)
     style.label(ax.yaxis, "share")
-    ax.set(ylim=(0, 1), ylabel="Share of the band (%)")
-    if len(held) > MOST_BLOCKS:
+    ax.set(ylim=(0, 1), ylabel="Share of the band (%)" + (", mean over cells" if len(trace.cells) > 1 else ""))
+    apart = (chose(trace, "radio.access", "ofdma") | chose(trace, "radio.access", "tdma"))[0] and len(trace.cells) <= 1
+    if len(held) > MOST_BLOCKS or not apart:
         edges = np.linspace(start, end, 801)
         for rows, colour in ((held, _HELD), (used, style.ORANGE)):
             total = coverage(rows, np.zeros(len(rows), np.int64), rows["share"].to_numpy(), 1, edges)[0]

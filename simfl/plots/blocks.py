@@ -76,6 +76,7 @@ def _draw(ax: Axes, blocks: pd.DataFrame) -> list[Any]:
     rectangles(ax, blocks, blocks["low"], blocks["high"], facecolors=colours, **edges)
     names = zip(devices, style.PALETTE, strict=False) if named else ()
     handles: list[Any] = [Patch(color=colour, label=f"device {device}") for device, colour in names]
+    handles += [] if named else [Patch(color=style.SKY, label="each colour is a device of that cell")]
     for chosen, name, hatch in (
         (blocks["result"] == "failed", "failed", "////"),
         (blocks["attempt"] > 1, "retransmission", "...."),

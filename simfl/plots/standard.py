@@ -13,7 +13,7 @@ from simfl.analysis.runs import point_keys
 from simfl.analysis.series import LOGGED, Depth, logged_names, recorded
 from simfl.analysis.statistics import distinguishing
 from simfl.plots import distributions, style
-from simfl.plots.band import band_shares
+from simfl.plots.band import band_shares, has_shares
 from simfl.plots.blocks import has_blocks, resource_blocks
 from simfl.plots.cells import cell_map, has_positions
 from simfl.plots.comparisons import against, bars, curves
@@ -97,6 +97,6 @@ PICTURES = {
     "decoding": Picture("Decoding rates beside theory", distributions.decoding_rates),
     "classes": Picture("Classes on each device", distributions.class_mix, ("run",), _evaluated),
     "map": Picture("Map of the cells", cell_map, ("run",), has_positions, style.SQUARE),
-    "band": Picture("Shares of the band", band_shares, ("window", "run"), size=style.STRIP),
+    "band": Picture("Shares of the band", band_shares, ("window", "run"), has_shares, style.STRIP),
     "blocks": Picture("Resource blocks in use", resource_blocks, ("window", "run"), has_blocks, style.WIDE),
 }

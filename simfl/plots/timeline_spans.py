@@ -72,6 +72,11 @@ def retransmissions(run: Trace) -> pd.DataFrame:
     return run.blocks.loc[run.blocks["attempt"] > 1, ["device", "start_s", "end_s"]].drop_duplicates()
 
 
+def merge_times(run: Trace) -> pd.DataFrame:
+    """The `time_s` of each merge, and whether it was `in_cloud`, above the edge servers."""
+    return run.merges[["time_s"]].assign(in_cloud=run.merges.get("server", 0) < 0)
+
+
 def round_starts(run: Trace) -> pd.Series:
     """The time at which each round first dispatched a job."""
     return run.updates.groupby("round")["start_s"].min()

@@ -23,6 +23,7 @@ from simfl.plots.timeline_spans import (
     LOSS_MARKS,
     RETRANSMISSION_COLOUR,
     drawn_spans,
+    merge_times,
     retransmissions,
     round_starts,
 )
@@ -181,12 +182,15 @@ def _mark_retransmissions(ax: Axes, run: Trace, spans: pd.DataFrame, fleet: _Row
 
 def _mark_merges(ax: Axes, run: Trace, merge_row: float) -> list[Any]:
     start, end = ax.get_xlim()
-    merges = run.merges["time_s"][run.merges["time_s"].between(start, end)]
-    if merges.empty:
-        return []
-    look: dict[str, Any] = {"color": "black", "ms": 8, "mew": 0.8, "rasterized": len(merges) > MOST_MARKS}
-    ticks = np.unique(((merges - start) / (end - start)).round(4)) * (end - start) + start
-    return ax.plot(ticks, np.full(len(ticks), merge_row), "|", label="merge", clip_on=False, **look)
+    merges = merge_times(run)
+    merges = merges[merges["time_s"].between(start, end)]
+    marks: list[Any] = []
+    for in_cloud, times in merges.groupby("in_cloud")["time_s"]:
+        ticks = np.unique(((times - start) / (end - start)).round(4)) * (end - start) + start
+        marker, size, words = ("o", 4, "merge in the cloud") if in_cloud else ("|", 8, "merge")
+        look: dict[str, Any] = {"color": "black", "ms": size, "mew": 0.8, "rasterized": len(ticks) > MOST_MARKS}
+        marks += ax.plot(ticks, np.full(len(ticks), merge_row), marker, label=words, clip_on=False, **look)
+    return marks
 
 
 def _mark_losses(ax: Axes, run: Trace, fleet: _Rows) -> list[Any]:

@@ -13,9 +13,8 @@ function draw() {
     drawSpans(rows, width);
     nameRows(rows);
   }
-  const notes = [drawRetransmissions(width), ...drawLosses(width)];
+  const notes = [drawRetransmissions(width), ...drawLosses(width), drawMerges(width, axis - SERVER_ROW)];
   drawCells(width);
-  drawMerges(width, axis - SERVER_ROW);
   drawAxis(width, axis);
   byId("legend").replaceChildren(...kindsInLegend(), ...notes.filter(Boolean));
 }
@@ -146,12 +145,22 @@ function drawLosses(width) {
   });
 }
 
+// Draws a line for each merge, and a dot for one in the cloud, for which it gives an entry for the legend.
 function drawMerges(width, top) {
-  const times = merges.time_s.filter((time) => inWindow(time, time));
+  const pixels = (inCloud) => new Set(merges.time_s
+    .filter((time, i) => merges.in_cloud[i] === inCloud && inWindow(time, time))
+    .map((time) => Math.round(xOf(time, width))));
   pen.fillStyle = "black";
   pen.textAlign = "right";
-  for (const x of new Set(times.map((time) => Math.round(xOf(time, width))))) pen.fillRect(x, top + 3, 1, SERVER_ROW - 6);
   pen.fillText("merges", LEFT - 6, top + SERVER_ROW / 2);
+  for (const x of pixels(0)) pen.fillRect(x, top + 3, 1, SERVER_ROW - 6);
+  const dots = pixels(1);
+  for (const x of dots) {
+    pen.beginPath();
+    pen.arc(x, top + SERVER_ROW / 2, 3, 0, 2 * Math.PI);
+    pen.fill();
+  }
+  return dots.size && legendEntry("merge in the cloud", "radial-gradient(circle, black 3px, transparent 4px)");
 }
 
 function drawAxis(width, y) {

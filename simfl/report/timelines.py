@@ -77,7 +77,7 @@ def _packed_run(run: Trace, start: float, most_spans: int) -> dict[str, Any]:
         end = float(spans["start_s"].max()) if spans["start_s"].max() > start else float(spans["end_s"].max())
     jobs, repeats = timeline_spans.job_facts(run), timeline_spans.retransmissions(run)
     jobs, repeats = jobs[jobs["update"].isin(spans["update"].unique())], inside(repeats, start, end)
-    rounds = timeline_spans.round_starts(run).reset_index()
+    rounds, merges = timeline_spans.round_starts(run).reset_index(), timeline_spans.merge_times(run)
     has_slots = 0 < len(repeats) <= most_spans
     spans = spans.assign(job=pd.Index(jobs["update"]).get_indexer(spans["update"]), kind=spans["kind"].cat.codes)
     jobs = jobs.assign(outcome=pd.Index(OUTCOMES).get_indexer(jobs["outcome"].astype(object)))
@@ -101,7 +101,7 @@ def _packed_run(run: Trace, start: float, most_spans: int) -> dict[str, Any]:
                 "u1": "outcome",
             },
         ),
-        "merges": _packed(run.merges[run.merges["time_s"].between(start, end)], {"<f8": "time_s"}),
+        "merges": _packed(merges[merges["time_s"].between(start, end)], {"<f8": "time_s", "u1": "in_cloud"}),
         "rounds": _packed(rounds[rounds["round"].isin(jobs["round"].unique())], {"<f8": "start_s", "<i4": "round"}),
         "hasSlots": has_slots,
         "repeats": _packed(repeats if has_slots else repeats[:0], {"<f8": "start_s end_s", "<i4": "device"}),
