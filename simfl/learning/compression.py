@@ -74,15 +74,21 @@ def cmfl(change: Parameters, context: Context) -> Compressed | None:
 
 
 @stateless
-def esgd(change: Parameters, context: Context) -> Compressed:
-    """Send a random share of the entries, favouring those that were sent before the loss fell. The rest accumulate."""
+def esgd(change: Parameters, context: Context, discount: float = 0.5) -> Compressed:
+    """Send a random share of the entries, favouring those that were sent before the loss fell.
+
+    The rest join the next change times `discount`. An entry waits for many jobs, each of which asks for much the same
+    correction, so their plain sum would overshoot.
+    """
+    if not 0 <= discount <= 1:
+        raise ValueError(f"discount must lie between 0 and 1, not {discount!r}")
     memory = context.memory
     merit = memory.get("merit", np.ones(len(change), np.float32))
     if "loss" in memory and context.loss < memory["loss"]:
         merit = merit + memory["sent"]
     sent = _largest(merit / context.rng.exponential(size=len(change)), context)
     memory.update(merit=merit, sent=sent, loss=np.array(context.loss))
-    return _keeping_the_rest(change + memory.get("residual", 0), sent, context)
+    return _keeping_the_rest(change + discount * memory.get("residual", 0), sent, context)
 
 
 @stateless

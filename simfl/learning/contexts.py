@@ -86,7 +86,7 @@ class Context(_OfJob):
     loss: float
     layers: tuple[slice, ...]
     reference: Parameters | None
-    """The last round's change to the global model; None at first."""
+    """The last round's change to the global model; None at first, and after a round that changed nothing."""
 
     memory: Memory
     """This device's own arrays, kept from job to job."""

@@ -131,6 +131,7 @@ class LocalModel:
             if training.optimizer == "spsa":
                 rng = self._client.rng
                 gradient = spsa_gradient(lambda at: self.loss(at, batch), parameters, training.perturbation, rng)
+                gradient *= training.spsa_gain or self._size**-0.5
             else:
                 gradient = self.gradient(parameters, batch)
             if adjust:

@@ -24,9 +24,9 @@ class References:
             self.gathered.setdefault("unmasked", np.zeros_like(self.gathered["start"]))[: len(change)] += change
 
     def end_round(self, weights: Parameters) -> None:
-        # A round that changed nothing gives no direction, so the older one stays.
-        if (change := weights - self.gathered["start"]).any():
-            self.current = self.current | {"last_change": change}
+        # A round that changed nothing gives no direction. An older one could keep every device silent for ever.
+        change = weights - self.gathered["start"]
+        self.current = {"last_change": change} if change.any() else {}
         if "unmasked" in self.gathered:
-            self.current = self.current | {"ideal": self.gathered["unmasked"]}
+            self.current["ideal"] = self.gathered["unmasked"]
         self.gathered = {"start": weights}

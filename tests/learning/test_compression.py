@@ -46,7 +46,7 @@ def test_top_k_pays_for_indices_by_layer():
 
 
 @pytest.mark.parametrize(
-    "upload", [{"compressor": "top-k"}, {"compressor": "top-k", "bits": 3}, {"compressor": "esgd"}]
+    "upload", [{"compressor": "top-k"}, {"compressor": "top-k", "bits": 3}, {"compressor": {"use": "esgd", "discount": 1}}]
 )
 def test_error_feedback_loses_nothing(upload):
     (send, memory), changes = sender(fraction=0.25, **upload), np.random.default_rng(0).normal(size=(20, 8))

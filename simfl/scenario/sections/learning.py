@@ -64,6 +64,11 @@ class Training(Section):
     weight_decay: NonNegative = key(0.0, "Each gradient gains this times the weights.", LEARNS)
     proximal_weight: NonNegative = key(0.0, "FedProx's μ: the loss gains μ/2 × the squared change.", LEARNS)
     perturbation: Positive = key(0.1, "How far SPSA moves each weight.", when("training.optimizer", "spsa"))
+    spsa_gain: Positive | None = key(
+        None,
+        "What SPSA's estimate is multiplied by. If unset, 1/√weights, which gives it a gradient's usual length.",
+        when("training.optimizer", "spsa"),
+    )
     damping: Positive = key(0.1, "λ, added to the metric's diagonal.", when("training.optimizer", "natural"))
     batch_size: Count = key(32, "Samples per step. The last batch of an epoch may be smaller.", BATCHED)
     epochs: Count | None = key(10, "Passes over the device's data per job.", le=limits.SAMPLES_PER_JOB)
