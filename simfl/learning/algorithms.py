@@ -36,7 +36,9 @@ class Algorithm(Seam):
         self, model: LocalModel, parameters: Parameters, batches: Sequence[Batch], context: TrainingContext
     ) -> tuple[Parameters, dict[str, Parameters]]:
         """Give the trained parameters, and the further vectors that are to be sent."""
-        trained = self.vector(self.call(model, parameters.copy(), batches, context), parameters)
+        # Other jobs share the parameters, and a user's algorithm may change its own in place.
+        given = parameters if self.plugin is fedavg else parameters.copy()
+        trained = self.vector(self.call(model, given, batches, context), parameters)
         self.settle(context.memory)
         if set(context._sent) != set(self.uploads):
             raise self.fault(f"sent {sorted(context._sent)} with context.send, but its `uploads` are {self.uploads}")

@@ -33,11 +33,16 @@ class Attackers:
         theirs = np.repeat(self.marked, np.diff(data.offsets))
         # A sample that an honest device also holds must keep its label there.
         shared = theirs & np.isin(rows, rows[~theirs])
-        features = np.concatenate([train.features, train.features[rows[shared]]]) if shared.any() else train.features
-        labels = np.concatenate([train.labels, train.labels[rows[shared]]])
+        copied = rows[shared]
+
+        def extended(values: np.ndarray) -> np.ndarray:
+            return np.concatenate([values, values[copied]]) if len(copied) else values
+
+        features, labels = extended(train.features), extended(train.labels).copy()
+        unscaled = data.dataset.unscaled and (extended(data.dataset.unscaled[0]), data.dataset.unscaled[1])
         rows[shared] = np.arange(len(train.labels), len(labels))
         labels[rows[theirs]] = (labels[rows[theirs]] + 1) % len(data.dataset.class_names)
-        dataset = replace(data.dataset, train=replace(train, features=features, labels=labels))
+        dataset = replace(data.dataset, train=replace(train, features=features, labels=labels), unscaled=unscaled)
         return replace(data, dataset=dataset, rows=rows)
 
     def corrupted(self, change: Parameters, order: Order) -> Parameters:

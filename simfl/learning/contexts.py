@@ -65,6 +65,9 @@ class TrainingContext(_OfJob):
 class ReceivingContext(_OfJob):
     """What an algorithm's `receive` knows on the server, when an upload has been decoded."""
 
+    share: float
+    """The device's share of all training samples."""
+
     arrived: slice
     """The part of the parameters whose layers were decoded."""
 

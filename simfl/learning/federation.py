@@ -51,7 +51,7 @@ class Federation(Learner):
         self._records: dict[int, Memory] = {}
         """What the algorithm keeps on the server about each device."""
 
-        counts = class_counts(data)
+        counts, self._samples = class_counts(data), len(data.rows)
         self._scorer = Scorer(data, counts, generator(seed, "ranking"))
         self._predictions: dict[int, np.ndarray] = {}
         self._rounds_ended = 0
@@ -160,8 +160,10 @@ class Federation(Learner):
         # Jobs in flight still hold the vectors that they downloaded.
         self._downloads = {name: vector.copy() for name, vector in self._downloads.items()}
         order, sent = job.order, {name: read_only(vector[arrived]) for name, vector in job.sent.items()}
-        moment, record = (order.device, order.job, order.round), self._records.setdefault(order.device, {})
-        context = ReceivingContext(self._settings.scenario, *moment, arrived, self._downloads, record, _logs=self.logs)
+        moment = (self._settings.scenario, order.device, order.job, order.round)
+        share = self.workload.samples.item(order.device) / self._samples
+        record = self._records.setdefault(order.device, {})
+        context = ReceivingContext(*moment, share, arrived, self._downloads, record, _logs=self.logs)
         self._algorithm.receive(sent, context, job.model.weights)
 
     def _new_mechanism(self) -> GaussianMechanism | None:

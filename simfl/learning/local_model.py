@@ -96,7 +96,7 @@ class LocalModel:
         try:
             metric, qpu_s = self._model.metric(self._vector(parameters), rows, self._client)
         except NotImplementedError:
-            raise InputError("the natural gradient needs a circuit's metric, which this model.kind lacks") from None
+            raise InputError("training.optimizer = natural needs a circuit's metric, which this model lacks") from None
         # Each weight's derivative of the state passes through half of the circuit, on average.
         self.tally.work += len(rows) * LOSS_WORK * self._size / 2
         self.tally.qpu_s += qpu_s

@@ -37,11 +37,11 @@ class Scaffold:
         return trained
 
     def receive(self, sent: Mapping[str, np.ndarray], context: "simfl.ReceivingContext") -> None:
-        """Keep c the mean of the last controls that arrived.
+        """Keep c the mean of the last controls that arrived, weighted by data size.
 
         The paper sends the change of cᵢ, but each change that the radio lost would then bias c for ever.
         """
         fleet, part = context.downloads["control"], context.arrived
         known = context.memory.setdefault("control", np.zeros_like(fleet))
-        fleet[part] += (sent["control"] - known[part]) / context.scenario.devices.count
+        fleet[part] += context.share * (sent["control"] - known[part])
         known[part] = sent["control"]

@@ -8,7 +8,7 @@ import numpy as np
 from simfl.errors import InputError
 from simfl.learning.contexts import Memory
 from simfl.models.interface import Parameters
-from simfl.plugins import guarded, make, plugin_name
+from simfl.plugins import guarded, is_plugin, make, plugin_name, unpack
 
 Marked = TypeVar("Marked")
 
@@ -34,7 +34,9 @@ class Seam:
         self.stateless = getattr(self.plugin, "stateless", False) is True
 
     def guard(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return guarded(self._key, self._value, function)
+        """Make errors name the plug-in, unless it is a built-in without arguments, which cannot be their cause."""
+        is_own = is_plugin(self._value) or unpack(self._value)[1]
+        return guarded(self._key, self._value, function) if is_own else function
 
     def fault(self, cause: str) -> InputError:
         return InputError(f"{self._key} = {plugin_name(self._value)} {cause}")

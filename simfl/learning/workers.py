@@ -46,10 +46,10 @@ class Workers:
     ) -> None:
         # Only Linux forks safely with numerical libraries loaded, and a daemon may have no children.
         forks = sys.platform == "linux" and not multiprocessing.current_process().daemon
-        self._count = min(count or _cores(), most) if forks else 1
+        self._count = min(count or most, most) if forks else 1
         self._shared, self._automatic, self._can_fork = shared, count is None, can_fork
         self._worth_s = WORTH_SENDING_S + SENDING_S_PER_BYTE * model_bytes
-        self._room = max(2 * self._count, AHEAD_BYTES // model_bytes)
+        self._room = AHEAD_BYTES // model_bytes
         self._last_s: dict[str, float] = {}
         self._spent_s = 0.0
         self._waiting: dict[str, dict[Call, None]] = {}
@@ -103,9 +103,10 @@ class Workers:
         if self._automatic and (self._spent_s < WORTH_FORKING_S or self._last_s.get(kind, 0.0) < self._worth_s):
             return
         if waiting and not self._threads:
-            if not self._can_fork():
+            self._count = min(self._count, _cores()) if self._automatic else self._count
+            if self._count == 1 or not self._can_fork():
                 return self.close()
-            self._threads = self._fork()
+            self._threads, self._room = self._fork(), max(self._room, 2 * self._count)
         while waiting and self._threads and self._room:
             call = next(iter(waiting))
             del waiting[call]
@@ -149,7 +150,9 @@ def _timed(shared: Any, function: Callable[..., Any], arguments: tuple[Any, ...]
 
 
 def _serve(shared: Any, connection: Connection) -> None:
+    # The parent stops the run cleanly, so its handlers must not run here too.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):
         while True:

@@ -44,16 +44,18 @@ class Bowls(Model):
 
 
 class Driver:
-    """Each device has four samples."""
+    """The devices have four samples each, unless `sizes` divides them otherwise."""
 
-    def __init__(self, model, *overrides, workers=1, **settings):
+    def __init__(self, model, *overrides, workers=1, sizes=None, **settings):
         self.model = model if isinstance(model, Model) else Bowls(model)
         self.count = count = len(self.model.bottoms)
         chosen = {"devices.count": count, "server.cohort": count, "server.aggregation": "sync", **ONE_FULL_STEP}
         for layer in overrides:
             chosen |= layer
         samples = Samples(np.zeros((4 * count, 1), np.float32), np.arange(4 * count) % 2)
-        data = FederatedData(Dataset(samples, samples, ("a", "b")), np.arange(4 * count), 4 * np.arange(count + 1))
+        data = FederatedData(
+            Dataset(samples, samples, ("a", "b")), np.arange(4 * count), np.cumsum([0, *(sizes or [4] * count)])
+        )
         usual = learning_settings(simfl.read_scenario("default", chosen))
         self.learner = Federation(type(usual)(**vars(usual) | settings), data, lambda dataset: self.model, workers)
         self.jobs, self.rounds = Counter(), 0

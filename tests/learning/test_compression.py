@@ -40,13 +40,21 @@ def test_cmfl_sends_all_or_nothing():
     assert [decaying(round_=round_)[1] for round_ in (3, 4)] == [(0,), (256,)]
 
 
+def test_cmfl_speaks_again_after_a_round_of_silence():
+    driver = Driver([[1, 1], [-1, -1]], {"upload.compressor": "cmfl"})
+    assert [driver.round({device: {"layers": layers}})[0] for device, layers in ((0, 2), (1, 0))] == [1, 1]
+    assert driver.trained[0].layer_bits == (0, 0)
+    assert driver.round({1: {}})[0] == -1
+
+
 def test_top_k_pays_for_indices_by_layer():
     values, bits = sender((slice(0, 4), slice(4, 8)), compressor="top-k", fraction=1 / 8)[0]()
     assert (values.tolist(), bits) == ([0, 0, 3, 0, 0, 0, 0, 0], (32 + 2 + 1, 1))
 
 
 @pytest.mark.parametrize(
-    "upload", [{"compressor": "top-k"}, {"compressor": "top-k", "bits": 3}, {"compressor": {"use": "esgd", "discount": 1}}]
+    "upload",
+    [{"compressor": "top-k"}, {"compressor": "top-k", "bits": 3}, {"compressor": {"use": "esgd", "discount": 1}}],
 )
 def test_error_feedback_loses_nothing(upload):
     (send, memory), changes = sender(fraction=0.25, **upload), np.random.default_rng(0).normal(size=(20, 8))

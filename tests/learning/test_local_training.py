@@ -88,6 +88,11 @@ def test_spsa_is_unbiased_on_a_bowl():
     assert np.mean(estimates, axis=0) == pytest.approx(-bottom, abs=0.15)
 
 
+@pytest.mark.parametrize(("keys", "gain"), [({}, 0.5), ({"spsa_gain": 1}, 1)])
+def test_spsa_moves_every_weight_by_the_gain_times_its_estimate(keys, gain):
+    assert np.abs(Driver([[3, 0, 0, 0]], training(optimizer="spsa", **keys)).round()) == pytest.approx(3 * gain)
+
+
 def test_the_natural_gradient_solves_with_the_damped_metric():
     class Curved(Bowls):
         def metric(self, parameters, rows, client):

@@ -30,6 +30,14 @@ def test_scaffold_reaches_the_true_optimum_and_fedavg_does_not(keys, loss_rate):
     assert distance(SCAFFOLD) < 1e-5 and distance({}) > 0.3
 
 
+def test_scaffold_weighs_devices_by_their_data():
+    sizes = [1, 9, 2]
+    driver, pulls = Driver(UNLIKE, LONG_JOBS, SCAFFOLD, sizes=sizes), sizes * UNLIKE.curvatures
+    for _ in range(60):
+        driver.round({device: {"weight": size} for device, size in enumerate(sizes)})
+    assert driver.parameters == pytest.approx(pulls @ UNLIKE.bottoms / pulls.sum(), abs=1e-5)
+
+
 def test_scaffold_follows_the_papers_recursion():
     driver, model, own, fleet = Driver(UNLIKE, LONG_JOBS, SCAFFOLD), np.zeros(2), np.zeros((3, 2)), np.zeros(2)
     for cohort in ([0, 1], [1, 2], [0, 2]):
