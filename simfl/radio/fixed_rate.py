@@ -10,7 +10,7 @@ from simfl.physics import Floats
 from simfl.radio.links import Links
 from simfl.radio.medium import Transmission, Upload
 from simfl.scenario.power_split import split_faults
-from simfl.scenario.sections.radio import DEFAULT_RATE_BPS, Radio
+from simfl.scenario.sections.radio import Radio
 from simfl.workload import Workload
 
 if TYPE_CHECKING:
@@ -28,10 +28,8 @@ class FixedRate:
         from simfl.physics import expected_layers  # Only these codings pay for importing numba.
 
         self._physics, self._links, self._workload = expected_layers, links, workload
-        self._airtime_s, self._rate_bps = radio.airtime_s, radio.fixed_rate_bps or DEFAULT_RATE_BPS
         layers = len(workload.layer_bits)
-        if radio.threshold:
-            self._rate_bps = layers * math.log2(1 + radio.threshold) * links.bandwidth_hz / cohort
+        self._airtime_s, self._rate_bps = radio.airtime_s, radio.rate_bps(layers, cohort)
         split = radio.power_split if superposed else None
         if isinstance(split, list):
             nats = self._nats(sum(workload.layer_bits)) * (1 if radio.access == "tdma" else cohort)

@@ -11,6 +11,7 @@ from simfl.scenario.power_split import split_faults
 from simfl.scenario.schema import ALTERNATIVES, KEYS, RATE_KEYS, Scenario, markers
 from simfl.scenario.sections.circuit_faults import model_faults
 from simfl.scenario.sections.data import data_faults
+from simfl.scenario.sections.model import CIRCUIT_KINDS
 from simfl.scenario.sections.radio import SUPERPOSED, stated_layers
 
 PER_DEVICE_KEYS = [name for name in KEYS if markers(name, PerDevice)]
@@ -100,5 +101,13 @@ def _radio_faults(scenario: Scenario) -> Iterator[str]:
     if radio.fading == "measured" and radio.snr_log is None:
         yield "radio.fading = measured needs radio.snr_log"
     if SUPERPOSED.holds(scenario) and isinstance(split := radio.power_split, list):
-        # The thresholds follow from the layers' sizes, so the coding checks them once the model is built.
-        yield from split_faults("radio.power_split", split, stated_layers(scenario), ())
+        yield from split_faults("radio.power_split", split, stated_layers(scenario), _thresholds(scenario))
+
+
+def _thresholds(scenario: Scenario) -> list[float]:
+    """Give each layer's threshold on an equal share, if that shows without the model. Else the coding checks it."""
+    radio, layers = scenario.radio, scenario.model.layers
+    if scenario.model.kind not in CIRCUIT_KINDS or radio.access != "ofdma" or radio.airtime_s:
+        return []
+    bits_per_hz = radio.rate_bps(layers, scenario.server.cohort) * scenario.server.cohort / radio.bandwidth_hz
+    return [2 ** min(bits_per_hz / layers, 1000) - 1] * layers

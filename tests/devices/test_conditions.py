@@ -11,6 +11,7 @@ ONE = TIMING | {
     "devices.max_frequency_hz": 1e9,
     "radio.airtime_s": 0.1,
     "radio.fading": "none",
+    "radio.snr_db": 20,
 }
 
 

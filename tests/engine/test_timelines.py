@@ -9,7 +9,7 @@ from scipy import stats
 from simfl.models.dense import DenseNetwork
 from tests.runs import LOGISTIC, TIMING, run
 
-# At 1 GHz the jobs take 1 s and 1.5 s, at 0.1 W. A layer of 1000 bits takes 1 s on 1000 Hz at threshold 1.
+# At 1 GHz the jobs take 1 s and 1.5 s, at 0.1 W. A layer of 4000 bits takes 1 s on 4000 Hz at threshold 1.
 # With this split, layer 1 needs an SNR of 1/0.6 and layer 2 of 5, so device 1 (3 dB) gets only the first through.
 PAIR = {
     "rounds": 1,
@@ -18,6 +18,7 @@ PAIR = {
     "data.samples_per_device": 100,
     "devices": {"count": 2, "cycles_per_sample": [1e6, 1.5e6], "max_frequency_hz": 1e9},
     "radio": {"bandwidth_hz": 8000, "fading": "none", "snr_db": [20, 3], "power_w": 0.2},
+    "radio.airtime_s": 1,
     "radio.power_split": [0.8, 0.2],
     "radio.allocation": "equal",
     "server": {"decoders": 1, "decode_time_s": 0.4},
@@ -159,7 +160,8 @@ def test_wall_time_does_not_leak_into_simulated_time(monkeypatch):
 
 def test_a_qpu_charges_circuits_times_shots_times_time_per_shot():
     qpu = {"qpu": {"shot_time_s": 1e-6, "shots": 100, "power_w": 3}, "model.distillation": "none"}
-    spans = run(qpu, {"cpu.policy": "max", "rounds": 1, "training.epochs": 2}).spans.query("activity == 'qpu'")
+    ring = {"model.layout": "ring", "cpu.policy": "max", "rounds": 1, "training.epochs": 2}
+    spans = run(qpu, ring).spans.query("activity == 'qpu'")
     seconds = (33 + 65 + 97) * 256 * 100 * 1e-6
     assert (spans.end_s - spans.start_s).tolist() == pytest.approx([seconds] * 10)
     assert spans.energy_j.tolist() == pytest.approx([3 * seconds] * 10)

@@ -92,8 +92,8 @@ def test_bad_files(tmp_path, text, message):
 
 
 def test_adding_devices_leaves_the_others_draws_alone():
-    few, many = (per_device(read_scenario("default", {"devices.count": n}), "radio.snr_db") for n in (10, 500))
-    assert np.array_equal(few, many[:10]) and 11 <= many.min() < 11.2 and 19.8 < many.max() <= 20
+    few, many = (per_device(read_scenario("default", {"devices.count": n}), "radio.distance_m") for n in (10, 500))
+    assert np.array_equal(few, many[:10]) and 640 <= many.min() < 650 and 1150 < many.max() <= 1160
 
 
 def test_the_users_classes_outlive_a_change_of_source_and_a_presets_do_not():
@@ -101,6 +101,6 @@ def test_the_users_classes_outlive_a_change_of_source_and_a_presets_do_not():
     assert read_scenario("esqfl", {"data.source": "mnist"}).data.classes is None
 
 
-def test_power_under_an_inherited_snr_gets_a_notice():
+def test_power_under_a_fixed_snr_gets_a_notice():
     with pytest.warns(Notice, match="radio.power_w does not change the mean SNR"):
-        read_scenario("default", {"radio.power_w": 1})
+        read_scenario("default", {"radio.power_w": 1, "radio.snr_db": 17})

@@ -1,5 +1,6 @@
 """The [radio] table."""
 
+import math
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
@@ -259,6 +260,12 @@ class Radio(Section):
     def has_places(self) -> bool:
         """Whether devices have places, from which their gains follow."""
         return self.fading != "measured" and self.snr_db is None and self.path_gain is None
+
+    def rate_bps(self, layers: int, cohort: int) -> float:
+        """Give the fixed rate of a model with this many layers. It does not apply if `airtime_s` is set."""
+        if self.threshold:
+            return layers * math.log2(1 + self.threshold) * self.bandwidth_hz / cohort
+        return self.fixed_rate_bps or DEFAULT_RATE_BPS
 
     def coding_for(self, layers: int) -> str:
         """Give the coding of a model with this many layers, which is never `auto`."""
