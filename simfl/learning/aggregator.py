@@ -43,16 +43,17 @@ class Aggregator:
         self._moments = np.zeros((self._optimiser.moments, len(model.weights)), model.weights.dtype)
         self._memories: dict[int, Memory] = {}
         self._merges = 0
-        self._inbox = self._new_inbox()
+        self._inbox = Inbox(layout, model, separate=combiner.plugin is not mean)
 
     def receive(self, order: Order, depth: int, base: Parameters, update: Parts | None, arrival: Arrival) -> None:
         """Take in an ended job, which trained from `base`. `update` is None if nothing of it arrived."""
         weighting = self._weigh(self._settings.server, arrival, depth)
         if update and weighting.mixing is not None:
             size = len(update.weights)
-            update = update._replace(weights=base[:size] - self.model.weights[:size] + update.weights)
+            update = Parts(base[:size] - self.model.weights[:size] + update.weights, update.statistics)
         self._inbox.add(order.device, arrival.staleness, update, weighting)
-        self.merged[: len(weighting.dues)] += arrival.weight * arrival.draws
+        if self._settings.edges:
+            self.merged[: len(weighting.dues)] += arrival.weight * arrival.draws
         if update and arrival.analog:
             self._inbox.air = self._inbox.air or AirSum(base)
             layers = zip(weighting.weights, self._layout.layers, strict=False)
@@ -77,7 +78,8 @@ class Aggregator:
                 # A mean of means and variances stays valid; a step past them could make a variance negative.
                 layer, part = layout.statistic_layers[place], min(reach, 1.0)
                 statistics[layer] = (1 - part) * statistics[layer] + part * inbox.sums.statistics[layer] / arrived
-        self.model, self._inbox = Parts(weights, statistics), self._new_inbox()
+        self.model = Parts(weights, statistics)
+        inbox.empty()
         self._merges += 1
         return error
 
@@ -100,9 +102,6 @@ class Aggregator:
         self.model, self.merged, self._moments = Parts(**state["model"]), state["merged"], state["moments"]
         self._merges, self._memories = int(state["merges"]), state.get("memories", {})
         self._inbox.restore(state["inbox"])
-
-    def _new_inbox(self) -> Inbox:
-        return Inbox(self._layout, self.model, separate=self._combiner.plugin is not mean)
 
     def _add_noise(self, size: int) -> float:
         inbox, key, error = self._inbox, (self._number, self._merges), math.nan

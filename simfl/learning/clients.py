@@ -125,6 +125,7 @@ class Clients:
         return {**self._memories, "references": self.references.current, "gathered": self.references.gathered}
 
     def restore(self, state: dict[str, Any]) -> None:
+        self._has_finished = True
         self._memories = {owner: state.get(owner, {}) for owner in self._memories}
         self.references.current, self.references.gathered = state.get("references", {}), state["gathered"]
 

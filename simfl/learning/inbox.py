@@ -17,7 +17,12 @@ class Inbox:
     def __init__(self, layout: Layout, like: Parts, *, separate: bool) -> None:
         self._layout, self._separate = layout, separate
         self.sums = Parts(np.zeros_like(like.weights), np.zeros_like(like.statistics))
-        self.weights, self.dues = [0.0] * len(layout.layers), [0.0] * len(layout.layers)
+        self.empty()
+
+    def empty(self) -> None:
+        self.sums.weights.fill(0)
+        self.sums.statistics.fill(0)
+        self.weights, self.dues = [0.0] * len(self._layout.layers), [0.0] * len(self._layout.layers)
         self.mixing = 1.0
         self.senders: list[list[float]] = []
         """Each update's device, its staleness, and its weight in each layer, which is 0 if that did not arrive."""

@@ -151,14 +151,15 @@ class LocalModel:
         return self._fused(parameters, Batches(rows, np.array([0, len(rows)])))
 
     def _fused(self, parameters: Parameters, batches: Batches) -> Parameters:
-        vector = self._vector(parameters).copy()
+        vector = self._vector(parameters)
         fit = self._model.train(vector, batches, self._recipe.learning_rate, self._client)
         self.tally.add(self.tally.gradients, fit, len(batches.rows))
         weights, self.statistics = self._layout.split(vector)
         return weights[: self._size]
 
     def _vector(self, parameters: Any) -> Parameters:
-        weights = np.require(parameters, self._start.dtype, "CW")
+        """Give a new vector, as the model itself lays it out."""
+        weights = np.array(parameters, self._start.dtype)
         if weights.shape != self._start.shape:
             raise ValueError(f"the parameters have the shape {self._start.shape}, not {weights.shape}")
         if len(self._untrained):
@@ -171,4 +172,4 @@ class LocalModel:
         whole = rows.ndim == 1 and len(rows) and rows.dtype.kind in "iu"
         if not (whole and rows.min() >= 0 and rows.max() < self._rows_in_all):
             raise ValueError(f"a batch is one of `batches` or a part of `context.rows`, not {batch!r:.80}")
-        return np.require(rows, np.int64, "CW")
+        return rows.astype(np.int64)

@@ -41,7 +41,7 @@ def choose_optimiser(server: Server) -> Optimiser:
         "sgd": Optimiser(_plain, 0, 1.0),
         # Momentum multiplies a steady change by 1/(1 − β).
         "momentum": Optimiser(_momentum, 1, 1 - server.momentum),
-        "adam": Optimiser(_adam, 2, 0.01),
+        "adam": Optimiser(_adam, 2, 0.03),
     }[server.optimizer]
     if server.learning_rate is not None:
         return usual._replace(learning_rate=server.learning_rate)

@@ -79,7 +79,7 @@ class Trainer:
         layers = self.layout.layers[: assignment.depth]
         start = assignment.model.weights[: layers[-1].stop]
         # The algorithm works on a copy of the memory, so that a job that is stopped leaves no mark.
-        memory = copy.deepcopy(assignment.memory)
+        memory = copy.deepcopy(assignment.memory) if assignment.memory else {}
         downloaded = {name: read_only(vector[: len(start)]) for name, vector in assignment.downloaded.items()}
         context = TrainingContext(
             settings.scenario, order.device, order.job, order.round, rate, layers, read_only(rows), memory, downloaded
@@ -87,6 +87,7 @@ class Trainer:
         trained, sent = self.algorithm.train(model, start, BatchList(batches), context)
         change, tally = trained - start, model.tally
         loss, accuracy = tally.means()
-        diverged = not math.isfinite((loss if tally.calls else 0.0) + change @ change + model.statistics.sum())
+        sizes = float(change.dot(change)) + float(model.statistics.dot(model.statistics))
+        diverged = not math.isfinite(sizes + (loss if tally.calls else 0.0))
         spent = (tally.work / len(batches.rows), tally.qpu_s, tally.used_optimiser)
         return Result(change, model.statistics, sent, memory, context._logs, loss, accuracy, diverged, *spent)

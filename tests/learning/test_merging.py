@@ -21,7 +21,7 @@ UNEVEN = {0: {"weight": 10}, 1: {"weight": 20, "layers": 1}}
         ({}, [(10 * 1 + 20 * 2) / 30, 1]),
         ({"learning_rate": 0.5}, [5 / 6, 0.5]),
         ({"normalise": "expected"}, [5 / 3, 1 / 3]),
-        ({"optimizer": "adam"}, [0.01 * (1 / 6) / (1 / 6 + 0.001), 0.01 * 0.1 / 0.101]),
+        ({"optimizer": "adam"}, [0.03 * (1 / 6) / (1 / 6 + 0.001), 0.03 * 0.1 / 0.101]),
         ({"aggregation": "buffered", "buffer": 2}, [5 / 3, 1]),
         ({"combine": "median"}, [1.5, 1]),
     ],

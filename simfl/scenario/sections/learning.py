@@ -150,7 +150,7 @@ class Server(Section):
     )
     learning_rate: NonNegative | None = key(
         None,
-        "The server's step. If unset, 1 for `sgd`, 1 − β for `momentum` and 0.01 for `adam`, "
+        "The server's step. If unset, 1 for `sgd`, 1 − β for `momentum` and 0.03 for `adam`, "
         "and under `buffered` that times buffer / cohort.",
         LEARNS,
     )
