@@ -13,7 +13,7 @@ import simfl
 class Lyapunov:
     """An update is worth its samples over the mean, less `haste` for each second that it takes."""
 
-    def __init__(self, v: float = 1.0, budget_j: float = 0.02, haste: float = 0.1) -> None:
+    def __init__(self, v: float = 0.01, budget_j: float = 0.001, haste: float = 1.0) -> None:
         self.v, self.budget_j, self.haste = v, budget_j, haste
         self.queue = np.zeros(0)
 

@@ -3,44 +3,44 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
+from simfl.engine.dispatching import Dispatching
 from simfl.engine.job_process import Process
 from simfl.engine.run import Run
 from simfl.engine.server import CLOUD, Server
 from simfl.scenario.sections.learning import Server as Settings
 
 
-def in_cohorts(run: Run) -> Process:
+def in_cohorts(run: Run, dispatching: Dispatching) -> Process:
     """Dispatch a cohort, and wait until all its jobs have ended."""
     [server] = run.servers
     while not run.ending:
-        if (yield from run.dispatch(run.cohort)):
+        if (yield from dispatching.dispatch(run.settings.cohort)):
             yield server.all_jobs_end()
             server.end_cohort(run.round)
             run.end_round()
 
 
-def continuously(run: Run) -> Process:
+def continuously(run: Run, dispatching: Dispatching) -> Process:
     """Refill each place as soon as its job ends. A round is as many ended jobs as there are places."""
-    [server], run.jobs_per_round = run.servers, run.cohort
+    [server], run.jobs_per_round = run.servers, run.settings.cohort
     while not run.ending:
-        if server.in_flight < run.cohort:
-            yield from run.dispatch(run.cohort - server.in_flight)
+        if server.in_flight < run.settings.cohort:
+            yield from dispatching.dispatch(run.settings.cohort - server.in_flight)
         else:
             yield server.job_ends()
 
 
-def under_a_cloud(edge_rounds: int, backhaul_s: float, run: Run) -> Process:
+def under_a_cloud(run: Run, dispatching: Dispatching) -> Process:
     """Let each cell's server run some rounds of its own, and then merge their models in the cloud (HierFAVG)."""
     while not run.ending:
-        if not (jobs := (yield from run.dispatch(run.cohort))):
+        if not (jobs := (yield from dispatching.dispatch(run.settings.cohort))):
             continue
         places = Counter(job.server for job in jobs)
-        edges = [_at_the_edge(run, run.servers[cell], count, edge_rounds) for cell, count in places.items()]
+        edges = [_at_the_edge(run, dispatching, run.servers[cell], count) for cell, count in places.items()]
         yield run.clock.all_of([run.clock.process(edge) for edge in edges])
-        yield run.clock.timeout(backhaul_s)
+        yield run.clock.timeout(run.settings.backhaul_s)
         run.learner.merge_edges()
         updates = sum(server.merged for server in run.servers)
         for server in run.servers:
@@ -52,11 +52,11 @@ def under_a_cloud(edge_rounds: int, backhaul_s: float, run: Run) -> Process:
         run.end_round()
 
 
-def _at_the_edge(run: Run, server: Server, count: int, edge_rounds: int) -> Process:
+def _at_the_edge(run: Run, dispatching: Dispatching, server: Server, count: int) -> Process:
     """The cloud has dispatched the first cohort. Later ones are as large, and come from this cell's ready devices."""
-    for edge_round in range(edge_rounds):
+    for edge_round in range(run.settings.edge_rounds or 1):
         if edge_round:
-            yield from run.dispatch_in_cell(server.number, count)
+            yield from dispatching.dispatch_in_cell(server.number, count)
         if server.in_flight:
             yield server.all_jobs_end()
         server.end_cohort(run.round)
@@ -65,11 +65,13 @@ def _at_the_edge(run: Run, server: Server, count: int, edge_rounds: int) -> Proc
 class Rounds(NamedTuple):
     """How a run's rounds go."""
 
-    process: Callable[[Run], Process]
+    process: Callable[[Run, Dispatching], Process]
     merge_every: int | None
     """The updates that a server receives for each merge; None for one merge at the end of a cohort."""
 
-    has_edges: bool = False
+    @property
+    def has_edges(self) -> bool:
+        return self.process is under_a_cloud
 
     @property
     def in_cohorts(self) -> bool:
@@ -85,4 +87,4 @@ def choose_rounds(settings: Settings) -> Rounds:
     }[settings.aggregation]
     if settings.edge_rounds is None:
         return rounds
-    return Rounds(partial(under_a_cloud, settings.edge_rounds, settings.backhaul_s), rounds.merge_every, True)
+    return Rounds(under_a_cloud, rounds.merge_every)

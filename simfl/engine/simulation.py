@@ -4,6 +4,7 @@ from collections.abc import Generator
 
 import simpy
 
+from simfl.engine.dispatching import Dispatching
 from simfl.engine.rounds import Rounds
 from simfl.engine.run import Run
 from simfl.engine.server import Server
@@ -15,7 +16,7 @@ class Simulation:
     """It starts the servers of a `Run`, and moves the clock until the run has ended."""
 
     def __init__(self, run: Run, rounds: Rounds) -> None:
-        self.run, self._rounds = run, rounds
+        self.run, self._rounds, self._dispatching = run, rounds, Dispatching(run)
         count = run.network.links.cells if rounds.has_edges else 1
         run.servers = [
             Server(number, rounds.merge_every, run.clock, run.learner, run.recorder) for number in range(count)
@@ -37,7 +38,7 @@ class Simulation:
             paused.append(((candidates, count, plan), resume := run.clock.event()))
             return resume
 
-        run.revise = pause
+        self._dispatching.revise = pause
         self._begin()
         while not run.ending:
             run.clock.step()
@@ -48,4 +49,4 @@ class Simulation:
 
     def _begin(self) -> None:
         self.run.evaluate()
-        self.run.clock.process(self._rounds.process(self.run))
+        self.run.clock.process(self._rounds.process(self.run, self._dispatching))

@@ -28,7 +28,6 @@ from simfl.radio.links import Links
 from simfl.scenario import Scenario
 from simfl.scenario.draws import Draws
 from simfl.trace.cost import cost
-from simfl.trace.recorder import Recorder
 from simfl.workload import BITS_PER_VALUE, Workload
 
 
@@ -55,7 +54,7 @@ def build_simulation(scenario: Scenario, learner: Learner, cpu_policy: Any = Non
         shares = _policy("radio.allocation", scenario.radio.allocation, allocation.policies(cpu.objective))
     schedule = Schedule(scenario.rounds, scenario.evaluate_every, scenario.stop_accuracy)
     planning = Planning(network, planner, frequencies, shares)
-    return Simulation(Run(schedule, server, network, planning, learner, Recorder()), rounds)
+    return Simulation(Run(schedule, server, network, planning, learner), rounds)
 
 
 def build_network(scenario: Scenario, workload: Workload) -> Network:

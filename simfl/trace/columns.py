@@ -27,6 +27,9 @@ ENDINGS = {
 }
 
 MERGED = ("delivered", "partial")
+DECODED = (*MERGED, "undecoded")
+"""The outcomes of uploads that a decoder worked on to their end."""
+
 RECEIVED = (*MERGED, "skipped")
 """The outcomes that do not count as a lost update."""
 

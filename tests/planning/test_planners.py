@@ -210,7 +210,7 @@ def test_ddpg_trains_beside_a_rule_that_reads_label_mixes():
 
 @pytest.mark.parametrize("v", [0.001, 0.004])
 def test_the_lyapunov_example_keeps_every_device_within_its_budget(v):
-    planner = {"use": f"{MODELS}/lyapunov.py:Lyapunov", "v": v, "budget_j": 0.01}
+    planner = {"use": f"{MODELS}/lyapunov.py:Lyapunov", "v": v, "budget_j": 0.01, "haste": 0.1}
     work = TIMING | {
         "rounds": 400,
         "radio.coding": "adaptive",

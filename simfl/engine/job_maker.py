@@ -11,7 +11,7 @@ from simfl.planning.planning import Assignment
 from simfl.randomness import uniform_pair
 
 
-class Dispatcher:
+class JobMaker:
     """It numbers the jobs, takes their devices, and tells the learner and the medium of them."""
 
     def __init__(self, network: Network, learner: Learner, partial_work: bool) -> None:

@@ -1,0 +1,42 @@
+"""A planner that seeks the least time × energy to a target accuracy. docs/results-planners.md tunes and tests it.
+
+Every round has the same length. Each device runs at its most frugal frequency and takes as many steps as fit, so that
+none waits for another. The devices that give the most fresh work for a joule are picked.
+"""
+
+import numpy as np
+
+import simfl
+
+
+class Thrifty:
+    """A round of `round_s` has up to `devices` jobs. A device's data is fresh again after about `rest` rounds."""
+
+    def __init__(self, round_s: float = 0.1, devices: int = 5, bits: int = 3, rest: float = 20) -> None:
+        self.round_s, self.devices, self.bits, self.rest = round_s, devices, bits, rest
+        self.radio_j = np.zeros(0)
+
+    def plan(self, view: simfl.Candidates, count: int) -> simfl.Plan | simfl.Wait:
+        if not len(self.radio_j):
+            self.radio_j = np.full(view.fleet_size, np.nan)
+        count, frequency_hz = min(count, self.devices), view.min_frequency_hz
+        upload_s = view.upload_s(share=1 / count, bits=view.bits_at(self.bits))
+        step_cycles = view.cycles_per_sample * view.batch_size
+        steps = np.floor((self.round_s - view.download_s - upload_s) * frequency_hz / step_cycles)
+
+        # Until a device has sent, assume that it needs its full power.
+        known_j = self.radio_j[view.devices]
+        energy_j = np.where(np.isnan(known_j), view.power_w * upload_s, known_j)
+        energy_j += view.capacitance * step_cycles * np.maximum(steps, 1) * frequency_hz**2
+        freshness = np.where(view.jobs, -np.expm1((view.last_round - view.round) / self.rest), 1)
+        worth = np.sqrt(np.maximum(steps, 0)) * freshness**2 * (energy_j < view.battery_j)
+
+        best = np.argsort(-worth / (energy_j + np.median(energy_j)))[: min(count, np.count_nonzero(worth))]
+        if not len(best):
+            return simfl.Wait(np.inf)
+        return simfl.Plan(
+            view.devices[best], frequency_hz=frequency_hz[best], steps=steps[best], bits=self.bits, weights=1
+        )
+
+    def observe(self, results: simfl.Results) -> None:
+        self.radio_j[results.devices] = results.energy_j - results.compute_energy_j
