@@ -1,6 +1,5 @@
 """numba kernels, cached where simfl can write and rebuilt where the cache is damaged."""
 
-import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -11,6 +10,7 @@ import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
 
+from simfl.interrupts import handled_by
 from simfl.io.locks import taking_turns
 from simfl.io.storage import cache_folder
 
@@ -54,17 +54,11 @@ class _Interrupt(event.Listener):
 @contextmanager
 def _stopping_cleanly() -> Iterator[None]:
     """Keep Ctrl-C out of LLVM's callbacks and finalisers, where it would be lost or become another error."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
     interrupt = _Interrupt()
-    signal.signal(signal.SIGINT, interrupt.remember)
     try:
-        with event.install_listener("numba:run_pass", interrupt):
+        with handled_by(interrupt.remember), event.install_listener("numba:run_pass", interrupt):
             yield
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         interrupt.on_start()
 
 

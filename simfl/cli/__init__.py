@@ -9,6 +9,7 @@ import typer
 import simfl
 from simfl.cli import results, scenarios, simulating
 from simfl.errors import InputError, Notice
+from simfl.interrupts import never_lost
 
 app = typer.Typer(
     help="Simulate federated learning over a wireless edge network.",
@@ -54,7 +55,8 @@ def main() -> None:
     """Exit with status 2 for bad input, 1 if the machine or a run failed or a run diverged, and 130 on Ctrl-C."""
     warnings.showwarning = _show_warning  # type: ignore[assignment]
     try:
-        app()
+        with never_lost():
+            app()
     except (InputError, OSError, MemoryError) as error:
         print(f"error: {str(error) or 'out of memory'}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

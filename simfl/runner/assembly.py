@@ -18,6 +18,7 @@ from simfl.agent.cache import cached_agent
 from simfl.agent.policy import Agent, load_policy
 from simfl.engine.run import Run
 from simfl.errors import Notice, announce
+from simfl.interrupts import never_lost
 from simfl.learning.interface import Learner
 from simfl.planning.network import Network
 from simfl.plugins import one_run, plugin_name
@@ -52,7 +53,7 @@ def make_learner(scenario: Scenario, workers: int | None = 1) -> Learner:
 @contextmanager
 def learning(scenario: Scenario, manifest: RunManifest, workers: int | None) -> Iterator[Learner]:
     """Give a run its learner and its reproducible arithmetic. What loading had to say is kept in the manifest."""
-    with reproducible_arithmetic():
+    with never_lost(), reproducible_arithmetic():
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", Notice)
             learner = make_learner(scenario, workers)

@@ -1,11 +1,13 @@
 """Tasks on this machine's cores."""
 
 import os
+import signal
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import loky
 
+from simfl.interrupts import handled_by
 from simfl.studies.parent_watch import follow
 from simfl.studies.task import Task, perform
 
@@ -21,11 +23,13 @@ def run_locally(tasks: list[Task], workers: int | None) -> Iterator[tuple[Task, 
 
     def start(place: int) -> None:
         task = waiting.pop()
-        try:
-            future = pools[place].submit(perform, task)
-        except loky.BrokenProcessPool:
-            pools[place] = _new_pool()
-            future = pools[place].submit(perform, task)
+        # A new worker inherits this, and so prints no traceback if Ctrl-C comes while it starts.
+        with handled_by(signal.SIG_IGN):
+            try:
+                future = pools[place].submit(perform, task)
+            except loky.BrokenProcessPool:
+                pools[place] = _new_pool()
+                future = pools[place].submit(perform, task)
         running[future] = (place, task)
 
     try:
