@@ -27,7 +27,7 @@ _ROLES = {
 
 
 def find_idx_files(folder: Path) -> list[Path]:
-    """The training images, training labels, test images and test labels in a folder."""
+    """Find the training images, training labels, test images and test labels in a folder."""
     files = [file for file in sorted(folder.iterdir()) if file.is_file() and not file.name.startswith(".")]
     unpacked = [file for file in files if not (file.suffix == ".gz" and file.with_suffix("") in files)]
     found = []
@@ -45,7 +45,7 @@ def find_idx_files(folder: Path) -> list[Path]:
 
 
 def read_idx_files(files: Sequence[Path], checksums: Sequence[str | None] = (None,) * 4) -> Parts:
-    """The samples in four files, in the order of `find_idx_files`."""
+    """Read the samples in four files, in the order of `find_idx_files`."""
     arrays = [read_idx(file, checksum) for file, checksum in zip(files, checksums, strict=True)]
 
     def records(first: int) -> Records:
@@ -60,7 +60,7 @@ def read_idx_files(files: Sequence[Path], checksums: Sequence[str | None] = (Non
 
 
 def read_idx(file: Path, checksum: str | None = None) -> NDArray[Any]:
-    """The array in an IDX file, plain or gzipped. `checksum` is the SHA-256 that the plain file must have."""
+    """Read the array in an IDX file, plain or gzipped. `checksum` is the SHA-256 that the plain file must have."""
     try:
         with (gzip.open if file.suffix.lower() == ".gz" else open)(file, "rb") as stream:
             zeros, kind, rank = struct.unpack(">HBB", magic := stream.read(4))

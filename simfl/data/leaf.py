@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from simfl import limits
+from simfl.data.features import are_whole
 from simfl.data.records import Parts, Records, check_numbers, code_points
 from simfl.errors import InputError
 
@@ -18,12 +19,9 @@ def read_leaf(source: Path, test_source: Path | None = None) -> Parts:
     if (source / "train").is_dir():
         source, test_source = source / "train", source / "test" if (source / "test").is_dir() else None
     train = _read_files(source)
-    return Parts(train, _read_files(test_source) if test_source else None, classes_are_sure=_is_text(train.labels))
-
-
-def _is_text(labels: np.ndarray) -> bool:
-    """Next characters, such as "a", "A" and "?", are classes although they would be slips in a table."""
-    return labels.dtype == "U1"
+    # A few users may hold only some of FEMNIST's classes, and Shakespeare's include "a", "A" and "?".
+    sure = train.labels.dtype.kind != "f" or are_whole(train.labels)
+    return Parts(train, _read_files(test_source) if test_source else None, classes_are_sure=sure)
 
 
 def _read_files(path: Path) -> Records:

@@ -14,9 +14,11 @@ CREDIT = (
 
 
 def shrunk_mnist() -> dict[str, NDArray[Any]]:
-    """The arrays of the shipped file, from the published set."""
+    """Make the arrays of the shipped file from the published set."""
     arrays: dict[str, NDArray[Any]] = {"credit": np.array(CREDIT)}
-    for name, part in zip(("train", "test"), read_named("mnist"), strict=False):
+    mnist = read_named("mnist")
+    assert mnist.test
+    for name, part in (("train", mnist.train), ("test", mnist.test)):
         means = part.features.reshape(-1, 4, 7, 4, 7).mean(axis=(2, 4)).reshape(-1, 16)
         # Stored by column, since one pixel of many images packs better than one image.
         arrays[f"x_{name}"] = np.asfortranarray(np.rint(means), dtype=np.uint8)

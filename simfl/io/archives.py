@@ -11,11 +11,13 @@ FORMAT_VERSION = 1
 
 
 def write_arrays(file: Path, arrays: dict[str, np.ndarray]) -> None:
+    """Write the file whole or not at all."""
     with replacing(file) as draft, draft.open("wb") as stream:
         np.savez(stream, format_version=FORMAT_VERSION, **arrays)  # type: ignore[arg-type]
 
 
 def read_arrays(file: Path) -> dict[str, np.ndarray]:
+    """Read what `write_arrays` wrote."""
     try:
         with file.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
             arrays = dict(archive)

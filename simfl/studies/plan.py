@@ -22,6 +22,8 @@ Study = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class Point(NamedTuple):
+    """One run of a study."""
+
     values: dict[str, Any]
     """The variant and the swept keys, as the study wrote them."""
 
@@ -30,13 +32,15 @@ class Point(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """A study's runs, all of them validated."""
+
     name: str
     points: list[Point]
     notices: list[str]
 
 
 def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
-    """Every combination of a variant and the swept values. A later one of these wins: study, variant, sweep."""
+    """Make a point of each variant with each set of swept values. Sweep overrides variant, and variant the study."""
     if isinstance(study, Mapping):
         name, content, folder = "study", dict(study), Path.cwd()
     else:
@@ -80,6 +84,7 @@ def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
 
 
 def describe(values: Mapping[str, Any]) -> str:
+    """Name a point by its values, for a message."""
     return ", ".join(f"{key} = {value}" for key, value in values.items())
 
 
@@ -98,7 +103,7 @@ def _axes(sweep: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _labelled(key: str, values: Any) -> list[tuple[Any, Any]]:
-    """Each value with its label. Plug-in objects of one name are numbered."""
+    """Give each value with its label. Plug-in objects of one name are numbered."""
     listed, seen = [plain(key, value) for value in values], set()
     for value in listed:
         identity = id(value) if holds_objects(value) else repr(value) if isinstance(value, list | dict) else value
@@ -122,7 +127,7 @@ def _refuse_clash(place: str, changes: Mapping[str, Any], axes: Mapping[str, Any
 
 
 def _twins(points: list[Point]) -> set[str]:
-    """A notice if two labels stand for one scenario, as when --set overrides what tells variants apart."""
+    """Give a notice if two labels stand for one scenario, as when --set overrides what tells variants apart."""
     first: dict[str, Point] = {}
     for point in points:
         if (earlier := first.setdefault(point.fingerprint, point)) is not point:
@@ -131,7 +136,7 @@ def _twins(points: list[Point]) -> set[str]:
 
 
 def _load_plugins(points: list[Point]) -> None:
-    """So that a misspelt name or a syntax error is one message, and not a hundred failed runs."""
+    """Load each plug-in now, so that a misspelt name or a syntax error is one message and not many failed runs."""
     values = ((key, point.scenario.get(key)) for point in points for key in FILE_KEYS)
     for key, value in {repr(pair): pair for pair in values if split_reference(pair[1])}.values():
         load_plugin(key, value)
