@@ -111,17 +111,6 @@ def fit_steps(
     return tuple(steps), train
 
 
-def prepare_features(
-    features: tuple[Features, Features], scaling: str, components: int | None
-) -> tuple[Features, Features]:
-    """Prepare training and held-out features alike. `Dataset.reduced` also keeps what was fitted."""
-    steps, train = fit_steps(features[0], scaling, components)
-    held_out = features[1]
-    for step in steps:
-        held_out = step.apply(held_out)
-    return train, held_out
-
-
 def _one_hot(train: Features, columns: tuple[Column, ...]) -> OneHot:
     """Give each text seen in training a feature. Any other text is 0 in all of them."""
     levels = [

@@ -2,9 +2,16 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 
-from simfl.data.features import prepare_features
+from simfl.data.features import fit_steps
+from simfl.data.preparation import Preparation
 
 TRAIN = np.random.default_rng(0).normal(3, [1, 5, 2, 0.1], (200, 4))
+
+
+def prepare_features(features, scaling, components):
+    """The held-out features pass through the steps as a run stores and restores them."""
+    steps, train = fit_steps(features[0], scaling, components)
+    return train, Preparation.from_arrays(Preparation(steps=steps).arrays()).apply(features[1])
 
 
 def test_minmax_by_hand():
