@@ -14,7 +14,8 @@ def sole_use(folder: Path) -> Iterator[None]:
     from filelock import Timeout
 
     try:
-        held = _acquire(folder / ".lock", 0, 0)
+        # A soft lock may need a second try, once it has cleared the mark of a holder that died.
+        held = _acquire(folder / ".lock", 0, 0.3)
     except Timeout as error:
         # A soft lock cannot tell whether a process on another machine still lives.
         hint = f". If none is running on any machine, delete {error.lock_file}" * error.lock_file.endswith("-soft")
