@@ -9,6 +9,7 @@ from typing import Any
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from simfl.interrupts import handled_by
 from simfl.io.locks import taking_turns
@@ -22,9 +23,11 @@ class _ForgivingCache(FunctionCache):
         return taking_turns(Path(self.cache_path) / ".lock", 20)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import its whole compiler, of which stored code on numbers and arrays needs only this.
+        rtsys.initialize(context)
         try:
             with self._lock():
-                return super().load_overload(signature, context)
+                return self._load_overload(signature, context)
         except Exception:
             with suppress(OSError):
                 self.flush()

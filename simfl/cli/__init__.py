@@ -1,5 +1,6 @@
 """The `simfl` command. Each subcommand imports what it needs only once its input has been checked."""
 
+import os
 import sys
 import warnings
 from typing import Annotated, Any
@@ -54,6 +55,8 @@ def _show_warning(message: Any, category: type[Warning], *place: Any) -> None:
 def main() -> None:
     """Exit with status 2 for bad input, 1 if the machine or a run failed or a run diverged, and 130 on Ctrl-C."""
     warnings.showwarning = _show_warning  # type: ignore[assignment]
+    # A run holds BLAS to one thread anyway. Said before it loads, this saves starting the others.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     try:
         with never_lost():
             app()

@@ -1,5 +1,6 @@
 """The subcommands that simulate."""
 
+import gc
 import itertools
 import shlex
 import shutil
@@ -47,8 +48,9 @@ def run(
     name = source_name(scenario or "default")
     folder = home_expanded(out) if out else _new_folder(name)
     check_unused(folder)
-    from simfl.runner.assembly import new_manifest
-    from simfl.runner.running import run_into
+    with _without_garbage_collection():
+        from simfl.runner.assembly import new_manifest
+        from simfl.runner.running import run_into
 
     try:
         with _resumable(folder), progress_bar() as progress:
@@ -128,6 +130,17 @@ def _new_folder(name: str) -> Path:
             raise InputError(f"cannot make {folder}: {error.strerror}. Name a folder with --out") from None
         break
     return folder
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Spare the collector the modules that are imported meanwhile. They live until exit, but it would keep looking."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What a run needs beside its simulation: its learner, its agent, its manifest and its ending."""
 
+import os
 import platform
 import warnings
 from collections.abc import Callable, Iterator
@@ -129,6 +130,8 @@ def reproducible_arithmetic() -> Iterator[None]:
 
 @cache
 def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which must be loaded to be found.
+    # SciPy has a BLAS of its own, which must be loaded to be found, unless it will start with one thread anyway.
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+        import scipy.linalg  # noqa: F401
 
     return ThreadpoolController()
