@@ -7,6 +7,8 @@ Beside the textbook's actor, critic, target networks, replay and exploration noi
 - The cost of later jobs has a network of its own, which sees an action only through the battery that it leaves. One
   action is too small a part of a whole run for its effect to be learnt directly.
 - The networks learn between episodes, when every job's outcome is known.
+
+Where a CPU has only a few frequencies, the actor proposes one and the critics choose among the steps around it.
 """
 
 import math
@@ -14,6 +16,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from simfl.agent.critics import ENERGY, LOST, TIME, Critics, later_cost, positive
 from simfl.agent.experience import Experience, Replay, Rows, play
 from simfl.agent.features import BATTERY, FEATURES, HIGHEST, JOBS_LEFT, LOWEST
 from simfl.agent.networks import Array, Network, Trainee
@@ -23,7 +26,6 @@ from simfl.errors import InputError
 from simfl.physics import Floats
 from simfl.randomness import generator
 
-ENERGY, LOST, TIME = range(3)
 WARM_UP = 0.1
 """The share of the steps taken at random, from which the features' scales are set."""
 
@@ -106,6 +108,8 @@ class _Learner:
         # Of a later cohort's time, one device answers for its part only.
         sharing = twin.scenario.server.cohort if self._slowest_counts and twin.in_cohorts else 1
         self._later_prices = self._prices / np.array([1, 1, sharing], np.float32)
+        if twin.scenario.devices.frequency_steps:
+            self.agent.critics = Critics(self._critic.network, self._later.network, self._prices, self._units[ENERGY])
         self._replay = Replay()
         for episode in warm_up:
             self.remember(episode)
@@ -128,13 +132,13 @@ class _Learner:
         rows, starts, sizes = self._replay.sample(self._settings.batch_size, self._rng)
         state_action, measured = stored["state_action"][rows], stored["measures"][rows]
 
-        predicted = _positive(self._critic.network(state_action))
+        predicted = positive(self._critic.network(state_action))
         errors = _relative_errors(predicted, measured)
         self._critic.learn(errors, pace)
 
         bounds = stored["bounds"][rows]
         wanted = _act(self._actor.network, state_action, bounds)
-        expected = _positive(self._critic.network(state_action))
+        expected = positive(self._critic.network(state_action))
         # The gradient of a cost by a measure's logarithm is its price times the measure.
         costs = expected * self._prices
         if self._has_batteries:
@@ -155,7 +159,7 @@ class _Learner:
         next_rows = stored["next_row"][rows]
         following = stored["state_action"][next_rows]
         _act(self._actor.target, following, stored["bounds"][next_rows])
-        measures = _positive(self._critic.target(following))
+        measures = positive(self._critic.target(following))
         after_next = self._later_cost(self._later.target, next_rows, measures[:, ENERGY])[0]
         target = np.where(next_rows < 0, stored["penalty"][rows], measures @ self._later_prices + after_next)
         predicted = self._later_cost(self._later.network, rows, stored["measures"][rows, ENERGY])[0]
@@ -171,14 +175,8 @@ class _Learner:
     def _later_cost(self, network: Network, rows: Rows, energy: Array) -> tuple[Array, Array]:
         """The cost of the device's later jobs once it has spent `energy` on this one, and the battery then left."""
         stored = self._replay.columns
-        states, battery = stored["state_action"][rows, :-1], stored["battery"][rows]
-        left = np.maximum(battery - energy, 0.1 * np.minimum(energy, battery))
-        states[:, BATTERY] += np.log(left / battery) * self.agent.feature_gains[BATTERY]
-        return _positive(network(states))[:, 0] * (stored["jobs_left"][rows] - 1), left
-
-
-def _positive(logarithms: Array) -> Array:
-    return np.exp(np.minimum(logarithms, 20))
+        states, gain = stored["state_action"][rows, :-1], self.agent.feature_gains[BATTERY]
+        return later_cost(network, states, gain, stored["battery"][rows], stored["jobs_left"][rows], energy)
 
 
 def _relative_errors(predicted: Array, observed: Array) -> Array:

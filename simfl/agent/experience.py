@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.agent.features import observe
+from simfl.agent.features import nearest_steps, observe
 from simfl.agent.training_ground import TrainingGround
 from simfl.engine import Job
 from simfl.physics import Floats
@@ -44,6 +44,9 @@ def play(ground: TrainingGround, seed: int, cohort: int, act: Callable[[Floats],
     def policy(cohort: Cohort) -> Floats:
         seen.append(observe(cohort))
         chosen.append(act(seen[-1]))
+        if cohort._processors.steps:
+            # The critic must learn of the frequency that was really used.
+            chosen[-1] = nearest_steps(cohort, chosen[-1], 1)[:, 0]
         return np.exp(chosen[-1])
 
     episode = ground.episode(seed, policy, cohort)

@@ -62,3 +62,9 @@ def observe(cohort: Cohort) -> Floats:
     features = np.log(np.maximum(values, 1e-40))
     features[_PLAIN] = np.fmax(values[_PLAIN], 0)
     return features.T
+
+
+def nearest_steps(cohort: Cohort, log_frequencies: Floats, count: int) -> Floats:
+    """Give the logarithms of each CPU's `count` frequency steps that are nearest to those wanted."""
+    steps = np.log(cohort._processors.ladder())
+    return np.take_along_axis(steps, np.abs(steps - log_frequencies[:, None]).argsort(axis=1)[:, :count], axis=1)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simfl.agent.features import FEATURES, GROW_WITH_JOB, HIGHEST, LOWEST, observe
+from simfl.agent.critics import ENERGY, LOST, TIME, Critics, cheapest, later_cost, positive
+from simfl.agent.features import BATTERY, FEATURES, GROW_WITH_JOB, HIGHEST, JOBS_LEFT, LOWEST, nearest_steps, observe
 from simfl.agent.networks import Array, Network
 from simfl.agent.training_ground import COHORT_REACH, TrainingGround
 from simfl.errors import InputError
@@ -18,6 +19,9 @@ from simfl.io.outputs import writing
 from simfl.physics import Floats
 from simfl.planning.views import Cohort
 from simfl.scenario.schema import default_values
+
+
+STEPS_JUDGED = 6
 
 
 @dataclass(eq=False)
@@ -34,6 +38,8 @@ class Agent:
 
     trained_on: dict[str, Any]
     history: Floats = field(default_factory=lambda: np.empty((0, 2)))
+    critics: Critics | None = None
+    """They are kept only for CPUs with frequency steps."""
 
     @classmethod
     def untrained(cls, actor: Network, features: Floats, trained_on: dict[str, Any]) -> "Agent":
@@ -44,7 +50,11 @@ class Agent:
         return cls(actor, features.mean(axis=0), (spread > 1e-6) / np.maximum(spread, 0.1), log_range, trained_on)
 
     def __call__(self, cohort: Cohort) -> Floats:
-        return np.exp(self.log_frequencies(observe(cohort)))
+        features = observe(cohort)
+        wanted = self.log_frequencies(features)
+        if self.critics is None or not cohort._processors.steps:
+            return np.exp(wanted)
+        return np.exp(self._best_steps(self.critics, features, nearest_steps(cohort, wanted, STEPS_JUDGED)))
 
     @property
     def learning_curve(self) -> pd.DataFrame:
@@ -63,6 +73,21 @@ class Agent:
         lowest, highest = features[:, LOWEST], features[:, HIGHEST]
         wanted = np.clip(centre + half_width * self.actor(self.states(features))[:, 0], lowest, highest)
         return np.clip(wanted + half_width * noise, lowest, highest)
+
+    def _best_steps(self, critics: Critics, features: Floats, steps: Floats) -> Floats:
+        """Choose among log frequencies, of which each device has a row."""
+        each = features.repeat(steps.shape[1], axis=0)
+        states = self.states(each)
+        measures = positive(critics.job(np.column_stack([states, self.actions(steps.ravel())])))
+        priced = measures * critics.prices
+        costs = priced[:, ENERGY] + priced[:, LOST]
+        if self.trained_on["devices.battery_j"] is not None:
+            battery = np.exp(each[:, BATTERY] + each[:, JOBS_LEFT]) / critics.energy_unit_j
+            gain, jobs_left = self.feature_gains[BATTERY], np.exp(each[:, JOBS_LEFT])
+            costs = costs + later_cost(critics.later, states, gain, battery, jobs_left, measures[:, ENERGY])[0]
+        slowest_counts = self.trained_on["cpu.objective"] == "cohort"
+        best = cheapest(costs.reshape(steps.shape), priced[:, TIME].reshape(steps.shape), slowest_counts)
+        return steps[np.arange(len(steps)), best]
 
     def fitted_to(self, twin: TrainingGround, name: str) -> "Agent":
         """Give the agent for another scenario, unless the best frequencies there may differ from those it learnt."""
@@ -97,6 +122,9 @@ class Agent:
         """Write a .npz file, which a scenario can name as its `cpu.policy`."""
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         arrays |= {"widths": np.array(self.actor.widths), "weights": self.actor.weights}
+        if critics := self.critics:
+            arrays |= {"job_critic": critics.job.weights, "later_critic": critics.later.weights}
+            arrays |= {"prices": critics.prices, "energy_unit_j": np.array(critics.energy_unit_j)}
         with writing(Path(path), force) as draft:
             write_arrays(draft, arrays | {"trained_on": np.array(json.dumps(self.trained_on))})
 
@@ -111,6 +139,13 @@ def load_policy(path: str | os.PathLike[str]) -> Agent:
         actor = Network(arrays["widths"].tolist(), arrays["weights"])
         trained_on = json.loads(arrays["trained_on"].item())
         agent = Agent(actor, trained_on=trained_on, **{name: arrays[name] for name in _ARRAYS})
+        if "job_critic" in arrays:
+            inputs, *hidden, _ = actor.widths
+            job, later = (
+                Network([inputs + 1, *hidden, 3], arrays["job_critic"]),
+                Network(actor.widths, arrays["later_critic"]),
+            )
+            agent.critics = Critics(job, later, arrays["prices"], arrays["energy_unit_j"].item())
         if not np.isfinite(agent.log_frequencies(np.zeros((1, len(FEATURES))))).all():
             raise ValueError
     except (KeyError, ValueError, TypeError):

@@ -30,6 +30,14 @@ def test_within_two_percent_of_the_optimum_on_unseen_fleets_and_cohort_sizes(obj
         assert best <= learned <= 1.02 * best
 
 
+@pytest.mark.parametrize(("objective", "steps"), [("cohort", 2), ("sum", 2), ("cohort", 4)])
+def test_within_two_percent_of_the_optimum_among_a_few_frequencies(objective, steps, tmp_path):
+    scenario = TIMING | {"cpu.objective": objective, "rounds": 1, "devices.frequency_steps": steps}
+    simfl.train_policy("default", scenario).save(saved := tmp_path / "agent.npz")
+    learned, best = (mean_cost(scenario, {"cpu.policy": policy}) for policy in (saved, "optimal"))
+    assert best * (1 - 1e-9) <= learned <= 1.02 * best
+
+
 def test_it_spares_batteries_better_than_the_closed_form():
     agent = simfl.train_policy("default", STRESSED | {"ddpg.steps": 2500})
     learned, formula = (mean_cost(STRESSED, {"cpu.policy": policy}, seeds=range(8)) for policy in (agent, "optimal"))
