@@ -6,7 +6,7 @@ import simfl
 
 
 @simfl.stateless
-def combine(updates, context, iterations=20):
+def combine(updates: simfl.Updates, context: simfl.CombiningContext, iterations: int = 20) -> np.ndarray:
     centre = np.median(updates.changes, axis=0)
     for _ in range(iterations):
         distances = np.linalg.norm(updates.changes - centre, axis=1)

@@ -29,21 +29,9 @@ class Attackers:
         """Give the data as the devices train on it. An attacker that flips labels takes each class for the next."""
         if not self._attack.share or self._attack.kind != "flip-labels":
             return data
-        train, rows = data.dataset.train, data.rows.copy()
-        theirs = np.repeat(self.marked, np.diff(data.offsets))
-        # A sample that an honest device also holds must keep its label there.
-        shared = theirs & np.isin(rows, rows[~theirs])
-        copied = rows[shared]
-
-        def extended(values: np.ndarray) -> np.ndarray:
-            return np.concatenate([values, values[copied]]) if len(copied) else values
-
-        features, labels = extended(train.features), extended(train.labels).copy()
-        unscaled = data.dataset.unscaled and (extended(data.dataset.unscaled[0]), data.dataset.unscaled[1])
-        rows[shared] = np.arange(len(train.labels), len(labels))
-        labels[rows[theirs]] = (labels[rows[theirs]] + 1) % len(data.dataset.class_names)
-        dataset = replace(data.dataset, train=replace(train, features=features, labels=labels), unscaled=unscaled)
-        return replace(data, dataset=dataset, rows=rows)
+        theirs, labels = data.rows[np.repeat(self.marked, np.diff(data.offsets))], data.dataset.train.labels.copy()
+        labels[theirs] = (labels[theirs] + 1) % len(data.dataset.class_names)
+        return replace(data, dataset=replace(data.dataset, train=replace(data.dataset.train, labels=labels)))
 
     def corrupted(self, change: Parameters, order: Order) -> Parameters:
         """Give what a device passes on as its change."""

@@ -52,19 +52,15 @@ class Clients:
         self._workers = Workers(trainer, workers, settings.server.cohort, like.nbytes, lambda: trainer.model.forks)
         if self._algorithm.stateless:
             self._workers.expect("training", trainer.usual_operations / FASTEST_CORE, settings.jobs)
+        elif (workers or 1) > 1:
+            message = "training.algorithm runs on one core, as it is not marked with @simfl.stateless"
+            warnings.warn(message, Notice, stacklevel=2)
 
     def start(self, job: Job) -> None:
         device, blend = job.order.device, self.uploader.blend
-        memory, last_change = self._memories["training"].get(device, {}), job.references.get("last_change")
-        assignment = Assignment(
-            job.order,
-            self.depths.item(device),
-            job.model,
-            job.downloaded,
-            memory,
-            blend,
-            last_change if blend < 1 else None,
-        )
+        depth, memory = self.depths.item(device), self._memories["training"].get(device, {})
+        last_change = job.references.get("last_change") if blend < 1 else None
+        assignment = Assignment(job.order, depth, job.model, job.downloaded, memory, blend, last_change)
         job.call = Call("training", Trainer.train, (assignment,))
         # An algorithm that keeps state of its own must meet every job here, in one order.
         if self._algorithm.stateless:

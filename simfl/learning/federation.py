@@ -35,9 +35,8 @@ class Federation(Learner):
     ) -> None:
         self._settings, self._dataset, seed = settings, data.dataset, settings.draws.seed
         self._attackers = Attackers(settings.attack, settings.draws)
-        trained_on = self._attackers.poisoned(data)
-        self._model = model = build_model(trained_on.dataset)
-        trainer = Trainer(settings, trained_on, model)
+        self._model = model = build_model(self._attackers.poisoned(data).dataset)
+        trainer = Trainer(settings, data, model)
         self._layout, self._algorithm = trainer.layout, trainer.algorithm
         self._cloud = first = self._layout.split(model.initial_parameters(generator(seed, "model")))
         self._clients = Clients(settings, trainer, self._attackers, first.weights, workers)

@@ -9,6 +9,7 @@ import pytest
 import simfl
 from simfl.io.archives import read_arrays, write_arrays
 from simfl.learning import algorithms, combiners, compression, scaffold
+from simfl.learning.federation import Federation
 from simfl.learning.interface import Analog, Arrival
 from tests.learning.bowls import Bowls, Driver
 from tests.runs import LOGISTIC, assert_same_tables, run
@@ -150,6 +151,30 @@ def test_a_checkpoint_holds_jobs_at_every_stage(tmp_path, keys):
         driver.round(), driver.round()
     assert first.learner.restorable and (first.parameters == second.parameters).all()
     assert first.learner.evaluate(4)[0].get("epsilon") == second.learner.evaluate(4)[0].get("epsilon")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        SCAFFOLD | {"server.aggregation": "buffered", "server.buffer": 3, "server.combine": "median"},
+        {"training.algorithm": counting, "server.aggregation": "async"},
+        {"layout.cells": 7, "layout.radius_m": 300, "server.edge_rounds": 2, "server.optimizer": "momentum"},
+    ],
+)
+def test_a_run_on_two_cores_resumes_from_its_checkpoint(tmp_path, monkeypatch, keys):
+    def stop(stage, done, total):
+        if done == 4:
+            raise KeyboardInterrupt
+
+    whole = run(LOGISTIC, keys)
+    monkeypatch.setattr("simfl.runner.stored_run.PART_BYTES", 1)
+    with pytest.raises(KeyboardInterrupt):
+        run(LOGISTIC, keys, out=tmp_path, progress=stop, workers=2)
+    evaluated, evaluate = [], Federation.evaluate
+    monkeypatch.setattr(Federation, "evaluate", lambda self, n: evaluated.append(n) or evaluate(self, n))
+    plugins = {key: value for key, value in keys.items() if callable(value)}
+    assert_same_tables(simfl.resume(tmp_path, plugins, workers=2), whole)
+    assert evaluated == [4, 5]
 
 
 class Forgetful:

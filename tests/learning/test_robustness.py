@@ -56,14 +56,13 @@ def test_what_a_marked_device_sends(kind, correlation):
     assert np.corrcoef(sent, bottom)[0, 1] == pytest.approx(correlation, abs=0.05)
 
 
-def test_flipped_labels_reach_only_the_attackers_even_in_shared_samples():
-    samples = Samples(np.arange(3.0)[:, None], np.arange(3))
-    data = FederatedData(Dataset(samples, samples, ("a", "b", "c")), np.array([0, 1, 1, 2]), np.array([0, 2, 4]))
+def test_flipped_labels_reach_only_the_attackers_samples():
+    samples = Samples(np.zeros((5, 1)), np.array([0, 1, 2, 2, 0]))
+    data = FederatedData(Dataset(samples, samples, ("a", "b", "c")), np.array([3, 1, 0, 2]), np.array([0, 2, 4]))
     attackers = Attackers(SimpleNamespace(share=0.5, kind="flip-labels"), Draws(0, 2))
-    poisoned = attackers.poisoned(data)
-    train = poisoned.dataset.train
-    assert (train.labels[poisoned.rows] == (data.rows + np.repeat(attackers.marked, 2)) % 3).all()
-    assert (train.features[poisoned.rows, 0] == data.rows).all() and samples.labels.tolist() == [0, 1, 2]
+    expected = [0, 2, 2, 0, 0] if attackers.marked[0] else [1, 1, 0, 2, 0]
+    assert attackers.poisoned(data).dataset.train.labels.tolist() == expected
+    assert samples.labels.tolist() == [0, 1, 2, 2, 0]
 
 
 def test_attackers_are_marked_in_the_trace_and_too_few_are_refused():
