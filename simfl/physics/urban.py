@@ -16,6 +16,7 @@ LIGHT_MPS = 299_792_458.0
 DEVICE_HEIGHT_M = 1.5
 SIGHT_DECORRELATION_M = 50.0
 WAVES = 64
+POINTS_AT_ONCE = 1024
 
 
 class Urban(NamedTuple):
@@ -71,5 +72,8 @@ class RandomMaps:
 
     def at(self, points: Points) -> Floats:
         """Give the value of each map at each point, shape (points, maps)."""
-        angles = (points[:, None, None] * self._waves).real + self._phases
-        return np.cos(angles).sum(axis=-1) * math.sqrt(2 / WAVES)
+        sums = np.empty((len(points), len(self._waves)))
+        for first in range(0, len(points), POINTS_AT_ONCE):
+            part = slice(first, first + POINTS_AT_ONCE)
+            sums[part] = np.cos((points[part, None, None] * self._waves).real + self._phases).sum(axis=-1)
+        return sums * math.sqrt(2 / WAVES)

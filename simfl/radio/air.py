@@ -57,6 +57,9 @@ class Air(Aligned):
             return NO_BURST
         return self._over_subchannels(ready, now_s) if self._by_subchannel else self._over_one_fade(ready, now_s)
 
+    def burst_s(self, now_s: float) -> float:
+        return self._airtime_s
+
     def _over_subchannels(self, ready: list[Upload], now_s: float) -> Sum:
         """Invert many independent fades, leaving out those below the cutoff, within a limit on the mean power."""
         for upload in ready:
@@ -78,9 +81,9 @@ class Air(Aligned):
         known = np.array([fields[upload] for upload in senders])
         highest = mean_snrs * abs(known) ** 2
         level = highest.min() if self._inverts else air.best_level(highest)
-        parts = np.ones(len(senders)) if senders[0].holds_power else np.minimum(level / highest, 1)
-        if senders[0].holds_power:
-            level = ((1 + highest.sum()) / np.sqrt(highest).sum()) ** 2
+        parts = np.minimum(level / highest, 1)
+        if senders[0].holds_power and not self._inverts:
+            parts, level = np.ones(len(senders)), ((1 + highest.sum()) / np.sqrt(highest).sum()) ** 2
         arriving = np.sqrt(parts * mean_snrs * fades / level) * np.exp(-1j * np.angle(known))
         return Sum(
             senders, self._airtime_s, parts * powers_w, parts * mean_snrs, level, arriving.real, arriving.imag**2

@@ -54,6 +54,10 @@ class Aligned(Medium):
         """Say what arrives of each sender, given the part of the burst for which it was on the air."""
         raise NotImplementedError
 
+    def burst_s(self, now_s: float) -> float:
+        """Give the length that a burst of the devices that are ready would have now."""
+        return self._plan_at(now_s).airtime_s
+
     def expect(self, uploads: list[Upload]) -> None:
         self._training, self._ready, self._burst = set(uploads), {}, None
         self._start_s, self._deadline_s = math.inf, uploads[0].deadline_s
@@ -110,8 +114,7 @@ class Aligned(Medium):
         if self._ready and not self._training:
             self._start_s = now_s
         elif self._ready and self._deadline_s < math.inf:
-            burst = self._plan_at(now_s)
-            self._start_s = max(self._deadline_s - burst.airtime_s, now_s) if burst.senders else math.inf
+            self._start_s = max(self._deadline_s - self.burst_s(now_s), now_s)
         self.busy = self._start_s < math.inf
 
     def _plan_at(self, now_s: float) -> Burst:

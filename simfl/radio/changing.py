@@ -1,7 +1,7 @@
 """OFDMA at a Shannon rate that changes during an upload, because its device moves or other cells interfere."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,6 +18,9 @@ PERIODS_IN_A_STEP = 0.1
 
 STEPS = 128
 """The steps of a window, whose fades are worked out together. Mean gains are those at the start of the window."""
+
+MARGIN = 4.0
+"""A sender saves power only if its deadline leaves this many times the airtime that it expects."""
 
 TIE = 1e-12
 
@@ -55,9 +58,9 @@ class Changing(Ofdma):
         self._senders: dict[Upload, _Sender] = {}
 
     def start(self, upload: Upload, now_s: float) -> Transmission | None:
-        if upload.share <= NEGLIGIBLE_SHARE:
+        if not (upload.share > NEGLIGIBLE_SHARE and (power_w := self._power_w(upload, now_s))):
             return SILENT
-        power_w, longest_s = self._power_w(upload, now_s), float(longest_airtime_s(self._radio, sum(upload.layer_bits)))
+        longest_s = float(longest_airtime_s(self._radio, sum(upload.layer_bits)))
         lasts_s, cause = min((longest_s, "outage"), (upload.battery_j / (power_w + upload.idle_w), "battery"))
         nats = math.log(2) * sum(upload.layer_bits)
         self._senders[upload] = _Sender(upload.cell, power_w, now_s, now_s + lasts_s, cause, nats)
@@ -82,11 +85,16 @@ class Changing(Ofdma):
         return self._now_s
 
     def _power_w(self, upload: Upload, now_s: float) -> float:
-        """Give the power that the coding would choose at the mean gain. With a deadline to meet, it is all there is."""
-        if upload.deadline_s < math.inf:
-            return upload.power_w
-        sent = self.coding.send(replace(upload, fade=1.0), now_s)
-        return upload.power_w if sent.outcome else sent.power_w
+        """Give the power that the coding would choose without interference, or 0 if the upload is hopeless.
+
+        A fade that moves is taken at its mean. A sender that has little time to spare uses all its power.
+        """
+        moves = self.links.fades.during(upload.device, np.array([now_s])) is not None
+        upload.fade = 1.0 if moves else self.links.fades.at_upload(upload.device, now_s, upload.fade_at_dispatch)
+        sent = self.coding.send(upload, now_s)
+        if sent.outcome:
+            return upload.power_w if moves else 0.0
+        return upload.power_w if now_s + MARGIN * sent.airtime_s > upload.deadline_s else sent.power_w
 
     def _send_in_one_window(self, limit_s: float) -> None:
         """Go on to the limit, to the end of the window or to the end of an upload, whichever is first."""
@@ -114,8 +122,8 @@ class Changing(Ofdma):
         for upload, sender in senders.items():
             if sender.window != window:
                 [sender.means] = links.gains_to_cells(np.array([upload.device]), max(edges_s[0], sender.start_s))
-                sender.fades = links.fades.during(upload.device, edges_s[:-1], sender.start_s, upload.fade_at_dispatch)
-                sender.window = window
+                fades = links.fades.during(upload.device, edges_s[:-1])
+                sender.fades, sender.window = np.full(STEPS, upload.fade) if fades is None else fades, window
         cells, shares = np.array([sender.cell for sender in senders.values()]), np.array([up.share for up in senders])
         shares /= np.maximum(np.bincount(cells, shares), 1)[cells]
         heard_w = np.array([sender.power_w * sender.means for sender in senders.values()])  # type: ignore[operator]

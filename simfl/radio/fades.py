@@ -23,9 +23,9 @@ class Fades:
         """Give the fade that a job's upload meets."""
         return self.at(device, time_s)
 
-    def during(self, device: int, times_s: Floats, start_s: float, at_dispatch: float) -> Floats:
-        """Give the fades that an upload from `start_s` meets at some times. Most kinds keep the one at its start."""
-        return np.full(len(times_s), self.at_upload(device, start_s, at_dispatch))
+    def during(self, device: int, times_s: Floats) -> Floats | None:
+        """Give the device's fades at evenly spaced times; None if an upload keeps the fade that it started with."""
+        return None
 
     def renew(self, devices: Iterable[int]) -> None:
         """Note that a dispatch has used these devices' fades."""
@@ -37,7 +37,7 @@ class Fades:
         """Note that the server is about to decide, whether or not it will look at any fade."""
 
     def chance_above(self, device: int, fades: list[float]) -> list[float]:
-        """The long-run probability that the device's fade is at least each of these."""
+        """Give the long-run probability that the device's fade is at least each of these."""
         return [float(fade <= 1 + 1e-12) for fade in fades]
 
 
@@ -90,9 +90,9 @@ class DopplerFades(BlockFades):
     def at_upload(self, device: int, time_s: float, at_dispatch: float) -> float:
         return self.at(device, time_s) if self._doppler_hz[device] else at_dispatch
 
-    def during(self, device: int, times_s: Floats, start_s: float, at_dispatch: float) -> Floats:
+    def during(self, device: int, times_s: Floats) -> Floats | None:
         if not self._doppler_hz[device]:
-            return np.full(len(times_s), at_dispatch)
+            return None
         return fading.fade_of(fading.moving_fields(*self._paths(device), times_s), self._rician_k)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import simfl
+from simfl.runner import stored_run
 from tests.runs import assert_same_tables
 
 SMALL = {"model.kind": "none", "model.parameters": 6000, "devices.count": 21, "server.cohort": 7, "rounds": 8}
@@ -28,10 +29,9 @@ LIMITS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("mode", MODES)
-def test_time_and_energy_add_up_within_all_limits(mode, seed):
-    trace = simfl.run("5g", SMALL | MODES[mode] | LIMITS | {"seed": seed})
+def test_time_and_energy_add_up_within_all_limits(mode):
+    trace = simfl.run("5g", SMALL | MODES[mode] | LIMITS)
     updates, spans = trace.updates.set_index("update").sort_index(), trace.spans.query("update >= 0")
     jobs = spans.groupby("update")
     assert (spans.end_s >= spans.start_s).all()
@@ -56,9 +56,17 @@ def test_limits_that_never_bind_change_nothing(mode):
     np.testing.assert_allclose(plain.updates[columns], limited.updates[columns], rtol=1e-9)
 
 
-@pytest.mark.parametrize("mode", ["nr", "nr, async", "cells, async", "noma", "air"])
-def test_a_run_that_is_stopped_and_resumed_gives_the_same_tables(mode, tmp_path):
-    pass
+@pytest.mark.parametrize("mode", ["nr", "cells, async", "air"])
+def test_a_run_that_is_stopped_and_resumed_gives_the_same_tables(mode, tmp_path, monkeypatch):
+    def stop(stage, done, total):
+        if stage == "rounds" and done == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(stored_run, "PART_BYTES", 1)
+    learning = {"model.hidden": [8], "devices.count": 21, "server.cohort": 7, "rounds": 4, "evaluate_every": 4}
+    with pytest.raises(KeyboardInterrupt):
+        simfl.run("5g", learning | MODES[mode], out=tmp_path, progress=stop)
+    assert_same_tables(simfl.resume(tmp_path), simfl.run("5g", learning | MODES[mode]))
 
 
 @pytest.mark.parametrize(

@@ -31,9 +31,8 @@ def dead_in(*slots):
 
 
 def test_sizes_and_errors_worked_by_hand():
-    assert [transport_block(*given) for given in [(0, 1), (10, 52), (28, 52), (28, 26), (28, 273)]] == [
-        *[(32, 1), (10_760, 2), (45_096, 6), (22_536, 3), (237_776, 29)]
-    ]
+    sizes = [(32, 1), (10_760, 2), (45_096, 6), (22_536, 3), (237_776, 29)]
+    assert [transport_block(*given) for given in [(0, 1), (10, 52), (28, 52), (28, 26), (28, 273)]] == sizes
     for snr, symbols, rate, error in [(1, 100, 0.64712, 1e-3), (10, 168, 3.33938, 0.1), (100, 500, 6.39202, 1e-5)]:
         assert block_error(float(snr), rate * symbols, float(symbols)) == pytest.approx(error, rel=1e-3)
         assert least_snr(rate * symbols, symbols, error) == pytest.approx(snr, rel=1e-4)
@@ -101,7 +100,7 @@ def test_a_link_that_carries_nothing_is_given_up(send):
 @pytest.mark.parametrize("channel", [{}, {"radio.fading": "rayleigh", "radio.doppler_hz": 30}])
 def test_link_adaptation_settles_at_its_target(send, target, channel):
     link = {"radio.path_gain": 5e-12, "radio.block_error_target": target}
-    first = per_slot(send([1e-3] * 2, 32 * 10**6, FULL_POWER, link, channel)).query("attempt == 1")
+    first = per_slot(send([1e-3], 64 * 10**6, FULL_POWER, link, channel)).query("attempt == 1")
     assert (first.result == "failed").mean() == pytest.approx(target, rel=0.1)
 
 

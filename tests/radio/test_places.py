@@ -34,7 +34,9 @@ def test_a_device_joins_the_strongest_cell_which_without_shadowing_is_the_neares
 def test_a_city_has_the_standards_loss_sight_and_shadowing(name):
     city, ring = ENVIRONMENTS[name], TIMING | {"radio.path_loss": name, "radio.distance_m": 100}
     runs = [simfl.run("fedavg", ring | {"seed": seed, "devices.count": 40}).devices for seed in range(30)]
-    sight, shadowing_db, snr_db = np.concatenate([run[["line_of_sight", "shadowing_db", "mean_snr_db"]] for run in runs]).T
+    sight, shadowing_db, snr_db = np.concatenate(
+        [run[["line_of_sight", "shadowing_db", "mean_snr_db"]] for run in runs]
+    ).T
     assert sight.mean() == pytest.approx(city.chance_of_sight(100.0), abs=0.08)
     assert [shadowing_db[sight == state].std() for state in (1, 0)] == pytest.approx(city.shadowing_db, rel=0.15)
     loss_db = city.loss_db(np.array(100.0), 3.5e9, sight == 1)

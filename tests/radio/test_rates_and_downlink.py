@@ -14,7 +14,16 @@ def test_each_device_sends_at_its_measured_rate(send):
 
 @pytest.mark.parametrize(
     ("bits", "start_s", "seconds"),
-    [(50, 0, 0.5), (100, 0, 1), (150, 0.5, 2.5), (100, 1.5, 1.5), (200, 0, 3), (200, 3, 4), (1000, 0, 19), (50, 403.5, 1)],
+    [
+        (50, 0, 0.5),
+        (100, 0, 1),
+        (150, 0.5, 2.5),
+        (100, 1.5, 1.5),
+        (200, 0, 3),
+        (200, 3, 4),
+        (1000, 0, 19),
+        (50, 403.5, 1),
+    ],
 )
 def test_a_log_is_integrated_through_silences_and_repeats(bits, start_s, seconds):
     assert RateLog(np.arange(5.0), np.array([100, 0, 100, 0.0])).seconds(bits, start_s) == pytest.approx(seconds)

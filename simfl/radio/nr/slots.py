@@ -30,10 +30,11 @@ SPARE = 1.5
 """An upload's last slot is offered this many times the blocks that it seems to need, and gives back the rest."""
 
 # The steps of a slot make no arrays, and counting references to those that they are given would take half of its time.
-step = kernel(_nrt=False, forceinline=True, fastmath={"contract", "nsz", "arcp"})
+_OPTIONS = {"_nrt": False, "forceinline": True, "fastmath": {"contract", "nsz", "arcp"}}
+formula, step = kernel(**_OPTIONS), kernel(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-@step
+@formula
 def effective_sinr(sinrs: Floats, beta: float) -> float:
     """Give the flat SINR that decodes as well as these do, −β·ln(mean of e^(−sinr/β)) (EESM)."""
     least, total = math.inf, 0.0
@@ -44,7 +45,7 @@ def effective_sinr(sinrs: Floats, beta: float) -> float:
     return least - beta * math.log(total / len(sinrs))
 
 
-@step
+@formula
 def block_error(snr: float, bits: float, symbols: float) -> float:
     """Give the chance that the best code loses `bits` in n complex `symbols`: Q((n·C − bits + ½·log₂n) / √(n·V))."""
     spare_nats = symbols * math.log1p(snr) - bits * math.log(2) + math.log(symbols) / 2
@@ -63,7 +64,7 @@ def _uniform(key: int, device: int, slot: int) -> float:
     return (word >> np.uint64(11)) * 2.0**-53
 
 
-@step
+@formula
 def block_power_w(open_loop_w: float, max_power_w: float, blocks: int) -> float:
     """Give a device's power on each of its blocks."""
     return min(open_loop_w, max_power_w / blocks)
