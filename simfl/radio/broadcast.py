@@ -24,7 +24,7 @@ class Broadcast(Downlink):
     def __init__(self, radio: Radio, bits: float, draws: Draws, links: Links, share: float) -> None:
         super().__init__(radio, bits, draws)
         self._links, self._seed, self._bits_per_hz = links, draws.seed, bits / (share * links.bandwidth_hz)
-        self._station_w, self._attempts = radio.station_power_w, radio.downlink_attempts
+        self._station_w, self._attempts = radio.station_power_w or 0.0, radio.downlink_attempts
         self._outage = 0.0 if radio.fading == "none" else radio.downlink_outage
         rician_k = radio.rician_k if radio.fading == "rician" else 0.0
         self._least_fade = fading.quantile(self._outage, rician_k) if self._outage else 1.0

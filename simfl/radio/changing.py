@@ -67,7 +67,7 @@ class Changing(Ofdma):
         self._now_s, self.busy = now_s, True
         return None
 
-    def withdraw(self, upload: Upload, now_s: float) -> Transmission | None:  # type: ignore[override]
+    def withdraw(self, upload: Upload, now_s: float) -> Transmission | None:
         return self._end(upload, now_s, "") if upload in self._senders else None
 
     def energy_j(self, upload: Upload, now_s: float) -> float:
@@ -99,7 +99,7 @@ class Changing(Ofdma):
     def _send_in_one_window(self, limit_s: float) -> None:
         """Go on to the limit, to the end of the window or to the end of an upload, whichever is first."""
         window = int(self._now_s / (STEPS * self._step_s) * (1 + TIE))
-        edges_s = (window * STEPS + np.arange(STEPS + 1)) * self._step_s
+        edges_s = (window * STEPS + np.arange(STEPS + 1, dtype=np.float64)) * self._step_s
         rates, fades = self._rates(window, edges_s)
         senders = list(self._senders.values())
         left_nats = np.array([sender.left_nats for sender in senders])

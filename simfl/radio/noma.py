@@ -40,7 +40,7 @@ class Noma(Aligned):
         # The weakest stay silent until the rest fit into the time.
         for count in range(np.count_nonzero(snrs) if most_symbols > 0 else 0, 0, -1):
             if ready[0].holds_power:
-                symbols, parts = np.max(nats[:count] / noma.rates(snrs[:count])), np.ones(count)
+                symbols, parts = float(np.max(nats[:count] / noma.rates(snrs[:count]))), np.ones(count)
             else:
                 symbols = noma.fewest_symbols(nats[:count], snrs[:count])
                 parts = np.minimum(noma.least_snrs(nats[:count] / symbols) / snrs[:count], 1)

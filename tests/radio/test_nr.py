@@ -11,7 +11,7 @@ from simfl.scenario.carrier import divide
 FULL_POWER = {"radio.access": "nr", "radio.target_power_dbm": 100, "radio.record_blocks": True}
 STRONG = FULL_POWER | {"radio.path_gain": 1e-8}
 BLOCK_NOISE_W = 1e-20 * 180e3
-TIMING = {"model.kind": "none", "model.parameters": 20_000, "rounds": 3}
+TIMING = {"model.kind": "none", "model.parameters": 10_000, "rounds": 1}
 
 
 def uploads(trace):

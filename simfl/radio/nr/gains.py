@@ -47,7 +47,7 @@ class Multipath(Gains):
     def __init__(self, links: Links, carrier: Carrier, radio: Radio, seed: int) -> None:
         super().__init__(links, carrier)
         rician_k = radio.rician_k if radio.fading == "rician" else 0.0
-        frequencies_hz = carrier.block_hz * np.arange(carrier.blocks)
+        frequencies_hz = carrier.block_hz * np.arange(carrier.blocks, dtype=np.float64)
         self._line = DelayLine(radio.delay_profile, radio.delay_spread_s, frequencies_hz, rician_k)
         self._seed, self._jobs, self._rays = seed, Counter[int](), lru_cache(1024)(self._draw_rays)
 

@@ -24,8 +24,8 @@ def _tables(blocks: int, target: float) -> tuple[Floats, ...]:
             size, parts = transport.transport_block(mcs, count)
             bits, symbols = size + transport.check_bits(size, parts), transport.SYMBOLS_PER_BLOCK * count
             tables[:4, mcs, count] = size, parts, bits / parts, symbols / parts
-    _, parts, bits, symbols, least = tables
-    least[:, 1:] = least_snr(bits[:, 1:], symbols[:, 1:], 1 - (1 - target) ** (1 / parts[:, 1:]))
+    code_blocks, their_bits, their_symbols = tables[1:4, :, 1:]
+    tables[4, :, 1:] = least_snr(their_bits, their_symbols, 1 - (1 - target) ** (1 / code_blocks))
     return tuple(tables)
 
 
@@ -42,5 +42,6 @@ def make_rules(
     key: int, blocks: int, slot_s: float, noise_w: float, gap_db: float, target: float, attempts: int, fair: bool
 ) -> Rules:
     """Gather the constants. `noise_w` is that on one resource block."""
-    gap, (*tables, least_snrs) = 10 ** (gap_db / 10), _tables(blocks, target)
-    return Rules(key, slot_s, noise_w, gap, target, attempts, fair, transport.EESM_BETAS, *tables, least_snrs * gap)
+    gap, (sizes, code_blocks, bits, symbols, least_snrs) = 10 ** (gap_db / 10), _tables(blocks, target)
+    tables = transport.EESM_BETAS, sizes, code_blocks, bits, symbols, least_snrs * gap
+    return Rules(key, slot_s, noise_w, gap, target, attempts, fair, *tables)
