@@ -21,7 +21,7 @@ PAIR = {
     "radio.airtime_s": 1,
     "radio.power_split": [0.8, 0.2],
     "radio.allocation": "equal",
-    "server": {"decoders": 1, "decode_time_s": 0.4},
+    "server": {"decoders": 1, "decode_time_s": 0.4, "aggregation": "semi-async"},
 }
 
 
