@@ -74,7 +74,7 @@ def cmfl(change: Parameters, context: Context) -> Compressed | None:
 
 
 @stateless
-def esgd(change: Parameters, context: Context, discount: float = 0.5) -> Compressed:
+def esgd(change: Parameters, context: Context, discount: float = 0.75) -> Compressed:
     """Send a random share of the entries, favouring those that were sent before the loss fell.
 
     The rest join the next change times `discount`. An entry waits for many jobs, each of which asks for much the same
