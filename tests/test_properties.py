@@ -84,3 +84,11 @@ def test_no_device_draws_less_than_its_idle_power(setting):
     spans = trace.spans
     assert (spans.energy_j >= 0.3 * (spans.end_s - spans.start_s) * (1 - 1e-9)).all()
     assert spans.groupby("device").energy_j.sum().min() >= 0.3 * spans.end_s.max() * (1 - 1e-9)
+
+
+def test_in_the_default_scenario_the_cpu_policy_does_not_move_the_model():
+    fast, slow = (run({"rounds": 3, "cpu.policy": policy}) for policy in ("max", "random"))
+    assert fast.runs.time_s[0] < slow.runs.time_s[0]
+    assert fast.parameters == pytest.approx(slow.parameters, abs=1e-5)
+    assert {"delivered", "partial", "undecoded"} <= set(fast.updates.outcome)
+    assert np.ptp(fast.updates.bandwidth_hz) > 100

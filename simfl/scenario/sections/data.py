@@ -87,7 +87,7 @@ class Data(Section):
         DEALT,
     )
     alpha: Positive = key(
-        1.0,
+        3.0,
         "Dirichlet concentration, as a mean over the classes; smaller is less even.",
         LEARNS,
         DEALT,
