@@ -158,3 +158,18 @@ QUEUES = [(0, 1, 0, "queue", 2), (0, 1, 1, "queue", 4), (4, 2, 0, "queue", 8), (
 
 def with_logs(run, rows):
     return dataclasses.replace(run, logs=table("logs", "time_s round device name value", rows))
+
+
+def cellular_run():
+    """The hand run under `nr` in two cells. Device 0 is in cell 1, where its first block fails and is sent again."""
+    run = hand_run(**{"radio.access": "nr", "layout.cells": 2})
+    run.updates[["cell", "transport_blocks", "retransmissions"]] = [(1, 2, 1), (0, 2, 0), (1, 2, 0), (0, 0, 0)]
+    places = [(150, 20, 1, 1, 20), (-30, 40, 0, 0, 5), (10, -50, 0, 1, 30)]
+    run.devices[["x_m", "y_m", "cell", "line_of_sight", "mean_snr_db"]] = places
+    cells = table("cells", "cell x_m y_m radius_m", [(0, 0, 0, 100), (1, 173.205, 0, 100)])
+    blocks = table(
+        "blocks",
+        "start_s end_s update device cell first_block blocks attempt result",
+        [(1, 1.5, 0, 0, 1, 0, 4, 1, "failed"), (1.5, 2, 0, 0, 1, 0, 4, 2, "done"), (1.5, 2, 1, 1, 0, 2, 8, 1, "done")],
+    )
+    return dataclasses.replace(run, cells=cells, blocks=blocks)

@@ -80,20 +80,10 @@ def decoding_rates(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     names = (DECODE_PROBABILITY.format(layer=layer) for layer in count(1))
     columns = list(takewhile(lambda name: name in trace.updates, names))
     uploads = jobs_ending(trace, ATTEMPTED, ["device", "layers_decoded", *columns])
-    # A device that trains only the first layers sends no others, and so does not fail at them.
-    depths = located(trace, trace.devices, ["device"]).assign(depth=trace.devices.get("depth", np.nan))
-    uploads = uploads.merge(depths, "left", ["position", "device"])
-    parts = []
-    for layer, column in enumerate(columns or [None], start=1):
-        sent = uploads[~(uploads["depth"] < layer)]
-        marked = sent.assign(decoded=sent["layers_decoded"] >= layer, theory=sent.get(column, np.nan))
-        part = marked.groupby("position").agg(
-            uploads=("decoded", "size"), rate=("decoded", "mean"), theory=("theory", "mean")
-        )
-        # In a sweep, a run with fewer layers than others has only empty cells for this one.
-        has_layer = part["theory"].notna() | (part["rate"] > 0) | (layer == 1)
-        parts.append(part[has_layer].assign(layer=layer))
-    table = present(trace, pd.concat(parts).reset_index(), True, ["layer"])
+    if "depth" in trace.devices:
+        uploads = uploads.merge(located(trace, trace.devices, ["device", "depth"]), "left")
+    rows = pd.concat(_rates_of_layer(uploads, layer) for layer in range(1, max(len(columns), 1) + 1))
+    table = present(trace, rows, True, ["layer"])
     if not per_run:
         table = _pooled(table)
     low, high = wilson_interval(table["rate"] * table["uploads"], table["uploads"])
@@ -145,6 +135,17 @@ def _spread(jobs: pd.DataFrame, value: str, wanted: ArrayLike) -> pd.DataFrame:
     runs = jobs.groupby("position")[value]
     quantiles = {f"p{percentile:g}": runs.quantile(percentile / 100) for percentile in percentiles}
     return pd.DataFrame({"mean": runs.mean()} | quantiles | {"max": runs.max()})
+
+
+def _rates_of_layer(uploads: pd.DataFrame, layer: int) -> pd.DataFrame:
+    # A device that trains only the first layers sends no others, and so does not fail at them.
+    sent = uploads[~(uploads["depth"] < layer)] if "depth" in uploads else uploads
+    theory = sent.get(DECODE_PROBABILITY.format(layer=layer), np.nan)
+    runs = pd.DataFrame({"rate": sent["layers_decoded"] >= layer, "theory": theory}).groupby(sent["position"])
+    rates = runs.mean()
+    rates.insert(0, "uploads", runs.size())
+    # In a sweep, a run with fewer layers than others has only empty cells for this one.
+    return rates[rates["theory"].notna() | (rates["rate"] > 0) | (layer == 1)].reset_index().assign(layer=layer)
 
 
 def _pooled(rates: pd.DataFrame) -> pd.DataFrame:

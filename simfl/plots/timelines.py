@@ -70,9 +70,7 @@ def timeline(
     start, end = time_window(trace, window)
     spans = inside(drawn_spans(trace), start, end)
     # A device that moves is listed under the cell of its first job in the window.
-    cells = (
-        spans.groupby("device")["cell"].first().dropna().astype(int) if len(trace.cells) > 1 else None
-    )
+    cells = spans.groupby("device")["cell"].first().dropna().astype(int) if len(trace.cells) > 1 else None
     names = _device_order(trace, spans, devices, cells)
     spans = spans[spans["device"].isin(names)]
     decoding = spans[spans["decoder"] >= 0]

@@ -109,7 +109,7 @@ class Twin(TrainingGround):
         }
         # Without a model, some keys have no effect, and then neither have the keys that depend on those.
         grouped = {name for group in ALTERNATIVES for name in group}
-        while unused := {name for name in KEYS.keys() - idle if unmet_condition(unchecked(values), name)}:
+        while unused := _without_effect(unchecked(values)) - idle:
             idle |= unused
             values |= {name: defaults[name] for name in unused - grouped}
         self.scenario, self._keys_that_matter = validated(values), sorted(KEYS.keys() - idle - stand_ins.keys())
@@ -146,3 +146,7 @@ def _sample_spread(scenario: Scenario, workload: Workload) -> Any:
     if np.array_equal(draws_of(scenario).of(scenario.data, "samples_per_device"), sizes):
         return scenario.data.samples_per_device
     return sizes.tolist() if np.ptp(sizes) else sizes.item(0)
+
+
+def _without_effect(scenario: Scenario) -> set[str]:
+    return {name for name in KEYS if unmet_condition(scenario, name)}

@@ -13,7 +13,7 @@ from simfl.plugins import unpack
 from simfl.scenario.combinations import unmet_condition
 from simfl.scenario.files import FILE_KEYS
 from simfl.scenario.reading import names_an_object
-from simfl.scenario.schema import KEYS, SECTIONS, Scenario, default_values, nest, plugin_key
+from simfl.scenario.schema import KEYS, SECTIONS, default_values, plugin_key, unchecked
 
 Values = dict[str, Any]
 """Values by their dotted keys."""
@@ -114,16 +114,9 @@ def _worth_writing(values: Values, scenarios: Sequence[Values]) -> Values:
     """Leave out defaults that have no effect in any of the scenarios, as reading each would give a notice."""
     defaults = default_values()
     idle = {name for name, value in values.items() if name in KEYS and value == defaults[name]}
-    for scenario in map(_unchecked, scenarios):
+    for scenario in (unchecked(defaults | whole) for whole in scenarios):
         idle = {name for name in idle if unmet_condition(scenario, name)}
     return {name: value for name, value in values.items() if name not in idle}
-
-
-def _unchecked(values: Values) -> Scenario:
-    nested = nest(default_values() | values)
-    return Scenario.model_construct(
-        **nested | {name: section.model_construct(**nested[name]) for name, section in SECTIONS.items()}
-    )
 
 
 def _warnings(scenarios: Sequence[Values]) -> list[str]:

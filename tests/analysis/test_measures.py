@@ -137,3 +137,24 @@ def test_bad_arguments_are_named():
         analysis.latency(hand_run(), outcomes=["deliverd"])
     with pytest.raises(InputError, match="between 0 and 100"):
         analysis.latency(hand_run(), [101])
+
+
+@pytest.mark.parametrize(
+    ("facts", "held", "used"),
+    [
+        ({"layout.cells": 7}, 0.765 / 7, 0.15 / 7),
+        ({"radio.access": "nr"}, 0.15, 0.15),
+        # The uploads from 1 to 2 s and from 1.5 to 2.5 s overlap on one band, and a third takes 1 s.
+        ({"radio.access": "noma"}, 0.25, 0.25),
+        ({"radio.access": "air"}, 0.25, 0.25),
+        ({"radio.access": "measured"}, np.nan, np.nan),
+    ],
+)
+def test_the_band_is_counted_once_under_every_access(facts, held, used):
+    assert values(analysis.band_use(hand_run(**facts)), "held_share used_share") == approx([held, used], nan_ok=True)
+
+
+def test_a_device_does_not_fail_at_layers_that_it_never_sends():
+    run = hand_run()
+    run.devices["depth"] = [2, 1, 2]
+    assert analysis.decoding_rates(run)[["uploads", "rate"]].to_numpy().tolist() == [[3, 2 / 3], [2, 1 / 2]]

@@ -8,7 +8,16 @@ import pytest
 
 from simfl.analysis import summary
 from simfl.analysis.labels import quantity
-from tests.hand_trace import diverged_run, emptied, failed_run, hand_run, hand_sweep, troubled_sweep, two_variants
+from tests.hand_trace import (
+    cellular_run,
+    diverged_run,
+    emptied,
+    failed_run,
+    hand_run,
+    hand_sweep,
+    troubled_sweep,
+    two_variants,
+)
 
 
 def test_a_run():
@@ -92,3 +101,10 @@ def test_the_spread_over_seeds_stands_beside_the_interval():
 def test_a_notebook_shows_the_summary_with_names_as_text(trace):
     cells = [node.text for node in ElementTree.fromstring(trace._repr_html_()).iterfind(".//td")]
     assert {"<b>&", "80.0 ± 24.8%"} <= set(cells) or {"Simulated time", "10.0 s"} <= set(cells)
+
+
+def test_retransmissions_and_the_error_of_sums_in_the_air_are_given():
+    run = cellular_run()
+    run.merges["sum_error"] = [0.5, 0.25]
+    assert "6, of which 16.7% were retransmissions" in summary(run)
+    assert "mean squared error 0.375" in summary(run)

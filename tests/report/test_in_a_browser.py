@@ -13,10 +13,10 @@ from matplotlib.colors import to_hex
 from pytest import approx
 
 import simfl
-from simfl.plots.timeline_spans import KIND_COLOURS, LOSS_MARKS
+from simfl.plots.timeline_spans import KIND_COLOURS, LOSS_MARKS, RETRANSMISSION_COLOUR
 from simfl.report import page as report_page
 from simfl.report import write_report
-from tests.hand_trace import hand_run, many_copies, two_variants
+from tests.hand_trace import cellular_run, hand_run, many_copies, two_variants
 from tests.runs import assert_same_tables
 
 webdriver = pytest.importorskip("selenium.webdriver")
@@ -166,6 +166,13 @@ def test_the_causes_of_lost_jobs_are_told_apart_without_pointing(visit):
         assert page.colour(time, device) == LOSS_MARKS[outcome].colour
         assert LOSS_MARKS[outcome].words in page["legend"].text
     assert "stopped by an empty battery" in page.tip(3.04, 0)
+
+
+def test_cells_and_retransmissions_are_shown(visit):
+    page = visit(cellular_run())
+    assert page.ask("deviceRows.names") == [1, 0]
+    assert [page.colour(time, 0, up=-20) for time in (1.2, 1.7)] == [KIND_COLOURS["upload"], RETRANSMISSION_COLOUR]
+    assert "cell 1\n1 of 2 transport blocks were retransmissions" in page.tip(1.2, 0)
 
 
 def test_going_to_a_round(visit):

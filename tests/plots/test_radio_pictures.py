@@ -1,0 +1,62 @@
+"""The map, the resource blocks, and what the timeline shows of cells and retransmissions."""
+
+import dataclasses
+
+import numpy as np
+from matplotlib.colors import to_hex
+from pytest import approx
+
+from simfl import plots
+from simfl.plots.timeline_spans import KIND_COLOURS
+from tests.hand_trace import cellular_run, emptied, hand_run
+
+
+def extents(collection):
+    return [tuple(path.get_extents().extents.round(6)) for path in collection.get_paths()]
+
+
+def test_the_map_joins_each_device_to_its_base_station_in_hexagons_that_touch():
+    ax = plots.cell_map(cellular_run())
+    links, seen, hidden = ax.collections
+    assert [line.tolist() for line in links.get_segments()][:2] == [[[150, 20], [173.205, 0]], [[-30, 40], [0, 0]]]
+    assert (seen.get_offsets().tolist(), hidden.get_offsets().tolist()) == ([[150, 20], [10, -50]], [[-30, 40]])
+    left, right = (patch.get_path().get_extents(patch.get_patch_transform()) for patch in ax.patches)
+    assert left.x1 == approx(right.x0, abs=1e-3)
+
+
+def test_one_cell_is_a_disc():
+    run = cellular_run()
+    [disc] = plots.cell_map(dataclasses.replace(run, cells=run.cells[:1])).patches
+    assert disc.radius == 100
+
+
+def test_a_run_without_positions_or_blocks_says_so():
+    assert "no positions" in plots.cell_map(hand_run()).texts[0].get_text()
+    assert "radio.record_blocks" in plots.resource_blocks(hand_run()).texts[0].get_text()
+
+
+def test_blocks_lie_in_their_cell_with_failures_and_retransmissions_marked():
+    ax = plots.resource_blocks(cellular_run(), "all")
+    blocks, failed, repeated = map(extents, ax.collections)
+    assert blocks == [(1, 10.8, 1.5, 14.8), (1.5, 10.8, 2, 14.8), (1.5, 2, 2, 10)]
+    assert (failed, repeated) == (blocks[:1], blocks[1:2])
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["cell 0", "cell 1"]
+
+
+def test_the_timeline_groups_devices_by_cell_and_marks_retransmissions():
+    ax = plots.timeline(cellular_run())
+    assert [label.get_text() for label in ax.get_yticklabels()][:2] == ["cell 0, device 1", "cell 1, device 0"]
+    assert extents(ax.collections[2]) == [(1.5, 1.6, 2, 1.9)]
+    # Without the slots, one retransmission in two blocks shades half of the upload's height.
+    assert extents(plots.timeline(emptied(cellular_run(), "blocks")).collections[2]) == [(1, 1.5, 2, 1.9)]
+
+
+def test_the_timeline_tells_a_cut_decode_from_a_failed_one_and_the_cloud_from_the_edge():
+    run = hand_run()
+    run.spans.loc[11, "result"] = "cut"
+    run.merges["server"] = [0, -1]
+    ax = plots.timeline(run)
+    colours = [to_hex(colour).upper() for colour in ax.collections[1].get_facecolors()[-2:]]
+    assert colours == [KIND_COLOURS["layer failed"], KIND_COLOURS["decode cut off"]]
+    marks = {line.get_label(): np.ravel(line.get_xdata()).tolist() for line in ax.lines}
+    assert (marks["merge"], marks["merge in the cloud"]) == ([3], [4])
