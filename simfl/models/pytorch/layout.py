@@ -24,8 +24,10 @@ class LoadedModule:
 
     def __init__(self, module: Any, entries: Sequence[Entry], device: Any) -> None:
         self.module, self.device, self._entries = module.to(device), device, entries
+        self._weights, layers = dict(module.named_parameters()), dict(module.named_modules())
         self._built = {name: buffer.clone() for name, buffer in module.named_buffers()}
-        self._weights = {entry.name: module.get_parameter(entry.name) for entry in entries if entry.trained}
+        # A module may replace a buffer, and not merely write into it, so each is looked up on its layer.
+        self._places = {name: (layers[name.rpartition(".")[0]], name.rpartition(".")[2]) for name in self._built}
         self._ends = list(accumulate((entry.size for entry in entries), initial=0))
         self._flat = torch.empty(self._ends[-1], dtype=torch.float32, device=device)
         parts = self._flat.split([entry.size for entry in entries])
@@ -38,10 +40,8 @@ class LoadedModule:
     @torch.no_grad()
     def load(self, parameters: Parameters, *, training: bool) -> None:
         """Give the module these values, and its other buffers as they were built."""
-        # A module may have replaced a buffer, and not merely written into it.
         for name, built in self._built.items():
-            owner, _, leaf = name.rpartition(".")
-            setattr(self.module.get_submodule(owner), leaf, built.clone())
+            setattr(*self._places[name], built.clone())
         self._flat.copy_(torch.from_numpy(np.require(parameters, np.float32, ["C", "W"])))
         torch._foreach_copy_(list(map(self._tensor, self._entries)), self._views)
         if self.module.training != training:
@@ -58,4 +58,4 @@ class LoadedModule:
         return values
 
     def _tensor(self, entry: Entry) -> Any:
-        return self._weights[entry.name] if entry.trained else self.module.get_buffer(entry.name)
+        return self._weights[entry.name] if entry.trained else getattr(*self._places[entry.name])

@@ -1,6 +1,7 @@
 """Modules as people write them, and the mistakes that they make."""
 
 import inspect
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -88,7 +89,29 @@ def embedded(prepare, **options):
     ],
 )
 def test_tokens_arrive_as_they_are(words, make):
-    assert simfl.run(words, {"model.kind": make}).evaluations.accuracy.iloc[-1] > 0.95
+    trace = simfl.run(words, {"model.kind": make})
+    assert trace.evaluations.accuracy.iloc[-1] > 0.95
+    assert trace.model().predict([[7, 2, 2], [12, 3, 3]]).tolist() == [1, 0]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_scripted_module_trains_as_its_original_does(bind):
+    module, vectors = nn.Sequential(nn.Conv2d(1, 2, 2), nn.BatchNorm2d(2), nn.Flatten(), nn.Linear(8, 3)), []
+    for model in (bind(module, (1, 3, 3)), bind(torch.jit.script(module), (1, 3, 3))):
+        vectors.append(parameters := model.initial_parameters(rng(0)))
+        model.train(parameters, Batches(np.arange(40), np.array([0, 20, 40])), 0.1, Client(0, 1, rng(0)))
+    np.testing.assert_allclose(*vectors, atol=1e-6)
+
+
+@pytest.mark.parametrize(("example", "depths"), [("slimfl", 2), ("early_exits", 3)])
+def test_the_layered_examples_learn_at_every_depth_with_devices_of_unequal_depths(example, depths):
+    keys = {"rounds": 8, "data.classes": [0, 1, 2, 3], "devices.depth": [1, depths] * 5}
+    if example == "early_exits":
+        keys["model.kind.classes"] = 4
+    trace = simfl.run(Path(__file__).parents[3] / f"models/{example}.toml", keys, workers=1)
+    assert (trace.evaluations.accuracy.tail(depths) > 0.6).all()
+    bits = trace.updates.groupby("device").bits.max()
+    assert bits[0] < bits[1] == 32 * len(trace.model().parameters)
 
 
 def test_an_embedding_of_positions_does_not_ask_for_tokens(bind):
