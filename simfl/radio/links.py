@@ -43,7 +43,7 @@ class Links:
             self._start = self._paths(self._fleet, 0.0)
         else:
             self._start = self._stated_paths(radio, draws)
-        self.mean_gain = self._start.gain.max(axis=1)
+        self.mean_gain = self._served(self._start.gain)
         """Each device's mean gain at the start."""
 
         self._has_snr = radio.access != "measured"
@@ -92,17 +92,17 @@ class Links:
 
     def device_columns(self) -> dict[str, np.ndarray]:
         """Give its columns of the `devices` table."""
-        cells, nothing = self.cells_of(self._fleet, 0.0), np.full(len(self._fleet), np.nan)
+        cells, nothing = self.cells_of(self._fleet, 0.0), np.broadcast_to(np.nan, len(self._fleet))
         snr_db = 10 * np.log10(self.power_w * self.mean_gain / self._nominal_noise_w)
         return {
             "power_w": self.power_w,
             "mean_snr_db": snr_db if self._has_snr else nothing,
-            "shadowing_db": self._start.shadowing_db[self._fleet, cells],
+            "shadowing_db": self._served(self._start.shadowing_db),
             "x_m": self._positions.starts.real if self._positions else nothing,
             "y_m": self._positions.starts.imag if self._positions else nothing,
             "cell": cells,
             "distance_m": self.distances_m(self._fleet, 0.0),
-            "line_of_sight": self._start.line_of_sight[self._fleet, cells],
+            "line_of_sight": self._served(self._start.line_of_sight),
         }
 
     def cell_columns(self) -> dict[str, np.ndarray]:
@@ -110,6 +110,10 @@ class Links:
         sites = self._positions.sites if self._positions else np.zeros(1, complex)
         radii_m = np.full(self.cells, self._positions.radius_m if self._positions else np.nan)
         return {"cell": np.arange(self.cells), "x_m": sites.real, "y_m": sites.imag, "radius_m": radii_m}
+
+    def _served(self, of_paths: Floats) -> Floats:
+        """Pick from the values of all paths those to the cells that serve the devices at the start."""
+        return of_paths[:, 0] if self.cells == 1 else of_paths[self._fleet, self._start.gain.argmax(axis=1)]
 
     def _paths(self, devices: np.ndarray, time_s: float) -> Paths:
         assert self._positions is not None

@@ -32,11 +32,13 @@ class PowerLaw:
 
     def __init__(self, radio: Radio, draws: Draws, cells: int) -> None:
         self._at_1_m, self._exponent = 10 ** (-radio.path_loss_db / 10), radio.path_loss_exponent
-        self._shadowing_db = independent_shadowing_db(radio, draws, cells)
+        self._shadowing_db = independent_shadowing_db(radio, draws, cells) if radio.shadowing_db else None
 
     def paths(self, devices: np.ndarray, places: np.ndarray, distances_m: Floats) -> Paths:
-        shadowing_db = self._shadowing_db[devices]
-        gain = self._at_1_m * distances_m**-self._exponent * 10 ** (shadowing_db / 10)
+        gain, shadowing_db = self._at_1_m * distances_m**-self._exponent, np.broadcast_to(0.0, distances_m.shape)
+        if self._shadowing_db is not None:
+            shadowing_db = self._shadowing_db[devices]
+            gain *= 10 ** (shadowing_db / 10)
         return Paths(gain, shadowing_db, np.broadcast_to(np.nan, gain.shape))
 
 
