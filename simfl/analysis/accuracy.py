@@ -13,12 +13,12 @@ _CLASS_PREFIX = CLASS_ACCURACY.format(name="")
 
 
 def final_accuracy(trace: Trace, depth: Depth = "all", last: int = 1, per_run: bool = False) -> pd.DataFrame:
-    """`accuracy` by `depth` at the end, or over the `last` evaluations. Only complete runs have one."""
+    """Give `accuracy` by `depth` at the end, or over the `last` evaluations. Only complete runs have one."""
     return final_value(trace, "accuracy", depth, last, per_run)
 
 
 def class_accuracy(trace: Trace, per_run: bool = False) -> pd.DataFrame:
-    """The final `accuracy` on the held-out samples of each `class`, at full depth."""
+    """Give the final `accuracy` on the held-out samples of each `class`, at full depth."""
     columns = class_columns(trace)
     if not columns:
         raise InputError("no run recorded its accuracy by class")
@@ -29,7 +29,7 @@ def class_accuracy(trace: Trace, per_run: bool = False) -> pd.DataFrame:
 
 
 def device_accuracy(trace: Trace, per_run: bool = False) -> pd.DataFrame:
-    """The final model's `accuracy` for each `device`."""
+    """Give the final model's `accuracy` for each `device`."""
     if not has_device_accuracy(trace):
         raise InputError("no run recorded its accuracy by device")
     rows = located(trace, trace.devices, ["device", "accuracy"])
@@ -37,7 +37,7 @@ def device_accuracy(trace: Trace, per_run: bool = False) -> pd.DataFrame:
 
 
 def class_columns(trace: Trace) -> list[str]:
-    """The columns of `evaluations` that hold the accuracy of one class each."""
+    """Give the columns of `evaluations` that hold the accuracy of one class each."""
     return [name for name in trace.evaluations if name.startswith(_CLASS_PREFIX)]
 
 

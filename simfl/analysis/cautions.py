@@ -14,7 +14,7 @@ MOST_RUNS_LISTED = 10
 
 
 def cautions(trace: Trace) -> list[str]:
-    """The cautions as lines of text."""
+    """Give the cautions as lines of text."""
     return list(_of_sweep(trace) if is_sweep(trace) else _of_run(trace))
 
 

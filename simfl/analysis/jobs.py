@@ -21,7 +21,7 @@ DROPPED = tuple(outcome for outcome in ENDED if outcome not in RECEIVED)
 
 
 def outcomes(trace: Trace, per_run: bool = False) -> pd.DataFrame:
-    """The `jobs` with each `outcome` that occurs, and their `share` of all."""
+    """Give the `jobs` with each `outcome` that occurs, and their `share` of all."""
     jobs = located(trace, trace.updates, ["outcome"])
     counts = jobs.groupby(["position", "outcome"], observed=True).size().unstack(fill_value=0)
     rows = counts.sort_index(axis=1).melt(value_name="jobs", ignore_index=False).reset_index()
@@ -30,7 +30,7 @@ def outcomes(trace: Trace, per_run: bool = False) -> pd.DataFrame:
 
 
 def delivery(trace: Trace, per_run: bool = False) -> pd.DataFrame:
-    """The `delivered_share` of jobs whose whole update reached the server, and the `partial_share` with some layers.
+    """Give the `delivered_share` of jobs whose whole update arrived, and the `partial_share` with some layers.
 
     Jobs that were still in flight at the end, or that chose to send nothing, are not counted.
     """
@@ -42,19 +42,19 @@ def delivery(trace: Trace, per_run: bool = False) -> pd.DataFrame:
 def latency(
     trace: Trace, percentiles: ArrayLike = (50, 95, 99), outcomes: Sequence[str] = ENDED, per_run: bool = False
 ) -> pd.DataFrame:
-    """`mean_s`, percentiles such as `p95_s`, and `max_s` of the time from dispatch to end."""
+    """Give `mean_s`, percentiles such as `p95_s`, and `max_s` of the time from dispatch to end."""
     rows = _spread(jobs_ending(trace, outcomes, ["latency_s"]), "latency_s", percentiles)
     return present(trace, rows.add_suffix("_s").reset_index(), per_run)
 
 
 def staleness(trace: Trace, percentiles: ArrayLike = (50, 95), per_run: bool = False) -> pd.DataFrame:
-    """`mean`, percentiles such as `p95`, and `max` of the staleness of the updates that were merged."""
+    """Give `mean`, percentiles such as `p95`, and `max` of the staleness of the updates that were merged."""
     rows = _spread(jobs_ending(trace, MERGED, ["staleness"]), "staleness", percentiles)
     return present(trace, rows.reset_index(), per_run)
 
 
 def fairness(trace: Trace, per_run: bool = False) -> pd.DataFrame:
-    """Jain's index (Σx)² / (n·Σx²) over all n devices: 1 if they are equal, 1/n if one has everything.
+    """Give Jain's index (Σx)² / (n·Σx²) over all n devices: 1 if they are equal, 1/n if one has everything.
 
     x is a device's jobs for `selection_index`, its merged updates for `contribution_index`, and the energy of
     its jobs for `energy_index`. `unheard_share` of the devices never had an update merged.
@@ -73,7 +73,7 @@ def fairness(trace: Trace, per_run: bool = False) -> pd.DataFrame:
 
 
 def decoding_rates(trace: Trace, per_run: bool = False) -> pd.DataFrame:
-    """Each `layer`'s decoding `rate` among the `uploads` that reached a decoder, and its `theory`.
+    """Give each `layer`'s decoding `rate` among the `uploads` that reached a decoder, and its `theory`.
 
     Seeds are pooled, and the interval is Wilson's, which takes the uploads' fades as independent.
     """
@@ -91,7 +91,7 @@ def decoding_rates(trace: Trace, per_run: bool = False) -> pd.DataFrame:
 
 
 def cost(trace: Trace, per_run: bool = False) -> pd.DataFrame:
-    """The CPU policies' `cost`: σ · `compute_s` + (1 − σ) · `compute_energy_j` + `cpu.drop_cost` · `missed`.
+    """Give the CPU policies' `cost`: σ · `compute_s` + (1 − σ) · `compute_energy_j` + `cpu.drop_cost` · `missed`.
 
     `compute_s` adds up each dispatch's slowest job, or under `cpu.objective = "sum"` every job. `missed`
     counts the planned updates that the server did not get; unless `cpu.drop_cost` is set, those
@@ -120,7 +120,7 @@ def cost(trace: Trace, per_run: bool = False) -> pd.DataFrame:
 
 
 def jobs_ending(trace: Trace, outcomes: Sequence[str], columns: Sequence[str]) -> pd.DataFrame:
-    """Columns of the jobs with one of these outcomes, and the `position` of each one's run."""
+    """Give columns of the jobs with one of these outcomes, and the `position` of each one's run."""
     outcomes = [outcomes] if isinstance(outcomes, str) else outcomes
     for outcome in outcomes:
         if outcome not in OUTCOMES:
@@ -149,7 +149,7 @@ def _rates_of_layer(uploads: pd.DataFrame, layer: int) -> pd.DataFrame:
 
 
 def _pooled(rates: pd.DataFrame) -> pd.DataFrame:
-    """Rates over all the uploads of a point's runs."""
+    """Give rates over all the uploads of a point's runs."""
     points = average(rates, "uploads").drop(columns=["uploads_low", "uploads_high", "uploads_std"])
     point = group_numbers(rates, identity(points))
     points["uploads"] = rates["uploads"].groupby(point).sum().astype(int)

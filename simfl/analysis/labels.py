@@ -20,7 +20,7 @@ _HEADINGS = {
 
 
 def value_text(value: Any) -> str:
-    """One value of a swept key."""
+    """Write one value of a swept key."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return "none"
     if pd.api.types.is_bool(value):
@@ -29,7 +29,7 @@ def value_text(value: Any) -> str:
 
 
 def point_labels(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
-    """A name for each row from its keys, such as "esqnn, radio.snr_db = 17"."""
+    """Give a name for each row from its keys, such as "esqnn, radio.snr_db = 17"."""
     parts = [
         [value_text(value) if key == "variant" else f"{key} = {value_text(value)}" for value in table[key]]
         for key in keys
@@ -38,7 +38,7 @@ def point_labels(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
 
 
 def quantity(value: float, unit: str, half_width: float = math.nan) -> str:
-    """Three significant figures, such as "1.25 ± 0.08 kJ". There are no kiloseconds."""
+    """Write three significant figures, such as "1.25 ± 0.08 kJ". There are no kiloseconds."""
     if not math.isfinite(value):
         return "never" if value == math.inf else "–"
     magnitude = math.floor(math.log10(abs(float(f"{value:.3g}")))) if value else 0
@@ -49,14 +49,14 @@ def quantity(value: float, unit: str, half_width: float = math.nan) -> str:
 
 
 def percent(share: float, half_width: float = math.nan) -> str:
-    """A share of 0 to 1, such as "71.2%" or "71.2 ± 1.4%"."""
+    """Write a share of 0 to 1, such as "71.2%" or "71.2 ± 1.4%"."""
     if not math.isfinite(share):
         return "–"
     return " ± ".join(f"{100 * part:.1f}" for part in (share, half_width) if math.isfinite(part)) + "%"
 
 
 def number(value: float, half_width: float = math.nan) -> str:
-    """A plain number, such as "1,000", "0.857 ± 0.012" or "(1.25 ± 0.08)e-06"."""
+    """Write a plain number, such as "1,000", "0.857 ± 0.012" or "(1.25 ± 0.08)e-06"."""
     if not math.isfinite(value):
         return "∞" if value == math.inf else "–"
     magnitude = math.floor(math.log10(abs(float(f"{value:.3g}")) or 1))
@@ -69,32 +69,35 @@ def number(value: float, half_width: float = math.nan) -> str:
 
 
 def rate(share: float, low: float, high: float) -> str:
-    """A rate with both ends of its interval, which is not symmetric."""
+    """Write a rate with both ends of its interval, which is not symmetric."""
     return percent(share) + (f" (95% interval {100 * low:.1f} to {100 * high:.1f})" if math.isfinite(share) else "")
 
 
 def ratio(value: float, low: float, high: float) -> str:
-    """A ratio with both ends of its interval, such as "0.52 (0.48 to 0.57)", or as a bound, such as "≥ 2.10"."""
+    """Write a ratio, such as "0.52 (0.48 to 0.57)", or a bound, such as "≥ 2.10 (down to 1.80)"."""
     if not math.isfinite(value):
         return "–"
     decimals = max(2, 1 - math.floor(math.log10(value)))
-    if low == 0 or high == math.inf:
-        return f"{'≤' if low == 0 else '≥'} {value:,.{decimals}f}"
-    return f"{value:,.{decimals}f}" + (f" ({low:,.{decimals}f} to {high:,.{decimals}f})" if math.isfinite(low) else "")
+    mean, lowest, highest = (f"{part:,.{decimals}f}" for part in (value, low, high))
+    if low == 0:
+        return f"≤ {mean}" + (f" (up to {highest})" if math.isfinite(high) else "")
+    if high == math.inf:
+        return f"≥ {mean}" + (f" (down to {lowest})" if math.isfinite(low) else "")
+    return mean + (f" ({lowest} to {highest})" if math.isfinite(low) else "")
 
 
 def counting(count: int, noun: str) -> str:
-    """A count and its noun, such as "1 run" or "2,000 runs"."""
+    """Write a count and its noun, such as "1 run" or "2,000 runs"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def is_share(column: str) -> bool:
-    """Whether a column holds a share of 0 to 1, which is shown in per cent."""
+    """Tell whether a column holds a share of 0 to 1, which is shown in per cent."""
     return column in ("rate", "theory") or bool(re.fullmatch(r"(\w+_)?(share|accuracy)|accuracy_class_.*", column))
 
 
 def writer(column: str) -> Callable[..., str]:
-    """The function that writes the values of a column, chosen by the unit in its name."""
+    """Give the function that writes the values of a column, chosen by the unit in its name."""
     if is_share(column):
         return percent
     unit = "bit" if column == "bits" else _UNITS.get(column.rpartition("_")[2] if "_" in column else "")
@@ -102,5 +105,5 @@ def writer(column: str) -> Callable[..., str]:
 
 
 def heading(column: str) -> str:
-    """A column's name in words, without the unit, which each cell carries."""
+    """Write a column's name in words, without the unit, which each cell carries."""
     return _HEADINGS.get(column, re.sub("_(s|j|hz|w|share)$", "", column).replace("_", " "))

@@ -19,7 +19,7 @@ CURVE_POINTS = 500
 def final_value(
     trace: Trace, value: str, depth: Depth = "all", last: int = 1, per_run: bool = False, by_device: bool = False
 ) -> pd.DataFrame:
-    """The last `value` of each complete run, or the mean of its `last` few.
+    """Give the last `value` of each complete run, or the mean of its `last` few.
 
     `value` is a column of `evaluations` or `merges`, or a name that a plug-in logged.
     """
@@ -32,7 +32,7 @@ def final_value(
 
 
 def logged(trace: Trace, by_device: bool = False, per_run: bool = False) -> pd.DataFrame:
-    """The `mean`, `min` and `max` of all the numbers that plug-ins logged by each `name`."""
+    """Give the `mean`, `min` and `max` of all the numbers that plug-ins logged by each `name`."""
     within = ["name", "device"] if by_device else ["name"]
     entries = located(trace, trace.logs, [*within, "value"])
     rows = entries.groupby(["position", *within], observed=True)["value"].agg(["mean", "min", "max"])
@@ -49,7 +49,7 @@ def curves(
     per_run: bool = False,
     by_device: bool = False,
 ) -> pd.DataFrame:
-    """`y` against `round`, `time_s`, `energy_j` or `bits`, averaged over seeds.
+    """Give `y` against `round`, `time_s`, `energy_j` or `bits`, averaged over seeds.
 
     `y` is a column of `evaluations` or `merges`, or a name that a plug-in logged. A run's value at x is its latest
     by then. A curve ends with its shortest run, so that every seed is in every mean; with `hold`, runs that have

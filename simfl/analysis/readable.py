@@ -24,11 +24,11 @@ class TextTable(NamedTuple):
     labels: int
 
     def notes(self) -> list[str]:
-        """A sentence for each notation that the figures use."""
+        """Give a sentence for each notation that the figures use."""
         figures = "\n".join(self.cells.iloc[:, self.labels :].to_numpy().ravel())
         sentences = {
             "±": "Means over seeds ± half the 95% interval.",
-            r"\(\d[^)]* to ": "Ratios are geometric means over pairs of runs with one seed, with the 95% interval.",
+            r"\((\d\S*|up|down) to ": "Ratios are geometric means over runs paired by seed, with the 95% interval.",
             "SD": "SD is the standard deviation over seeds.",
             "[≥≤]": "≥ and ≤ mark bounds: a run that missed the target counts at what it had spent when it ended.",
             "never": "A run that diverged never reaches the target.",
@@ -39,7 +39,7 @@ class TextTable(NamedTuple):
 def readable(
     table: pd.DataFrame, values: str | Sequence[str] | None = None, spread: bool = False, title: str = ""
 ) -> TextTable:
-    """A measure's `values`, or all of them, each with its interval and, with `spread`, its standard deviation."""
+    """Give a measure's `values`, or all of them, each with its interval and, with `spread`, its standard deviation."""
     table = table if "runs" in table else averaged(table)
     keys = identity(table)
     # A column that follows from the others is left out, unless the reader needs it to know what a row is.
@@ -55,20 +55,20 @@ def readable(
 
 
 def text_frame(columns: Sequence[tuple[str, Sequence[str]]]) -> pd.DataFrame:
-    """Named columns of text as a table. Two may have one name, as a user's key may equal a heading."""
+    """Give named columns of text as a table. Two may have one name, as a user's key may equal a heading."""
     return pd.DataFrame(dict(enumerate(list(texts) for _, texts in columns)), dtype=object).set_axis(
         [name for name, _ in columns], axis=1
     )
 
 
 def run_counts(table: pd.DataFrame) -> list[str]:
-    """The runs in each mean, such as "5", or "4 of 5" where one is left out."""
+    """Give the runs in each mean, such as "5", or "4 of 5" where one is left out."""
     counts = zip(table["runs"], table["left_out"], strict=True)
     return [f"{runs} of {runs + left_out}" if left_out else str(runs) for runs, left_out in counts]
 
 
 def cells(table: pd.DataFrame, value: str, spread: bool = False) -> list[str]:
-    """One column of a measure as text, each mean with its interval where it has one."""
+    """Give one column of a measure as text, each mean with its interval where it has one."""
     if value == "reached":
         return [f"{reached:.0f} of {runs}" for reached, runs in zip(table[value], table["runs"], strict=True)]
     endings = ("", *COMPANIONS, "_at_least")
@@ -90,5 +90,5 @@ def cells(table: pd.DataFrame, value: str, spread: bool = False) -> list[str]:
 
 
 def _accompanies(name: str, others: Sequence[str]) -> bool:
-    """Whether a column is the interval, the deviation or the lower bound of another."""
+    """Tell whether a column is the interval, the deviation or the lower bound of another."""
     return any(name.endswith(ending) and name.removesuffix(ending) in others for ending in (*COMPANIONS, "_at_least"))

@@ -14,14 +14,14 @@ WAITING = ("wait", "queue", "decode")
 
 
 def totals(trace: Trace, per_run: bool = False) -> pd.DataFrame:
-    """The `time_s`, `energy_j` and `bits` of whole runs, and the `round` that they reached."""
+    """Give the `time_s`, `energy_j` and `bits` of whole runs, and the `round` that they reached."""
     columns = {name: setting(trace, name) for name in ("time_s", "energy_j", "bits")}
     rows = pd.DataFrame(columns | {"round": setting(trace, "rounds")})
     return present(trace, rows.reset_index(names="position"), per_run)
 
 
 def energy(trace: Trace, by: str | Sequence[str] = "activity", per_run: bool = False) -> pd.DataFrame:
-    """`energy_j` by `activity`, by `device`, or by both. Activities that drew nothing have no row."""
+    """Give `energy_j` by `activity`, by `device`, or by both. Activities that drew nothing have no row."""
     within = [by] if isinstance(by, str) else list(by)
     if not within or not set(within) <= {"activity", "device"}:
         raise InputError(f"energy is split by 'activity', 'device' or both; got {by!r}")
@@ -35,7 +35,7 @@ def energy(trace: Trace, by: str | Sequence[str] = "activity", per_run: bool = F
 
 
 def idle_time(trace: Trace, by_device: bool = False, per_run: bool = False) -> pd.DataFrame:
-    """A device's time, on average or for each, as `working_s`, `waiting_s` and `idle_s`.
+    """Give a device's time, on average or for each, as `working_s`, `waiting_s` and `idle_s`.
 
     It works while it downloads, computes or uploads, and waits for the band or for decoding. It is idle while
     it has no job, whether it is there or away. `idle_share` is idle time over the run's.
@@ -57,7 +57,7 @@ def idle_time(trace: Trace, by_device: bool = False, per_run: bool = False) -> p
 
 
 def band_use(trace: Trace, per_run: bool = False) -> pd.DataFrame:
-    """Of band × time in all cells, the `held_share` and the `used_share` that was sent on; and `bits_per_s_hz`.
+    """Give the `held_share` of band × time in all cells, the `used_share` that was sent on, and `bits_per_s_hz`.
 
     A run at measured rates has no band, and so none of these.
     """
@@ -73,12 +73,12 @@ def band_use(trace: Trace, per_run: bool = False) -> pd.DataFrame:
 
 
 def whole_band_hz(trace: Trace) -> np.ndarray:
-    """Each run's band, added up over its cells."""
+    """Give each run's band, added up over its cells."""
     return setting(trace, "radio.bandwidth_hz") * np.nan_to_num(setting(trace, "layout.cells"), nan=1)
 
 
 def band_blocks(trace: Trace) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """When each job held its `bandwidth_hz`, and when it sent on it. Only OFDMA holds a share while it is unused."""
+    """Give when each job held its `bandwidth_hz`, and when it sent on it. Only OFDMA holds an unused share."""
     times = ["start_s", "end_s"]
     jobs = located(trace, trace.updates, ["update", "device", "bandwidth_hz", *times])
     uploads = located(trace, trace.spans[trace.spans["activity"] == "upload"], ["update", *times])
@@ -91,7 +91,7 @@ def band_blocks(trace: Trace) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def _counted_once(trace: Trace, uploads: pd.DataFrame) -> pd.DataFrame:
-    """Uploads that all use the whole band, each without the time that an earlier one covers."""
+    """Give uploads that all use the whole band, each without the time that an earlier one covers."""
     uploads = uploads.sort_values(["position", "start_s"], kind="stable")
     covered_s = uploads.groupby("position")["end_s"].cummax().groupby(uploads["position"]).shift(fill_value=0)
     band_hz = setting(trace, "radio.bandwidth_hz")[uploads["position"]]

@@ -21,7 +21,7 @@ Fact = tuple[str, str]
 
 
 def run_facts(trace: Trace, target: float | None = None) -> TextTable:
-    """Each figure beside its name. `target` adds what it took to reach that accuracy."""
+    """Give each figure beside its name. `target` adds what it took to reach that accuracy."""
     facts = list(_learning(trace))
     if target is not None:
         facts.append((f"To reach {percent(target)}", _price_of(trace, target)))

@@ -17,22 +17,22 @@ def is_sweep(trace: Trace) -> bool:
 
 
 def point_keys(trace: Trace) -> list[str]:
-    """The swept keys that make a point: all but the seed."""
+    """Give the swept keys that make a point: all but the seed."""
     return [key for key in trace.keys if key != "seed"]
 
 
 def states(trace: Trace) -> np.ndarray:
-    """Each run's status, except that one which diverged is `diverged` and not `complete`."""
+    """Give each run's status, except that one which diverged is `diverged` and not `complete`."""
     return np.where(ended_by(trace, "diverged"), "diverged", trace.runs["status"].to_numpy(object))
 
 
 def ended_by(trace: Trace, ending: str) -> np.ndarray:
-    """Whether each run has this one of `ENDINGS`."""
+    """Tell whether each run has this one of `ENDINGS`."""
     return trace.runs["ending"].isin([ending]).to_numpy(bool)
 
 
 def positions(trace: Trace, table: pd.DataFrame) -> np.ndarray:
-    """For each row of one of the trace's tables, the position of its run in `trace.runs`."""
+    """Give the position in `trace.runs` of the run of each row of one of the trace's tables."""
     if not is_sweep(trace):
         return np.zeros(len(table), np.int64)
     codes, names = pd.factorize(table["run"])
@@ -40,31 +40,31 @@ def positions(trace: Trace, table: pd.DataFrame) -> np.ndarray:
 
 
 def located(trace: Trace, table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """Some columns of one of the trace's tables, and the `position` of each row's run."""
+    """Give some columns of one of the trace's tables, and the `position` of each row's run."""
     return table[list(columns)].assign(position=positions(trace, table))
 
 
 def setting(trace: Trace, key: str) -> np.ndarray:
-    """Each run's value of a numeric column of `trace.runs`; NaN where it has none, as a failed run may."""
+    """Give each run's value of a numeric column of `trace.runs`; NaN where it has none, as a failed run may."""
     return pd.to_numeric(trace.runs.reindex(columns=[key])[key], errors="coerce").to_numpy(float)
 
 
 def chose(trace: Trace, key: str, name: str) -> np.ndarray:
-    """Whether each run's scenario gives `key` that name."""
+    """Tell whether each run's scenario gives `key` that name."""
     # A swept value is as the study spelt it.
     values = trace.runs.reindex(columns=[key])[key].tolist()
     return np.array([str(value).strip().lower() == name for value in values], bool)
 
 
 def counted(trace: Trace, kinds: Sequence[str] = ("complete",)) -> np.ndarray:
-    """The runs that may enter a mean. A single run is described as far as it got."""
+    """Give the runs that may enter a mean. A single run is described as far as it got."""
     return np.isin(states(trace), kinds) | (not is_sweep(trace))
 
 
 def present(
     trace: Trace, rows: pd.DataFrame, per_run: bool, within: Sequence[str] = (), valid: np.ndarray | None = None
 ) -> pd.DataFrame:
-    """A measure's table, from `rows` that hold `position`, the columns `within` a run, and values.
+    """Give a measure's table, from `rows` that hold `position`, the columns `within` a run, and values.
 
     Every run appears. Those that are not `valid` have NaN values, so that no later mean can include them.
     """
@@ -80,7 +80,7 @@ def present(
 
 
 def _rows_of_absent_runs(trace: Trace, rows: pd.DataFrame, within: Sequence[str]) -> pd.DataFrame:
-    """Empty rows shaped like those of the point's other runs, or failing that of any run."""
+    """Give empty rows shaped like those of the point's other runs, or failing that of any run."""
     point = group_numbers(trace.runs, point_keys(trace))
     runs = pd.DataFrame({"position": np.arange(len(point)), "point": point})
     absent = runs[~runs["position"].isin(rows["position"].unique())]

@@ -16,7 +16,7 @@ from simfl.trace.tables import Trace
 
 
 def select(trace: Trace, where: Mapping[str, Any]) -> Trace:
-    """The runs whose columns in `trace.runs` have these values. A list allows any of its entries."""
+    """Give the runs whose columns in `trace.runs` have these values. A list allows any of its entries."""
     keep = np.ones(len(trace.runs), bool)
     for key in columns_of(trace.runs, list(where)):
         allowed = where[key] if pd.api.types.is_list_like(where[key]) else [where[key]]
@@ -31,7 +31,7 @@ def select(trace: Trace, where: Mapping[str, Any]) -> Trace:
 
 
 def one_run(trace: Trace, run: Any = None) -> Trace:
-    """One run of a sweep as a single run: the one with this `run`, or else the first complete one."""
+    """Give one run of a sweep as a single run: the one with this `run`, or else the first complete one."""
     if not is_sweep(trace):
         if run is not None:
             raise InputError(f"run {run} was asked for, but this is a single run and not a sweep")
@@ -46,7 +46,7 @@ def one_run(trace: Trace, run: Any = None) -> Trace:
 
 
 def stored_scenarios(trace: Trace) -> list[dict[str, Any] | None]:
-    """Each run's resolved scenario as it was stored; None for a run that never started."""
+    """Give each run's resolved scenario as it was stored; None for a run that never started."""
     if not is_sweep(trace):
         return [trace.info.get("scenario")]
     entries = trace.info.get("runs")
@@ -54,7 +54,7 @@ def stored_scenarios(trace: Trace) -> list[dict[str, Any] | None]:
 
 
 def _part(whole: Trace, runs: pd.DataFrame, info: dict[str, Any], single: bool) -> Trace:
-    """Each table is taken from the whole only when it is read, as a sweep's may not be in memory yet."""
+    """Give a trace of these runs. A table is cut out only when it is read, as it may not be in memory yet."""
 
     def rows(name: str) -> pd.DataFrame:
         table = getattr(whole, name)

@@ -21,7 +21,7 @@ CLOCKS = ["round", "time_s"]
 
 
 def recorded(trace: Trace, name: str) -> bool:
-    """Whether any run has a value of this name. A run stored by an earlier release lacks the newer columns."""
+    """Tell whether any run has a value of this name. A run stored by an earlier release lacks the newer columns."""
     for table in (trace.evaluations, trace.merges):
         if name in table:
             return bool(table[name].notna().any())
@@ -29,14 +29,14 @@ def recorded(trace: Trace, name: str) -> bool:
 
 
 def logged_names(trace: Trace) -> list[str]:
-    """The names that plug-ins gave to `log`, in order of first use."""
+    """Give the names that plug-ins gave to `log`, in order of first use."""
     return [str(name) for name in trace.logs["name"].unique()]
 
 
 def history(
     trace: Trace, name: str, along: Sequence[str] = (), depth: Depth = "full", by_device: bool = False
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Each run's successive values of `name` beside the columns `along`, and the columns that split a run's rows."""
+    """Give the values of `name` in order, beside the columns `along`, and the columns that split a run's rows."""
     if name in trace.evaluations or name in trace.merges:
         if by_device:
             raise InputError(f"only a logged value can be split by device, and {name} is not one")
@@ -60,7 +60,7 @@ def history(
 
 
 def evaluations_at(trace: Trace, columns: Sequence[str], depth: Depth) -> pd.DataFrame:
-    """Columns of the evaluations at one depth, at each run's full depth, or at all depths."""
+    """Give columns of the evaluations at one depth, at each run's full depth, or at all depths."""
     rows = located(trace, trace.evaluations, ["depth", *columns_of(trace.evaluations, columns)])
     if depth == "all" or rows.empty:
         return rows
@@ -72,13 +72,13 @@ def evaluations_at(trace: Trace, columns: Sequence[str], depth: Depth) -> pd.Dat
 
 
 def log_entries(trace: Trace, name: str) -> pd.DataFrame:
-    """The finite values that were logged by this name."""
+    """Give the finite values that were logged by this name."""
     logs = trace.logs
     return located(trace, logs[(logs["name"] == name) & np.isfinite(logs["value"])], [*CLOCKS, "device", "value"])
 
 
 def _over_devices(entries: pd.DataFrame) -> pd.DataFrame:
-    """One value for each moment of a run: that of the whole run, or else the mean of each device's latest."""
+    """Give one value for each moment of a run: that of the whole run, or else the mean of each device's latest."""
     whole = entries["device"] == WHOLE_RUN
     by_device = entries[~entries["position"].isin(entries["position"][whole].unique())]
     earlier = by_device.groupby(["position", "device"])["value"].shift()

@@ -22,7 +22,7 @@ def average(
     by: str | Sequence[str] | None = None,
     confidence: float = CONFIDENCE,
 ) -> pd.DataFrame:
-    """The mean of `values` over the rows that agree in `by`, with Student's t interval and the standard deviation.
+    """Give the mean of `values` over the rows that agree in `by`, with Student's t interval and the standard deviation.
 
     For a measure's `per_run=True` table, `values` defaults to all of them and `by` to all that tells rows
     apart but the run and its seed. Rows whose first value is NaN are counted in `left_out`. One row alone
@@ -74,7 +74,7 @@ def paired(table: pd.DataFrame, value: str, key: str, baseline: Any, confidence:
 
 
 def pair_up(table: pd.DataFrame, value: str, key: str, baseline: Any) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """The rows other than the baseline's, their `value`, and that of the baseline's run that each is paired with."""
+    """Give the rows other than the baseline's, their `value`, and that of the baseline's run paired with each."""
     columns_of(table, [value, key])
     if "state" not in table:
         raise InputError("a paired comparison needs one row per run: call the measure with per_run=True")
@@ -92,7 +92,7 @@ def pair_up(table: pd.DataFrame, value: str, key: str, baseline: Any) -> tuple[p
 
 
 def wilson_interval(successes: pd.Series, trials: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The interval of a rate, which stays within 0 to 1 and has a width even where every trial succeeds."""
+    """Give the interval of a rate, which stays within 0 to 1 and has a width even where every trial succeeds."""
     z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
     centre = (successes + z**2 / 2) / (trials + z**2)
     half_width = z * np.sqrt(successes * (trials - successes) / trials + z**2 / 4) / (trials + z**2)
@@ -100,7 +100,7 @@ def wilson_interval(successes: pd.Series, trials: pd.Series) -> tuple[pd.Series,
 
 
 def identity(table: pd.DataFrame) -> list[str]:
-    """The columns that tell a measure's rows apart: those before `state` (per run) or `runs` (averaged)."""
+    """Give the columns that tell a measure's rows apart: those before `state` (per run) or `runs` (averaged)."""
     for position, name in enumerate(table.columns):
         if name in ("state", "runs"):
             return table.columns[:position].tolist()
@@ -108,12 +108,12 @@ def identity(table: pd.DataFrame) -> list[str]:
 
 
 def point_columns(table: pd.DataFrame) -> list[str]:
-    """The columns in which the rows of one mean agree: all that tell rows apart, but for the run and its seed."""
+    """Give the columns in which the rows of one mean agree: all that tell rows apart, but for the run and its seed."""
     return _apart_from(identity(table), "run", "seed")
 
 
 def distinguishing(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
-    """The fewest of these columns that tell the rows apart, leaving out each that follows from those before it."""
+    """Give the fewest of these columns that tell the rows apart, leaving out each that follows from those before it."""
     kept: list[str] = []
     for name in sorted(names, key=lambda name: name != "variant"):
         if not _determines(table, kept, name):
@@ -122,7 +122,7 @@ def distinguishing(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
 
 
 def group_numbers(table: pd.DataFrame, by: Sequence[str]) -> np.ndarray:
-    """Each row's group, numbered in order of appearance. A missing value is a value like any other."""
+    """Give each row's group, numbered in order of appearance. A missing value is a value like any other."""
     number = np.zeros(len(table), np.int64)
     for name in by:
         codes, values = pd.factorize(table[name], use_na_sentinel=False)
@@ -131,7 +131,7 @@ def group_numbers(table: pd.DataFrame, by: Sequence[str]) -> np.ndarray:
 
 
 def matches(column: pd.Series, wanted: Any) -> np.ndarray:
-    """Where a column holds `wanted`, which may be None, or be written as text."""
+    """Tell which rows of a column hold `wanted`, which may be None, or be written as text."""
     # A column may mix numbers, names and unset values, and the command line gives only text.
     values = column.astype(object)
     same_number = pd.to_numeric(values, errors="coerce").eq(pd.to_numeric(str(wanted), errors="coerce"))
@@ -143,7 +143,7 @@ def matches(column: pd.Series, wanted: Any) -> np.ndarray:
 
 
 def columns_of(table: pd.DataFrame, names: str | Sequence[str]) -> list[str]:
-    """The names as a list, refused unless the table has them all."""
+    """Give the names as a list, refused unless the table has them all."""
     names = [names] if isinstance(names, str) else list(names)
     for name in names:
         if name not in table:

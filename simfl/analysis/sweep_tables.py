@@ -26,7 +26,7 @@ Column = tuple[str, Sequence[str]]
 
 
 def sweep_tables(trace: Trace, target: float | None, baseline: str | None, spread: bool) -> Iterator[TextTable]:
-    """The overview, and then the price of a target or the comparison with a baseline, if there is one."""
+    """Give the overview, and then the price of a target or the comparison with a baseline, if there is one."""
     yield _overview(trace, spread)
     if target is None:
         stops = np.unique(setting(trace, "stop_accuracy")[trace.runs["status"] == "complete"])
@@ -47,7 +47,7 @@ def check_comparison(runs: Sequence[dict[str, Any]], target: float | None, basel
 
 
 def _find_baseline(points: pd.DataFrame, baseline: str) -> tuple[str, Any]:
-    """The swept key and the value that `baseline` names: it is a variant, or KEY=VALUE."""
+    """Give the swept key and the value that `baseline` names: it is a variant, or KEY=VALUE."""
     key, equals, value = (part.strip() for part in baseline.partition("="))
     if not equals or key not in points:
         if "variant" not in points and points.shape[1] != 1:
@@ -75,7 +75,7 @@ def _overview(trace: Trace, spread: bool) -> TextTable:
 
 
 def _accuracies(trace: Trace, spread: bool) -> Iterator[Column]:
-    """A column for each depth where all points have the same few, and else one for each point's full depth."""
+    """Give a column for each depth where all points have the same few, and else one for each point's full depth."""
     if trace.evaluations.empty:
         return
     table = final_accuracy(trace)
@@ -89,7 +89,7 @@ def _accuracies(trace: Trace, spread: bool) -> Iterator[Column]:
 
 
 def _final(trace: Trace, value: str) -> pd.DataFrame:
-    """The final value at full depth, in exactly one row for each run."""
+    """Give the final value at full depth, in exactly one row for each run."""
     return final_value(trace, value, "full", per_run=True).drop(columns="depth").drop_duplicates("run")
 
 
@@ -103,10 +103,10 @@ def _to_target(trace: Trace, target: float, baseline: tuple[str, Any] | None, sp
         return table
     key, value = baseline
     ratios = target_ratios(trace, target, value, key)
-    columns = table.cells.copy()
+    columns, others = table.cells.copy(), ~matches(means[key], value)
     for name in RATIOS:
         texts = np.full(len(means), "baseline", object)
-        texts[~matches(means[key], value)] = cells(ratios, name, spread)
+        texts[others] = np.where(ratios["bound"] == "unknown", "both missed", cells(ratios, name, spread))
         columns[heading(name)] = texts
     return table._replace(title=f"{table.title}, against {_named(key, value)}", cells=columns)
 

@@ -16,7 +16,7 @@ RATIOS = ("time_ratio", "energy_ratio", "time_energy_ratio")
 
 
 def to_target(trace: Trace, accuracy: float, depth: Depth = "full", per_run: bool = False) -> pd.DataFrame:
-    """The `round`, `time_s`, `energy_j` and `bits` of the first evaluation that scores `accuracy`.
+    """Give the `round`, `time_s`, `energy_j` and `bits` of the first evaluation that scores `accuracy`.
 
     They are infinite for a run that ends or diverges short of it, and so is any mean over such a run.
     `reached` counts the others. The columns ending `_at_least` take a run that merely ended at its totals.
@@ -36,7 +36,7 @@ def to_target(trace: Trace, accuracy: float, depth: Depth = "full", per_run: boo
 
 
 def target_ratios(trace: Trace, accuracy: float, baseline: Any, key: str = "variant") -> pd.DataFrame:
-    """Time, energy and their product to reach `accuracy`, over those of the baseline with the same seed.
+    """Give time, energy and their product to reach `accuracy`, over those of the baseline with the same seed.
 
     `baseline` is a value of the swept `key`. A run that misses the target counts at what it had spent, so `bound` says
     what the ratios are: "exact", "at least" (this side missed), "at most" (the baseline did) or "unknown" (both).
@@ -61,7 +61,7 @@ def target_ratios(trace: Trace, accuracy: float, baseline: Any, key: str = "vari
 
 
 def to_target_by_run(trace: Trace, accuracy: float) -> pd.DataFrame:
-    """`to_target` with exactly one row for each run, whatever its full depth is."""
+    """Give `to_target` with exactly one row for each run, whatever its full depth is."""
     runs = to_target(trace, accuracy, per_run=True).drop(columns="depth")
     if runs.empty:
         raise InputError("no run was evaluated, so none can reach a target accuracy")
@@ -69,7 +69,7 @@ def to_target_by_run(trace: Trace, accuracy: float) -> pd.DataFrame:
 
 
 def averaged(per_run: pd.DataFrame) -> pd.DataFrame:
-    """The average of any measure's runs, in which `reached` is a count and lower bounds have no interval."""
+    """Give the average of any measure's runs, in which `reached` is a count and lower bounds have no interval."""
     means = average(per_run)
     if "reached" not in means:
         return means

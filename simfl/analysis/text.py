@@ -20,7 +20,7 @@ MOST_POINTS_IN_NOTEBOOK = 20
 
 
 def summary(trace: Trace, target: float | None = None, baseline: str | None = None, spread: bool = False) -> str:
-    """The text that `simfl run` and `simfl sweep` print.
+    """Give the text that `simfl run` and `simfl sweep` print.
 
     `target` adds what it took to reach that accuracy; in a sweep it defaults to the runs' common `stop_accuracy`.
     `baseline` is a variant or "KEY=VALUE", with which the other points are compared seed by seed. `spread` adds the
@@ -37,7 +37,7 @@ def summary(trace: Trace, target: float | None = None, baseline: str | None = No
 
 
 def html_summary(trace: Trace) -> str:
-    """The summary as a notebook shows it."""
+    """Give the summary as a notebook shows it."""
     tables = summary_tables(trace)
     parts = [f"<p><strong>{escape(headline(trace))}</strong></p>"]
     for table in tables:
@@ -55,7 +55,7 @@ def html_summary(trace: Trace) -> str:
 def summary_tables(
     trace: Trace, target: float | None = None, baseline: str | None = None, spread: bool = False
 ) -> list[TextTable]:
-    """The tables of the summary, whole."""
+    """Give the tables of the summary, whole."""
     if is_sweep(trace):
         return list(sweep_tables(trace, target, baseline, spread))
     if baseline is not None:
@@ -64,12 +64,12 @@ def summary_tables(
 
 
 def notes(tables: list[TextTable]) -> list[str]:
-    """The sentences that explain the notation of these tables, each once."""
+    """Give the sentences that explain the notation of these tables, each once."""
     return list(dict.fromkeys(note for table in tables for note in table.notes()))
 
 
 def headline(trace: Trace) -> str:
-    """The name, and how the run or the runs ended."""
+    """Give the name, and how the run or the runs ended."""
     name, state = trace.info.get("name", "run"), states(trace)
     if is_sweep(trace):
         points = len(set(group_numbers(trace.runs, point_keys(trace))))

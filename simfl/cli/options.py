@@ -23,7 +23,7 @@ Spread = Annotated[bool, typer.Option("--spread", help="Add the standard deviati
 
 
 def overrides(assignments: list[str] | None) -> dict[str, Any]:
-    """The keys and values that `--set` gave."""
+    """Give the keys and values that `--set` gave."""
     from simfl.scenario.reading import parse_assignment
 
     return dict(map(parse_assignment, assignments or ()))

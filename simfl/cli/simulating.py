@@ -172,5 +172,5 @@ def _finish(trace: "Trace", folder: Path) -> NoReturn:
 
 
 def _status(trace: "Trace") -> int:
-    """The exit status: 1 if any run failed, is incomplete or diverged."""
+    """Give the exit status: 1 if any run failed, is incomplete or diverged."""
     return 0 if trace.complete and "diverged" not in trace.runs["ending"].tolist() else 1

@@ -19,17 +19,17 @@ _LATEX = (
 
 
 def markdown_table(table: pd.DataFrame, values: str | Sequence[str] | None = None, spread: bool = False) -> str:
-    """A measure's `values`, or all of them, as a Markdown table. `spread` adds the standard deviation over seeds."""
+    """Give a measure's `values`, or all of them, as a Markdown table. `spread` adds standard deviations."""
     return as_markdown(readable(table, values, spread))
 
 
 def latex_table(table: pd.DataFrame, values: str | Sequence[str] | None = None, spread: bool = False) -> str:
-    """The same as a LaTeX `tabular`, which needs the package `booktabs`."""
+    """Give the same as a LaTeX `tabular`, which needs the package `booktabs`."""
     return as_latex(readable(table, values, spread))
 
 
 def as_markdown(table: TextTable, remarks: Sequence[str] = ()) -> str:
-    """The table between its title and a paragraph for each note and remark."""
+    """Give the table between its title and a paragraph for each note and remark."""
     header, *body = ([_markdown_text(cell) for cell in row] for row in _rows(table))
     rule = ["---"] * table.labels + ["---:"] * (len(header) - table.labels)
     grid = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
@@ -38,7 +38,7 @@ def as_markdown(table: TextTable, remarks: Sequence[str] = ()) -> str:
 
 
 def as_latex(table: TextTable, remarks: Sequence[str] = ()) -> str:
-    """The `tabular`, after comments that hold its title, notes and remarks, ready to copy into a caption."""
+    """Give the `tabular`, after comments that hold its title, notes and remarks, ready to copy into a caption."""
     header, *body = (" & ".join(map(_latex_text, row)) + r" \\" for row in _rows(table))
     comments = [f"% {_latex_text(text)}" for text in (table.title, *table.notes(), *remarks) if text]
     alignment = "l" * table.labels + "r" * (table.cells.shape[1] - table.labels)
@@ -51,7 +51,7 @@ def _rows(table: TextTable) -> list[list[str]]:
 
 
 def _markdown_text(text: str) -> str:
-    """Text that Markdown shows as it is. An underscore inside a word means nothing to Markdown, so it stays."""
+    """Give text that Markdown shows as it is. An underscore inside a word means nothing to Markdown, so it stays."""
     return re.sub(r"[\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 

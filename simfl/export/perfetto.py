@@ -62,7 +62,7 @@ def _events(run: Trace) -> Iterator[str]:
 
 
 def _logged(logs: pd.DataFrame) -> Iterator[str]:
-    """A counter for each name, and for each device that it was logged for."""
+    """Give a counter for each name, and for each device that it was logged for."""
     if len(logs):
         yield json.dumps({"ph": "M", "name": "process_name", "pid": LOGS, "args": {"name": "Logs"}})
     for name, rows in logs.groupby("name", sort=False):
@@ -87,7 +87,7 @@ def _slices(process: int, rows: pd.DataFrame, track: str, names: Any, facts: lis
 
 
 def _as_json(fields: dict[str, Any], facts: pd.DataFrame) -> Iterator[str]:
-    """An event for each row of `facts`, in batches. Joining whole columns is many times as fast as `json`."""
+    """Give an event for each row of `facts`, in batches. Joining whole columns is many times as fast as `json`."""
     events = pd.DataFrame(fields, facts.index)
     for start in range(0, len(events), _BATCH):
         rows = slice(start, start + _BATCH)
@@ -96,7 +96,7 @@ def _as_json(fields: dict[str, Any], facts: pd.DataFrame) -> Iterator[str]:
 
 
 def _members(table: pd.DataFrame) -> pa.Array:
-    """Each row as "name":value pairs, without those that are not finite. Texts must be escaped already."""
+    """Give each row as "name":value pairs, without those that are not finite. Texts must be escaped already."""
     members = []
     for name, column in table.items():
         numeric = pd.api.types.is_numeric_dtype(column)
@@ -107,7 +107,7 @@ def _members(table: pd.DataFrame) -> pa.Array:
 
 
 def _thread(process: int, number: Any) -> Any:
-    """An id as an operating system would give: never 0, and in one process only."""
+    """Give an id as an operating system would give: never 0, and in one process only."""
     return 10 * (number + 1) + process
 
 

@@ -8,7 +8,7 @@ from simfl.trace.tables import Trace
 
 
 def to_toml(trace: Trace) -> str:
-    """TOML with which `simfl run` repeats a run, or `simfl sweep` the runs of a sweep."""
+    """Give TOML with which `simfl run` repeats a run, or `simfl sweep` the runs of a sweep."""
     scenarios = stored_scenarios(trace)
     if is_sweep(trace) and "runs" in trace.info:
         labels = [trace.info["runs"][run]["values"] for run in trace.runs["run"]]

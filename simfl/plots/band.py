@@ -20,12 +20,12 @@ _HELD = "#CFE6F5"
 
 
 def has_shares(trace: Trace) -> bool:
-    """Whether any run's jobs have steady shares. Under `nr` they change in every slot, and measured rates have none."""
+    """Tell whether any run has steady shares. Those of `nr` change in every slot; measured rates have none."""
     return not (chose(trace, "radio.access", "nr") | chose(trace, "radio.access", "measured")).all()
 
 
 def band_shares(trace: Trace, window: Window = None, run: Any = None, ax: Axes | None = None) -> Axes:
-    """Each job's share of the band while it holds it and while it sends.
+    """Draw each job's share of the band while it holds it and while it sends.
 
     Where jobs are many, overlap or are in several cells, their sums are drawn. Shares are stacked only for the
     picture: the simulation does not place them in frequency.
@@ -69,7 +69,7 @@ def _draw_blocks(ax: Axes, held: pd.DataFrame, used: pd.DataFrame) -> None:
 
 
 def _stacked(held: pd.DataFrame) -> list[float]:
-    """The lower edge of each block: in the lowest gap that it fits."""
+    """Give the lower edge of each block: in the lowest gap that it fits."""
     active: list[tuple[float, float, float]] = []
     lows = []
     for block in held.itertuples():

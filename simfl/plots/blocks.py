@@ -22,7 +22,7 @@ def has_blocks(trace: Trace) -> bool:
 
 
 def resource_blocks(trace: Trace, window: Window = None, run: Any = None, ax: Axes | None = None) -> Axes:
-    """The resource blocks of each cell over time, coloured by device, with failures and retransmissions marked.
+    """Draw the resource blocks of each cell over time, coloured by device, with failures and retransmissions marked.
 
     It needs a run with `radio.access = "nr"` and `radio.record_blocks = true`. `window` is (start, end) in seconds or
     "all", and by default 60 slots of the first round in which the most uploads overlap.

@@ -25,7 +25,7 @@ def has_positions(trace: Trace) -> bool:
 
 
 def cell_map(trace: Trace, run: Any = None, colour: str = "mean_snr_db", ax: Axes | None = None) -> Axes:
-    """Where the devices are at the start, each joined to its base station and coloured by a column of `devices`."""
+    """Draw the devices at the start, each joined to its base station and coloured by a column of `devices`."""
     ax = style.axes(ax, style.SQUARE, grid=False)
     trace = one_run(trace, run)
     if not has_positions(trace):

@@ -34,7 +34,7 @@ def curves(
     ax: Axes | None = None,
     by_device: bool = False,
 ) -> Axes:
-    """`y` against `x`, as `analysis.curves` gives it: a line for each point of a sweep, in its 95% band.
+    """Draw `y` against `x`, as `analysis.curves` gives it: a line for each point of a sweep, in its 95% band.
 
     Unless `depth` is given, one point shows every depth and several show the full one (for fidelity, the
     first). `label` starts each line's name, for drawing several traces on the same axes. `by_device` gives
@@ -48,9 +48,12 @@ def curves(
     if not table["runs"].any():
         return style.note(ax, style.literal(f"No {y} was recorded in a run that counts"))
     unfinished = "" if is_sweep(trace) or states(trace)[0] == "complete" else f"({states(trace)[0]})"
-    for name, rows in series(table.drop(columns="depth", errors="ignore") if depth == "full" else table, x):
-        look = style.series_style(len(ax.lines))
-        look["markevery"] = style.sparse_markers(len(ax.lines)) if len(rows) > 12 else None
+    lines = series(table.drop(columns="depth", errors="ignore") if depth == "full" else table, x)
+    for number, (name, rows) in enumerate(lines, len(ax.lines)):
+        # Every run has an accuracy, so a point without one is owned up to. Other values belong to some modes only.
+        if y != "accuracy" and not rows["runs"].any():
+            continue
+        look = style.series_style(number) | {"markevery": style.sparse_markers(number, len(rows))}
         name = " ".join(filter(None, [", ".join(filter(None, [label, name])), left_out(rows), unfinished]))
         ax.plot(rows[x], rows[y], label=style.literal(name), linewidth=1.5, **look)
         band = rows[[f"{y}_low", f"{y}_high"]].clip(*_bounds(y, table))
@@ -63,7 +66,7 @@ def curves(
 
 
 def against(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes:
-    """A measure's `y` against the key `x`, with 95% intervals, and a line for whatever else varies."""
+    """Draw a measure's `y` against the key `x`, with 95% intervals, and a line for whatever else varies."""
     ax = style.axes(ax)
     table = _averaged(table, x, y)
     numeric = pd.api.types.is_numeric_dtype(table[x]) and table[x].notna().all() and table[x].dtype != bool
@@ -98,7 +101,7 @@ def against(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes
 
 
 def bars(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes:
-    """As `against`, with a group of bars from zero for each value of `x`."""
+    """Draw the same as `against`, with a group of bars from zero for each value of `x`."""
     ax = style.axes(ax)
     table = _averaged(table, x, y)
     groups = list(series(table.assign(place=group_numbers(table, [x])), x))
@@ -122,7 +125,7 @@ def bars(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes:
 
 
 def learning_curve(table: pd.DataFrame, y: str = "cost", ax: Axes | None = None) -> Axes:
-    """DDPG's `cost` (or `critic_loss`) by training `step`: each value, and their moving mean."""
+    """Draw DDPG's `cost` (or `critic_loss`) by training `step`: each value, and their moving mean."""
     ax = style.axes(ax)
     columns_of(table, ["step", y])
     width = max(len(table) // 25, 1)
@@ -139,7 +142,7 @@ def learning_curve(table: pd.DataFrame, y: str = "cost", ax: Axes | None = None)
 
 
 def series(table: pd.DataFrame, x: str) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The rows of each line along `x`, named by what tells it from the others."""
+    """Give the rows of each line along `x`, named by what tells it from the others."""
     others = [name for name in identity(table) if name != x]
     names = [name for name in distinguishing(table, [x, *others]) if name != x]
     for _, rows in table.groupby(group_numbers(table, names)):
@@ -147,7 +150,7 @@ def series(table: pd.DataFrame, x: str) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def left_out(rows: pd.DataFrame, along: str | None = None) -> str:
-    """Words for a legend, where some runs are not in a line. Along a swept key, each row has its own runs."""
+    """Give words for a legend, where some runs are not in a line. Along a swept key, each row has its own runs."""
     counts = pd.DataFrame({"missing": rows["left_out"], "all": rows["left_out"] + rows["runs"]})
     missing, total = counts.max() if along in (None, *WITHIN_A_RUN) else counts.sum()
     return f"({missing} of {total} runs left out)" if missing else ""
@@ -162,7 +165,7 @@ def _averaged(table: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
 
 
 def _bounds(y: str, table: pd.DataFrame) -> tuple[float, float]:
-    """The values that `y` can take, beyond which an interval says nothing. A logged value may belie its name."""
+    """Give the values that `y` can take, beyond which an interval says nothing. A logged value may belie its name."""
     share = is_share(y) or y in ("fidelity", "trainable") or y.endswith("_index")
     low = 0 if (share or _NEVER_NEGATIVE.fullmatch(y)) and not (table[y] < 0).any() else -np.inf
     return low, 1 if share and not (table[y] > 1 + 1e-6).any() else np.inf
@@ -183,9 +186,9 @@ def _sideways(ax: Axes, points: float) -> ScaledTranslation:
 def _finite(rows: pd.DataFrame, y: str) -> tuple[pd.Series, np.ndarray]:
     means = rows[y].where(np.isfinite(rows[y]))
     ends = rows.reindex(columns=[f"{y}_low", f"{y}_high"]).to_numpy(float).T
-    # A ratio that is only a bound has an interval without end, and a sign stands in its place.
-    ends = np.where(np.isfinite(ends).all(axis=0) & ~_is_bound(rows), ends.clip(*_bounds(y, rows)), np.nan)
-    return means, np.abs(ends - means.to_numpy())
+    # A ratio that is only a bound has one end of its interval, and a sign stands for the other.
+    ends = np.where(_is_bound(rows) & np.isin(ends, (0, np.inf)), means.to_numpy(), ends)
+    return means, np.abs(ends.clip(*_bounds(y, rows)) - means.to_numpy())
 
 
 def _is_bound(rows: pd.DataFrame) -> np.ndarray:
@@ -207,7 +210,8 @@ def _explain_gaps(ax: Axes, places: pd.Series, rows: pd.DataFrame, y: str, colou
         ax.update_datalim([(places[index], 0)], updatey=False)
     for index in rows.index[_is_bound(rows) & np.isfinite(rows[y])]:
         sign, point = "≥" if rows["bound"][index] == "at least" else "≤", (places[index], rows[y][index])
-        ax.annotate(sign, point, xytext=(shift, 4), textcoords="offset points", ha="center", color=colour)
+        ax.annotate(sign, point, xytext=(shift + 3, 3), textcoords="offset points")
+        ax.margins(y=0.15)
     ax.autoscale_view()
 
 
@@ -220,7 +224,7 @@ def _why_missing(row: pd.Series) -> str:
 
 
 def _number_ticks(ax: Axes, values: np.ndarray) -> None:
-    """A tick at each value where there is room, on a log axis if the values grow by factors."""
+    """Put a tick at each value where there is room, on a log axis if the values grow by factors."""
     places = values
     if len(values) > 2 and 0 < 16 * values[0] <= values[-1] and _least_gap(np.log(values)) > _least_gap(values):
         ax.set_xscale("log")

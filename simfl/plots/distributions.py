@@ -23,7 +23,7 @@ MOST_COLUMNS = 1000
 
 
 def energy_breakdown(trace: Trace, ax: Axes | None = None) -> Axes:
-    """Energy stacked by activity: for each device of a run, or for each point of a sweep."""
+    """Draw energy stacked by activity: for each device of a run, or for each point of a sweep."""
     ax = style.axes(ax)
     table = analysis.energy(trace, "activity" if is_sweep(trace) else ["device", "activity"])
     if table.empty:
@@ -40,7 +40,7 @@ def energy_breakdown(trace: Trace, ax: Axes | None = None) -> Axes:
 
 
 def latency_distribution(trace: Trace, ax: Axes | None = None) -> Axes:
-    """The share of jobs that end within a time of their dispatch. A point's seeds are pooled."""
+    """Draw the share of jobs that end within a time of their dispatch. A point's seeds are pooled."""
     ax = style.axes(ax)
     jobs = jobs_ending(trace, ENDED, ["latency_s"])
     jobs = jobs[counted(trace)[jobs["position"]]]
@@ -54,7 +54,7 @@ def latency_distribution(trace: Trace, ax: Axes | None = None) -> Axes:
 
 
 def decoding_rates(trace: Trace, ax: Axes | None = None) -> Axes:
-    """Each layer's decoding rate with its 95% interval, and a mark at its value in theory."""
+    """Draw each layer's decoding rate with its 95% interval, and a mark at its value in theory."""
     ax = style.axes(ax)
     table = analysis.decoding_rates(trace)
     if not table["runs"].any():
@@ -72,7 +72,7 @@ def decoding_rates(trace: Trace, ax: Axes | None = None) -> Axes:
 
 
 def class_accuracy(trace: Trace, ax: Axes | None = None) -> Axes:
-    """The final accuracy for each class, at full depth."""
+    """Draw the final accuracy for each class, at full depth."""
     ax = style.axes(ax)
     if not class_columns(trace) or not (table := analysis.class_accuracy(trace))["runs"].any():
         return style.note(ax, "No final accuracy by class was recorded")
@@ -80,7 +80,7 @@ def class_accuracy(trace: Trace, ax: Axes | None = None) -> Axes:
 
 
 def device_accuracy(trace: Trace, ax: Axes | None = None) -> Axes:
-    """The share of devices for which the final model scores at most each accuracy. A point's seeds are pooled."""
+    """Draw the share of devices for which the final model scores at most each accuracy. A point's seeds are pooled."""
     ax = style.axes(ax)
     if not has_device_accuracy(trace):
         return style.note(ax, "No accuracy by device was recorded")
@@ -91,7 +91,7 @@ def device_accuracy(trace: Trace, ax: Axes | None = None) -> Axes:
 
 
 def class_mix(trace: Trace, run: Any = None, ax: Axes | None = None) -> Axes:
-    """Each device's training samples, stacked by class."""
+    """Draw each device's training samples, stacked by class."""
     ax = style.axes(ax)
     prefix = CLASS_COUNT.format(name="")
     devices = analysis.one_run(trace, run).devices.set_index("device")
@@ -114,14 +114,14 @@ def class_mix(trace: Trace, run: Any = None, ax: Axes | None = None) -> Axes:
 
 
 def _cumulative(ax: Axes, trace: Trace, rows: pd.DataFrame, column: str) -> None:
-    """The empirical distribution of a column, with a line for each point."""
+    """Draw the empirical distribution of a column, with a line for each point."""
     keys = distinguishing(trace.runs, point_keys(trace))
     names, point = point_labels(trace.runs, keys), group_numbers(trace.runs, keys)
     for _, own in rows.groupby(point[rows["position"]]):
         values = np.sort(own[column])
         ranks = np.unique(np.linspace(0, len(values) - 1, 2000).astype(int))
         steps = np.r_[values[0], values[ranks]], np.r_[0, (ranks + 1) / len(values)]
-        look = style.series_style(len(ax.lines)) | {"markevery": style.sparse_markers(len(ax.lines))}
+        look = style.series_style(len(ax.lines)) | {"markevery": style.sparse_markers(len(ax.lines), len(ranks))}
         ax.step(*steps, where="post", label=style.literal(names[own["position"].iloc[0]]), **look)
     style.label(ax.xaxis, column)
     style.label(ax.yaxis, "share")
@@ -130,7 +130,7 @@ def _cumulative(ax: Axes, trace: Trace, rows: pd.DataFrame, column: str) -> None
 
 
 def _stack_by_device(ax: Axes, parts: pd.DataFrame, colours: list[Any], rank: pd.Series, ranked_by: str) -> None:
-    """A bar for each device; for a large fleet, areas over the devices in falling order of `rank`."""
+    """Draw a bar for each device; for a large fleet, areas over the devices in falling order of `rank`."""
     names = [style.literal(name) for name in parts]
     ax.grid(False, axis="x")
     style.label(ax.xaxis, "device")

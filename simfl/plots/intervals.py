@@ -19,7 +19,7 @@ FIRST_ROUNDS = 3
 
 
 def time_window(run: Trace, window: Window) -> tuple[float, float]:
-    """The seconds to show: those asked for, the whole run, or by default its first rounds."""
+    """Give the seconds to show: those asked for, the whole run, or by default its first rounds."""
     end = float(run.spans["end_s"].max())
     if window is None:
         early = run.updates["end_s"][run.updates["round"] <= FIRST_ROUNDS]
@@ -36,7 +36,7 @@ def time_window(run: Trace, window: Window) -> tuple[float, float]:
 
 
 def inside(table: pd.DataFrame, start: float, end: float) -> pd.DataFrame:
-    """The rows that overlap the window, cut to it."""
+    """Give the rows that overlap the window, cut to it."""
     instant = (table["start_s"] == table["end_s"]) & table["start_s"].between(start, end)
     rows = table[(table["end_s"] > start) & (table["start_s"] < end) | instant]
     return rows.assign(start_s=rows["start_s"].clip(lower=start), end_s=rows["end_s"].clip(upper=end))
@@ -54,14 +54,14 @@ def time_axis(ax: Axes, run: Trace, start: float, end: float) -> None:
 
 
 def rectangles(ax: Axes, rows: pd.DataFrame, low: ArrayLike, high: ArrayLike, **look: Any) -> None:
-    """One rectangle from `start_s` to `end_s` for each row."""
+    """Draw one rectangle from `start_s` to `end_s` for each row."""
     left, right, bottom, top = np.broadcast_arrays(rows["start_s"], rows["end_s"], low, high)
     corners = np.stack([left, bottom, left, top, right, top, right, bottom], axis=1).reshape(-1, 4, 2)
     ax.add_collection(PolyCollection(corners, **{"linewidths": 0} | look), autolim=False)  # type: ignore[arg-type]
 
 
 def coverage(spans: pd.DataFrame, row: np.ndarray, weight: ArrayLike, height: int, edges: np.ndarray) -> np.ndarray:
-    """The mean summed `weight` of the spans in each of `height` rows, in each of the equal bins between `edges`."""
+    """Give the mean summed `weight` of the spans in each of `height` rows and each equal bin between `edges`."""
     width = len(edges) + 1
     changes = np.zeros(height * width)
     for column, sign in (("start_s", 1), ("end_s", -1)):

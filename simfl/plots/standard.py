@@ -33,7 +33,7 @@ class Picture(NamedTuple):
     size: tuple[float, float] = style.SIZE
 
     def figure(self, trace: Trace, size: tuple[float, float] | None = None, **options: Any) -> Figure:
-        """A figure that pyplot does not know of, drawn with those of `options` that apply."""
+        """Give a figure that pyplot does not know of, drawn with those of `options` that apply."""
         figure = Figure()
         own = {name: value for name, value in options.items() if name in self.options}
         self.draw(trace, ax=style.new_axes(figure, size or self.size, fixed=size is not None), **own)
@@ -41,12 +41,12 @@ class Picture(NamedTuple):
 
 
 def pictures_of(trace: Trace) -> dict[str, Picture]:
-    """The standard pictures, and one for each name that the trace's plug-ins logged."""
+    """Give the standard pictures, and one for each name that the trace's plug-ins logged."""
     return PICTURES | {LOGGED + name: _logged(name) for name in logged_names(trace)}
 
 
 def _final_accuracy(trace: Trace, ax: Axes, depth: Depth | None = None) -> Axes:
-    """Against the swept key with the most values, or else against depth."""
+    """Draw the final accuracy against the swept key with the most values, or else against depth."""
     keys = distinguishing(trace.runs, point_keys(trace))
     table = final_accuracy(trace, depth or ("full" if len(keys) > 1 else "all"))
     if not keys:
@@ -62,7 +62,7 @@ def _curve(caption: str, x: str, y: str, by_depth: bool = True) -> Picture:
 
 def _logged(name: str) -> Picture:
     def draw(trace: Trace, ax: Axes) -> Axes:
-        """A line for each device if they are few and there is one point, and else their mean."""
+        """Draw a line for each device if they are few and there is one point, and else their mean."""
         devices = trace.logs["device"][trace.logs["name"] == name].unique()
         few = 1 < len(devices) <= MOST_DEVICE_LINES and not distinguishing(trace.runs, point_keys(trace))
         curves(trace, "time_s", LOGGED + name, ax=ax, by_device=few)

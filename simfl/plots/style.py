@@ -44,6 +44,7 @@ SIZE = (5.2, 3.5)
 WIDE = (10.0, 4.6)
 STRIP = (10.0, 3.5)
 SQUARE = (5.2, 4.3)
+NARROW_INCHES = 3.0
 SMALL_FONT = 8
 FORMATS = ("png", "pdf", "svg")
 
@@ -67,7 +68,7 @@ _UNITS = {"s": "s", "j": "J", "hz": "Hz", "w": "W", "db": "dB", "m": "m", "bps":
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = SIZE, grid: bool = True) -> Axes:
-    """The user's axes or new ones, in the common style."""
+    """Give the user's axes or new ones, in the common style."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -82,13 +83,13 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE, grid: bool = True) -
 
 
 def new_axes(figure: Figure, size: tuple[float, float], fixed: bool) -> Axes:
-    """The axes of an empty figure. Unless its size is `fixed`, it may be widened for a legend."""
+    """Give the axes of an empty figure. Unless its size is `fixed`, it may be widened for a legend."""
     figure.set(gid=None if fixed else _MAY_WIDEN, size_inches=size, layout_engine="constrained")
     return figure.add_subplot()
 
 
 def literal(text: object) -> str:
-    """A user's text for matplotlib, which reads $…$ as a formula and hides _names from legends."""
+    """Give a user's text for matplotlib, which reads $…$ as a formula and hides _names from legends."""
     escaped = str(text).replace("$", r"\$")
     return "\N{ZERO WIDTH SPACE}" + escaped if escaped.startswith("_") else escaped
 
@@ -115,23 +116,28 @@ def whole_ticks(axis: Axis) -> None:
 
 
 def series_style(number: int) -> dict[str, Any]:
-    """A colour, a dash and a marker. Dashes and markers repeat at different periods, so 28 series differ in grey."""
+    """Give a colour, a dash and a marker. The last two repeat at different periods, so 28 series differ in grey."""
     cycles = {"color": COLOURS, "linestyle": DASHES, "marker": MARKERS}
     return {name: cycle[number % len(cycle)] for name, cycle in cycles.items()} | {"markersize": 4}
 
 
-def sparse_markers(number: int) -> tuple[float, float]:
-    """A `markevery` that spaces a line's markers out, and apart from those of the other lines."""
-    return 0.03 + 0.16 * (0.382 * number % 1), 0.16
+def sparse_markers(number: int, points: int) -> tuple[int, int]:
+    """Give a `markevery` that leaves a line about eight markers, apart from those of the other lines."""
+    step = 1 if points <= 12 else round(points / 8)
+    return int(step * (0.382 * number % 1)), step
 
 
 def legend(ax: Axes, handles: Sequence[Artist] | None = None, beside: bool = False, **options: Any) -> None:
-    """A legend of what has a label. Where it would cover the axes it goes beside them, or above narrow ones."""
+    """Draw a legend of what has a label. Where it would cover the axes it goes beside them, or above narrow ones."""
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
     if not handles:
         return
     if len(handles) > len(COLOURS) * len(DASHES):
         ax.set_title(f"{len(handles):,} series are too many to tell apart; select fewer", size=SMALL_FONT)
+        return
+    fixed = ax.figure.get_gid() != _MAY_WIDEN
+    if fixed and ax.bbox.width < NARROW_INCHES * ax.figure.dpi and "loc" not in options:
+        legend_above(ax, handles, **options)
         return
     size = _extent(_legend(ax, handles, **options))
     bulky = len(handles) > 5 or size[0] > 0.7 * ax.bbox.width or size[1] > 0.5 * ax.bbox.height
@@ -139,13 +145,13 @@ def legend(ax: Axes, handles: Sequence[Artist] | None = None, beside: bool = Fal
         return
     placed = _legend(ax, handles, loc="upper left", bbox_to_anchor=(1, 1), ncols=-(-len(handles) // 16), **options)
     width, height = _extent(placed)
-    if ax.figure.get_gid() != _MAY_WIDEN and (width > 0.4 * ax.bbox.width or height > ax.bbox.height):
+    if fixed and (width > 0.4 * ax.bbox.width or height > ax.bbox.height):
         legend_above(ax, handles, **options)
     make_room(ax, placed)
 
 
 def legend_above(ax: Axes, handles: Sequence[Artist], **options: Any) -> None:
-    """A legend above the axes, in as many columns as fit. Where even one does not, its long names are wrapped."""
+    """Draw a legend above the axes, in as many columns as fit. Where even one does not, its long names are wrapped."""
     place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2, "borderpad": 0, "alignment": "left"}
     spacing = {"columnspacing": 1.0, "handletextpad": 0.4, "labelspacing": 0.25}
     for columns in range(len(handles), 0, -1):

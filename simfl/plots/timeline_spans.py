@@ -48,7 +48,7 @@ LOSS_MARKS = {outcome: _MARKS.get(outcome, Mark("*", style.BLACK, outcome)) for 
 
 
 def drawn_spans(run: Trace) -> pd.DataFrame:
-    """Absences and then jobs' spans, each with a `kind` from `KIND_COLOURS` and facts of its job."""
+    """Give absences and then jobs' spans, each with a `kind` from `KIND_COLOURS` and facts of its job."""
     spans = run.spans[run.spans["activity"] != "idle"]
     kinds = pd.Index(KIND_COLOURS)
     groups = spans.groupby(["activity", "result"], observed=True)
@@ -63,20 +63,20 @@ def drawn_spans(run: Trace) -> pd.DataFrame:
 
 
 def job_facts(run: Trace) -> pd.DataFrame:
-    """The table `updates`, with the radio's columns also for a run that was stored before they existed."""
+    """Give the table `updates`, with the radio's columns also for a run that was stored before they existed."""
     return run.updates.assign(**{name: value for name, value in _RADIO_FACTS.items() if name not in run.updates})
 
 
 def retransmissions(run: Trace) -> pd.DataFrame:
-    """The `device`, `start_s` and `end_s` of each slot with a retransmission, if the run recorded its blocks."""
+    """Give the `device`, `start_s` and `end_s` of each slot with a retransmission, if the run recorded its blocks."""
     return run.blocks.loc[run.blocks["attempt"] > 1, ["device", "start_s", "end_s"]].drop_duplicates()
 
 
 def merge_times(run: Trace) -> pd.DataFrame:
-    """The `time_s` of each merge, and whether it was `in_cloud`, above the edge servers."""
+    """Give the `time_s` of each merge, and whether it was `in_cloud`, above the edge servers."""
     return run.merges[["time_s"]].assign(in_cloud=run.merges.get("server", 0) < 0)
 
 
 def round_starts(run: Trace) -> pd.Series:
-    """The time at which each round first dispatched a job."""
+    """Give the time at which each round first dispatched a job."""
     return run.updates.groupby("round")["start_s"].min()

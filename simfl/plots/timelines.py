@@ -58,7 +58,7 @@ def timeline(
     run: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """What each device and decoder did, with CPU frequencies, each attempt at a layer, merges and lost jobs.
+    """Draw what each device and decoder did, with CPU frequencies, each attempt at a layer, merges and lost jobs.
 
     `window` is (start, end) in seconds or "all", and by default the first rounds. Without `devices`, all that
     work in the window have a row. `run` picks one of a sweep.
@@ -87,7 +87,8 @@ def timeline(
     shades = _frequency_scale(ax, trace)
     _draw(ax, spans, "device", fleet, shades)
     _draw(ax, decoding, "decoder", server, shades)
-    if len(names) <= 25 and len(spans) <= MOST_RECTANGLES:
+    row_points = ax.bbox.height * 72 / ax.figure.dpi / (merge_row + unit / 2)
+    if len(names) <= 25 and row_points >= 10 and len(spans) <= MOST_RECTANGLES:
         _annotate(ax, spans[spans["kind"] == "compute"], decoding, fleet, server, shades)
     marks = [*_mark_retransmissions(ax, trace, spans, fleet), *_mark_merges(ax, trace, merge_row)]
     marks += _mark_losses(ax, trace, fleet)

@@ -68,7 +68,7 @@ def write_report(
 
 
 def _choose_pictures(trace: Trace) -> tuple[dict[str, Picture], list[str]]:
-    """The pictures that suit the page, and a sentence on each group of those left out."""
+    """Give the pictures that suit the page, and a sentence on each group of those left out."""
     pictures = {name: one for name, one in pictures_of(trace).items() if name != "timeline" and one.possible(trace)}
     sentences = []
     for names, why in _reasons_to_leave_out(trace, pictures):

@@ -31,7 +31,7 @@ _FINAL_VALUES = {
 
 
 def measure_tables(trace: Trace, spread: bool) -> Iterator[TextTable]:
-    """Each measure that has a value in this trace."""
+    """Give each measure that has a value in this trace."""
     finals = {title: name for title, name in _FINAL_VALUES.items() if recorded(trace, name)}
     tables = {title: analysis.final_value(trace, name, "full") for title, name in finals.items()}
     for title, table in (tables | {title: measure(trace) for title, measure in _MEASURES.items()}).items():

@@ -24,7 +24,7 @@ _ARRAYS = {"<f8": "Float64Array", "<f4": "Float32Array", "<i4": "Int32Array", "u
 
 
 def timelines(trace: Trace, start_s: float) -> dict[str, Any]:
-    """What the page's scripts draw: the run, or one run of each point of a sweep, from `start_s` on."""
+    """Give what the page's scripts draw: the run, or one run of each point of a sweep, from `start_s` on."""
     examples = _examples(trace)
     offered = [one_run(trace, run) for run in examples[:MOST_RUNS]]
     reaching = [run for run in offered if run.spans["end_s"].max() > start_s]
@@ -51,14 +51,14 @@ def timelines(trace: Trace, start_s: float) -> dict[str, Any]:
 
 
 def _outlined(mark: timeline_spans.Mark) -> dict[str, Any]:
-    """The mark with the corners of matplotlib's shape for it, so that the page and the picture agree."""
+    """Give the mark with the corners of matplotlib's shape for it, so that the page and the picture agree."""
     shape = MarkerStyle(mark.marker)
     [corners] = shape.get_path().to_polygons(shape.get_transform().frozen().scale(20))
     return {"corners": (np.asarray(corners) / 10).round(2).tolist(), "colour": mark.colour, "words": mark.words}
 
 
 def _examples(trace: Trace) -> list[Any]:
-    """For each point, the `run` of its first complete run, or else of its first."""
+    """Give the number of each point's first complete run, or else of its first run."""
     if not is_sweep(trace):
         return [None]
     runs = trace.runs[["run"]].assign(
@@ -109,7 +109,7 @@ def _packed_run(run: Trace, start: float, most_spans: int) -> dict[str, Any]:
 
 
 def _packed(table: pd.DataFrame, columns: dict[str, str]) -> dict[str, tuple[str, str]]:
-    """Each column as the name of a typed array and its bytes, which load far faster than JSON numbers."""
+    """Give each column as the name of a typed array and its bytes, which load far faster than JSON numbers."""
     return {
         name: (_ARRAYS[kind], base64.b64encode(table[name].to_numpy(kind).tobytes()).decode())
         for kind, names in columns.items()

@@ -84,7 +84,7 @@ class _Grid:
         return set(itertools.product(self.variants, *self.axes.values()))
 
     def is_exact(self, labels: Iterable[Values]) -> bool:
-        """Whether the grid has no run but those with these labels, and a variant's runs differ in the axes alone."""
+        """Tell whether each run of the grid is among these, and a variant's runs differ in the axes alone."""
         alike = all(values == runs[0] for runs in self.variants.values() for values in runs)
         return alike and self.points() <= set(map(self._point, labels))
 
@@ -100,7 +100,7 @@ def _dotted(stored: Mapping[str, Any]) -> Values:
 
 
 def _without(values: Values, names: Sequence[str]) -> Values:
-    """The values apart from these keys and arguments of plug-ins."""
+    """Give the values apart from these keys and arguments of plug-ins."""
     rest = {name: value for name, value in values.items() if name not in names}
     for name in names:
         if (key := plugin_key(name)) in rest:
@@ -147,7 +147,7 @@ def _entries(values: Values) -> Values:
 
 
 def _value(value: Any) -> Any:
-    """A value that stays on its key's line. TOML has no null, for which simfl reads "none"."""
+    """Give a value that stays on its key's line. TOML has no null, for which simfl reads "none"."""
     if isinstance(value, Mapping):
         table = tomlkit.inline_table()
         table.update(_entries(dict(value)))

@@ -234,9 +234,19 @@ def test_a_logged_value_is_drawn_like_any_other_and_may_be_negative():
     run = with_logs(hand_run(), QUEUES)
     assert plots.curves(run, y="queue").lines[0].get_xydata().tolist() == [[0, 3], [4, 6]]
     assert legend_of(plots.curves(run, y="queue", by_device=True)) == ["device 0", "device 1"]
+    many = with_logs(run, [(time, 1, -1, "x", time) for time in range(20)])
+    assert legend_of(plots.curves(hand_sweep(["variant"], ("silent", run), ("mine", many)), y="x")) == ["mine"]
     seeds = [(seed, with_logs(run, [(time, 1, -1, "gain_j", -1 - seed) for time in (0, 1)])) for seed in (0, 1)]
     band = plots.curves(hand_sweep(["seed"], *seeds), y="gain_j").collections[0].get_paths()[0].vertices[:, 1]
     assert band.min() == approx(-1.5 - 6.3531, abs=1e-3)
+
+
+def test_a_ratio_that_is_only_a_bound_keeps_one_end_of_its_interval():
+    ratios = analysis.target_ratios(two_variants(), 0.8, "slow")
+    ax = plots.against(ratios, "variant", "time_ratio")
+    [bar] = ax.containers[0][2][0].get_segments()
+    assert bar[:, 1].tolist() == approx(ratios.loc[0, ["time_ratio", "time_ratio_high"]].tolist())
+    assert [text.get_text() for text in ax.texts] == ["≤"]
 
 
 def test_accuracy_by_class_and_by_device_is_drawn():
