@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,22 @@ Batch = NDArray[np.int64]
 
 def draw_batches(rows: Batch, training: Training, rng: np.random.Generator, steps: int | None = None) -> Batches:
     """Make shuffled passes over a device's rows. An epoch ends with a short batch; steps run on into the next pass."""
-    count, size = len(rows), min(training.batch_size, len(rows))
-    if steps := steps or training.steps:
-        bounds = np.arange(steps + 1) * size
-    else:
-        starts = np.arange(training.epochs or 1)[:, None] * count + np.arange(0, count, size)
-        bounds = np.append(starts, len(starts) * count)
-    passes = np.empty((math.ceil(bounds[-1] / count), count), np.int64)
+    count = len(rows)
+    bounds = _bounds(count, min(training.batch_size, count), steps or training.steps, training.epochs or 1).copy()
+    drawn = bounds.item(-1)
+    if drawn <= count:
+        return Batches(rng.permutation(rows)[:drawn], bounds)
+    passes = np.empty((math.ceil(drawn / count), count), np.int64)
     passes[:] = rows
-    return Batches(rng.permuted(passes, axis=1, out=passes).ravel()[: bounds[-1]], bounds)
+    return Batches(rng.permuted(passes, axis=1, out=passes).ravel()[:drawn], bounds)
+
+
+@lru_cache(maxsize=64)
+def _bounds(count: int, size: int, steps: int | None, epochs: int) -> NDArray[np.int64]:
+    if steps:
+        return np.arange(steps + 1) * size
+    starts = np.arange(epochs)[:, None] * count + np.arange(0, count, size)
+    return np.append(starts, epochs * count)
 
 
 class BatchList(Sequence[Batch]):

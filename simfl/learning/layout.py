@@ -8,6 +8,7 @@ import numpy as np
 from simfl.models.interface import Model, Parameters
 
 Layers = tuple[slice, ...]
+_NO_STATISTICS = np.empty(0)
 
 
 class Parts(NamedTuple):
@@ -31,7 +32,7 @@ class Layout:
 
     def split(self, vector: Parameters) -> Parts:
         if self._mask is None:
-            return Parts(vector, np.empty(0, vector.dtype))
+            return Parts(vector, _NO_STATISTICS)
         return Parts(vector[~self._mask], vector[self._mask])
 
     def join(self, weights: Parameters, statistics: Parameters) -> Parameters:

@@ -29,7 +29,7 @@ class Scorer:
         self._columns = [f"accuracy_class_{name}" for name in data.dataset.class_names]
         many = len(counts) > RANKED_DEVICES
         self._ranked = rng.choice(len(counts), RANKED_DEVICES, replace=False) if many else np.arange(len(counts))
-        self._ranked_counts = counts[self._ranked].astype(float)
+        self._ranked_mixes = _mixes(counts[self._ranked])
 
     def columns(self, score: Score) -> dict[str, float]:
         """Give one depth's columns of `evaluations`."""
@@ -38,21 +38,21 @@ class Scorer:
             by_class, balanced, worst = [math.nan] * len(self._columns), math.nan, math.nan
         else:
             accuracies = _by_group(self._labels, len(self._columns), predictions, self._labels)
-            by_class, balanced = accuracies.tolist(), _mean(np.sort(accuracies), 1)
-            worst = _mean(np.sort(self._by_device(predictions, accuracies, self._ranked, self._ranked_counts)), 10)
+            by_class, balanced = accuracies.tolist(), _mean_of_lowest(accuracies, 1)
+            worst = _mean_of_lowest(self._by_device(predictions, accuracies, self._ranked, self._ranked_mixes), 10)
         columns |= {"balanced_accuracy": balanced, "worst_tenth_accuracy": worst}
         return columns | dict(zip(self._columns, by_class, strict=True))
 
     def of_devices(self, predictions: NDArray[np.int64]) -> Accuracies:
         """Give every device's accuracy."""
         by_class = _by_group(self._labels, len(self._columns), predictions, self._labels)
-        return self._by_device(predictions, by_class, np.arange(len(self._counts)), self._counts)
+        return self._by_device(predictions, by_class, np.arange(len(self._counts)), _mixes(self._counts))
 
     def _by_device(
-        self, predictions: NDArray[np.int64], by_class: Accuracies, devices: NDArray[np.int64], counts: np.ndarray
+        self, predictions: NDArray[np.int64], by_class: Accuracies, devices: NDArray[np.int64], mixes: np.ndarray
     ) -> Accuracies:
         scored = by_class == by_class
-        by_mix = _ratio(counts @ np.where(scored, by_class, 0), counts @ scored)
+        by_mix = mixes @ by_class if scored.all() else _ratio(mixes @ np.where(scored, by_class, 0), mixes @ scored)
         if self._owners is None:
             return by_mix
         owned = self._owners >= 0
@@ -68,11 +68,17 @@ def _by_group(groups: np.ndarray, count: int, predictions: np.ndarray, labels: n
     return _ratio(tallies[:, 2], tallies[:, 1] + tallies[:, 2])
 
 
+def _mixes(counts: NDArray[np.int64]) -> NDArray[np.float64]:
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
 def _ratio(parts: np.ndarray, wholes: np.ndarray) -> Accuracies:
     return parts / np.where(wholes, wholes, np.nan)
 
 
-def _mean(ascending: Accuracies, part: int) -> float:
-    """Average the lowest of every `part` values, leaving out NaN, which sorts last."""
-    count = math.ceil(np.count_nonzero(ascending == ascending) / part)
-    return float(ascending[:count].sum() / count) if count else math.nan
+def _mean_of_lowest(accuracies: Accuracies, part: int) -> float:
+    """Average the lowest 1/`part` of the accuracies that are known."""
+    known = accuracies[accuracies == accuracies]
+    known.sort()
+    count = math.ceil(len(known) / part)
+    return math.fsum(known[:count].tolist()) / count if count else math.nan

@@ -87,7 +87,7 @@ class Trainer:
         trained, sent = self.algorithm.train(model, start, BatchList(batches), context)
         change, tally = trained - start, model.tally
         loss, accuracy = tally.means()
-        sizes = float(change.dot(change)) + float(model.statistics.dot(model.statistics))
+        sizes = float(change.dot(change)) + (float(model.statistics.sum()) if len(model.statistics) else 0.0)
         diverged = not math.isfinite(sizes + (loss if tally.calls else 0.0))
         spent = (tally.work / len(batches.rows), tally.qpu_s, tally.used_optimiser)
         return Result(change, model.statistics, sent, memory, context._logs, loss, accuracy, diverged, *spent)
