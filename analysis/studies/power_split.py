@@ -5,8 +5,8 @@ import numpy as np
 import simfl
 from simfl import analysis
 
-SNRS_DB = [0, 3, 6, 9]
-SEEDS = [0, 1, 2]
+SNRS_DB = [0, 3, 6]
+SEEDS = [0, 1]
 
 
 def grid() -> list[list[float]]:

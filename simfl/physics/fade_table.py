@@ -7,9 +7,6 @@ import numpy as np
 
 from simfl.physics import Floats
 
-LOG_FADE, LOG_PULL, LOG_RISK = range(3)
-"""The rows: the logarithms of a fade x, of its pull x²·density(x), and of its risk −log P(χ ≥ x)."""
-
 
 def chance_of_fades(fades: Floats, rician_k: float) -> Floats:
     """Give P(χ ≥ x) for an array of fades. A Rician K of 0 is Rayleigh fading, and an infinite one is no fading."""
@@ -24,9 +21,10 @@ def chance_of_fades(fades: Floats, rician_k: float) -> Floats:
 
 @lru_cache(maxsize=16)
 def fade_table(rician_k: float) -> Floats:
-    """Give the table for fades up to the one at which the pull peaks. Without fading it has no columns.
+    """Give three rows: the logarithms of a fade x, of its pull x²·density(x), and of its risk −log P(χ ≥ x).
 
-    Past that peak, each bit of power that a layer loses costs it less chance than the bit before.
+    The pull is what more power is worth to a layer that needs the fade x. The table ends where the pull peaks, so
+    each row rises. Without fading it has no columns.
     """
     if rician_k == math.inf:
         return np.empty((3, 0))

@@ -16,10 +16,12 @@ import math
 
 from simfl.compilation import kernel
 from simfl.physics import Floats
-from simfl.physics.fade_table import LOG_FADE, LOG_PULL, LOG_RISK
 
 GIVEN, PAPERS, PROGRESSIVE = range(3)
 """The rules for the split: as the caller gives it, the least Σ 1/p_l² under Rayleigh fading, or layer after layer."""
+
+LOG_FADE, LOG_PULL, LOG_RISK = range(3)
+"""The rows of a `fade_table`."""
 
 # Kernels that only kernels call compile sooner without a way in from Python.
 _inner = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)

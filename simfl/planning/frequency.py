@@ -14,6 +14,7 @@ FrequencyPolicy = Callable[[Cohort], Any]
 
 
 def fastest(cohort: Cohort) -> Floats:
+    """Take the least time, whatever the energy."""
     return cohort.max_frequency_hz
 
 
@@ -23,10 +24,12 @@ def greedy(cohort: Cohort) -> Floats:
 
 
 def random(cohort: Cohort) -> Floats:
+    """Draw each frequency uniformly from the device's range."""
     return cohort.rng.uniform(cohort.min_frequency_hz, cohort.max_frequency_hz)
 
 
 def constant(cpu: Cpu, draws: Draws) -> FrequencyPolicy:
+    """Make the policy that keeps each device at `cpu.frequency_hz`, as far as its range allows."""
     wanted_hz = draws.of(cpu, "frequency_hz")
     return lambda cohort: np.clip(wanted_hz[cohort.devices], cohort.min_frequency_hz, cohort.max_frequency_hz)
 

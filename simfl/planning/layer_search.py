@@ -18,6 +18,7 @@ _PASSES, _FIRST_MOVE, _LAST_MOVE = 72, 0.4, 0.005
 
 @kernel()
 def _layers(curves: Floats, places: Floats, sender: int, share: float) -> float:
+    """Interpolate a sender's expected layers on a share."""
     column = places[sender, 2] - math.log(share) / LOAD_STEP
     if not column < curves.shape[1] - 1:
         return 0.0
@@ -40,10 +41,12 @@ def fill_bids(offers: Floats, layers: Floats, bids: np.ndarray) -> None:
     """Find the price of band at which demand crosses supply, when each sender takes its most profitable offer.
 
     A sender's offers rise from 0. `bids[0]` gets each sender's choice just above that price, where all fit into the
-    band, and `bids[1]` its choice just below. They must hold the first and the last offer at the start.
+    band, and `bids[1]` its choice just below. They must hold the first and the last offer at the start, and
+    `bids[2]` is room to work in.
     """
     low, high = 0.0, math.inf
     for _ in range(64):
+        # Bisect in the logarithm, once the price has been raised or lowered far enough to bracket the crossing.
         price = (2 * low + 1) ** 2 if high == math.inf else math.sqrt(low * high) if low else min(high, high**2) / 4
         demand = 0.0
         for sender in range(len(offers)):

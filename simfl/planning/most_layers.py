@@ -16,8 +16,12 @@ from simfl.physics.expected_layers import LayerProblem, Scheme
 from simfl.planning.layer_search import LOAD_STEP, fill_bids, fill_offers, trade
 
 _STRENGTH_STEP = 0.05
+"""Tabulated links differ in strength by this much in the natural logarithm, which is 0.2 dB."""
+
 _KEYS_PER_DEPTH = 2**20
 _MOST_NATS_PER_LAYER = 50.0
+"""No link carries more: it would need an SNR above 200 dB."""
+
 _OFFERS = 64
 _MANY_SENDERS = 50
 
@@ -35,6 +39,7 @@ def most_layers(problem: LayerProblem) -> Floats:
 
 
 def _with_fading(problem: LayerProblem) -> Floats:
+    """Trade from the shares on either side of the clearing price, and from equal ones, and keep the best result."""
     curves, places = _tabulate(problem)
     offers = np.tile(_offers(len(places)), (len(places), 1))
     layers = np.empty_like(offers)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from simfl.physics.expected_layers import LayerProblem
 
 _HARDLY = 0.02
+"""A layer whose mean chance is below this gets a notice."""
 
 
 class FixedRate:
@@ -78,7 +79,7 @@ class FixedRate:
         return [
             f"on an equal share of the band, {lost} can hardly ever be decoded: a median SNR of "
             f"{10 * np.log10(np.median(snrs)):.0f} dB is too little for {nats[0] / math.log(2):.3g} bit/s/Hz. "
-            "Lower radio.fixed_rate_bps or server.cohort, or raise radio.power_w or radio.bandwidth_hz"
+            "Send more slowly, with radio.fixed_rate_bps or radio.airtime_s, or give the links more band or SNR"
         ]
 
     def _nats(self, bits: Any) -> Any:
