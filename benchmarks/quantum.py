@@ -1,16 +1,21 @@
-"""The compiled backend against PennyLane's fastest configurations, on one core in float64.
+"""The compiled backend against the fastest set-ups of PennyLane and TensorCircuit-NG, on one core in float64.
 
     python benchmarks/quantum.py [CASE...]
 
-Every peer first has to reach the same parameters as simfl. Neither side's compilation is timed.
+Every peer first has to reach the same parameters as simfl, or with shots nearly the same. Times are processor times,
+and neither side's compilation counts. The cases 8, 12 and template run only when they are named.
 """
 
+import json
 import os
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 # These must be set before any library starts its threads.
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JAX_ENABLE_X64": "1"}
@@ -18,150 +23,146 @@ os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_paralleli
 if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import pennylane as qml
+import quantum_peers as peers
+from quantum_peers import BATCH, LAYERS, STEP, Problem, Trainer
 
 import simfl
 from simfl.data import load_federated_data
-from simfl.models.interface import Batches
+from simfl.models.interface import Batches, Client
 from simfl.models.quantum import build_quantum_model
-from simfl.models.quantum.ansatz import controlled_ring
-from simfl.models.quantum.inputs import encoder_inputs
+from simfl.models.quantum.inputs import choose_encoder
 from simfl.scenario import read_scenario
 from simfl.scenario.draws import Draws
 
-BATCH, LAYERS, CLASSES, SCALE, STEP = 32, 3, 4, 2.0, 0.01
-Trainer = Callable[[], Any]
+Row = tuple[str, str, float, float]
+"""The work, the peer, and the seconds that simfl and the peer take."""
+
+UNDER_JAX = "JAX jit, scan and vmap"
 
 
-def controlled_u3_ring(weights: Any, wires: range) -> None:
-    """The eSQNN's layer. PennyLane runs a whole controlled U3 faster than its three factors."""
-    for wire in wires:
-        qml.ctrl(qml.U3(*weights[wire], wires=(wire + 1) % len(wires)), control=wire)
-
-
-def stock_template(weights: Any, wires: range) -> None:
-    qml.StronglyEntanglingLayers(weights[None], wires)
-
-
-class Case(NamedTuple):
-    """`devices` trainings of `steps` steps each. Without the fidelity term, Lightning can run it too."""
-
-    title: str
-    qubits: int
-    layer: Callable[..., None]
-    fidelity_weight: float
-    devices: int
-    steps: int
-
-
-CASES = {
-    "4": Case("eSQNN step, 4 qubits", 4, controlled_u3_ring, 0.01, 10, 40),
-    "8": Case("eSQNN step, 8 qubits, labels only", 8, controlled_u3_ring, 0, 2, 4),
-    "12": Case("eSQNN step, 12 qubits, labels only", 12, controlled_u3_ring, 0, 1, 2),
-    "template": Case("StronglyEntanglingLayers step, 4 qubits, labels only", 4, stock_template, 0, 10, 40),
-}
-
-
-def best_seconds(work: Trainer) -> float:
-    """The fastest of at least three calls, which together take a second or more."""
+def best_seconds(work: Trainer, calls: int = 3) -> float:
+    """Time the fastest of at least so many calls, which together take a second or more."""
     times: list[float] = []
-    while len(times) < 3 or sum(times) < 1:
-        start = time.perf_counter()
+    while len(times) < calls or sum(times) < 1:
+        start = time.process_time()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 
-def under_jax(case: Case, start: Any, inputs: Any, labels: Any) -> Trainer:
-    """One forward pass for all depths, jitted, with scan over steps and vmap over devices."""
-    wires = range(case.qubits)
-    signs = 1.0 - 2 * ((np.arange(2**case.qubits)[:, None] >> (case.qubits - 1 - np.arange(CLASSES))) & 1)
+def prepare(layer: Callable[..., None], devices: int, steps: int, **keys: Any) -> tuple[Problem, Trainer]:
+    """Give the paper's model with some keys of [model] changed, as a problem for the peers and as simfl's training."""
+    kind = {} if layer is peers.controlled_u3_ring else {"kind": layer}
+    scenario = read_scenario("esqfl", {"model": {"encoder": "amplitude"} | kind | keys})
+    dataset = load_federated_data(scenario.data, Draws(scenario.seed, scenario.devices.count)).dataset
+    model, settings, rng = build_quantum_model(scenario, dataset), scenario.model, np.random.default_rng(0)
+    start, rows = model.initial_parameters(rng), rng.integers(1280, size=(devices, steps, BATCH))
 
-    @qml.qnode(qml.device("default.qubit", wires), interface="jax", diff_method="backprop")
-    def advance(state: Any, weights: Any) -> Any:
-        qml.StatePrep(state, wires[: state.shape[1].bit_length() - 1], validate_norm=False)
-        case.layer(weights, wires)
-        return qml.state()
-
-    def loss(parameters: Any, state: Any, truth: Any) -> Any:
-        states, total = [], 0.0
-        for weights in parameters.reshape(LAYERS, -1, 3):
-            state = advance(state, weights)
-            states.append(state)
-            log_chances = jax.nn.log_softmax(SCALE * (state.real**2 + state.imag**2) @ signs)
-            total -= (1 - case.fidelity_weight) * jnp.take_along_axis(log_chances, truth[:, None], 1).mean()
-        for shallow in states[:-1] if case.fidelity_weight else ():
-            overlap = jnp.sum(state.conj() * shallow, axis=1)
-            total += case.fidelity_weight * (1 - overlap.real**2 - overlap.imag**2).mean()
-        return total
-
-    def descend(parameters: Any, batch: Any) -> Any:
-        return parameters - STEP * jax.grad(loss)(parameters, *batch), None
-
-    train = jax.jit(jax.vmap(lambda *batches: jax.lax.scan(descend, start, batches)[0]))
-    data = jnp.asarray(inputs), jnp.asarray(labels)
-    return lambda: train(*data).block_until_ready()
-
-
-def on_lightning(case: Case, start: Any, inputs: Any, labels: Any) -> Trainer:
-    """The first step only, by the adjoint method. It is fastest on single samples and simple gates."""
-    wires, xp = range(case.qubits), qml.numpy
-    layer = controlled_ring if case.layer is controlled_u3_ring else case.layer
-
-    @qml.qnode(qml.device("lightning.qubit", wires), diff_method="adjoint")
-    def readings(layers: Any, sample: Any) -> Any:
-        qml.StatePrep(sample, wires[:4])
-        for weights in layers:
-            layer(weights, wires)
-        return [qml.expval(qml.Z(wire)) for wire in range(CLASSES)]
-
-    def loss(layers: Any) -> Any:
-        total = 0.0
-        for sample, label in zip(inputs[0, 0], labels[0, 0], strict=True):
-            for depth in range(1, LAYERS + 1):
-                logits = SCALE * xp.stack(readings(layers[:depth], sample))
-                total += xp.log(xp.sum(xp.exp(logits))) - logits[label]
-        return total / BATCH
-
-    return lambda: start - STEP * qml.grad(loss)(xp.array(start.reshape(LAYERS, -1, 3))).ravel()
-
-
-def compare(case: Case) -> Iterator[tuple[str, str, float, float]]:
-    """Work, peer, and the seconds that simfl and the peer take."""
-    keys = {"qubits": case.qubits, "encoder": "amplitude", "fidelity_weight": case.fidelity_weight}
-    if case.layer is stock_template:
-        keys["kind"] = stock_template
-    scenario = read_scenario("esqfl", {"model": keys})
-    dataset, rng = (
-        load_federated_data(scenario.data, Draws(scenario.seed, scenario.devices.count)).dataset,
-        np.random.default_rng(0),
-    )
-    model = build_quantum_model(scenario, dataset)
-    start, rows = model.initial_parameters(rng), rng.integers(1280, size=(case.devices, case.steps, BATCH))
-
-    def train(rows: Any = rows) -> Any:
-        trained = np.tile(start, (len(rows), 1))
-        for parameters, own in zip(trained, rows, strict=True):
-            model.train(parameters, Batches(own.ravel(), np.arange(0, own.size + 1, BATCH)), STEP, rng)
+    def train() -> Any:
+        trained = np.tile(start, (devices, 1))
+        for device, own in enumerate(rows):
+            batches = Batches(own.ravel(), np.arange(0, own.size + 1, BATCH))
+            model.train(trained[device], batches, STEP, Client(device, LAYERS, rng))
         return trained
 
-    inputs = encoder_inputs(dataset.train.features[rows.ravel()], scenario.model).reshape(*rows.shape, -1)
-    problem, steps = (case, start, inputs, dataset.train.labels[rows]), case.devices * case.steps
-    jitted = under_jax(*problem)
-    np.testing.assert_allclose(jitted(), train(), rtol=0, atol=1e-10)
-    ours = best_seconds(train) / steps
-    yield case.title, "`default.qubit`, JAX jit, scan and vmap", ours, best_seconds(jitted) / steps
-    if case.fidelity_weight:
-        simfl.run("esqfl")
-        whole, peer = (best_seconds(lambda: simfl.run("esqfl")), best_seconds(lambda: [jitted() for _ in range(100)]))
-        yield 'A whole `simfl.run("esqfl")`', "The same, its 40,000 steps alone", whole, peer
-    else:
-        lightning = on_lightning(*problem)
-        np.testing.assert_allclose(lightning(), train(rows[:1, :1])[0], rtol=0, atol=1e-10)
-        yield case.title, "`lightning.qubit`, adjoint", ours, best_seconds(lightning)
+    inputs = choose_encoder(settings).inputs(dataset.train.features[rows.ravel()].astype(float))
+    samples = inputs.reshape(*rows.shape, -1), dataset.train.labels[rows]
+    return Problem(settings.qubits, layer, settings.fidelity_weight, start, *samples), train
+
+
+def race(ours: Trainer, theirs: Trainer, steps: int) -> tuple[float, float]:
+    np.testing.assert_allclose(theirs(), ours(), rtol=0, atol=1e-10)
+    return best_seconds(ours) / steps, best_seconds(theirs) / steps
+
+
+def plain() -> Iterator[Row]:
+    problem, ours = prepare(peers.controlled_u3_ring, 10, 40)
+    fastest = np.inf
+    for peer, build in (("`default.qubit`", peers.pennylane_jax), ("TensorCircuit-NG", peers.tensorcircuit_jax)):
+        times = race(ours, build(problem), 400)
+        fastest = min(fastest, times[1])
+        yield "eSQNN step, 4 qubits", f"{peer}, {UNDER_JAX}", *times
+    whole = best_seconds(lambda: simfl.run("esqfl"))
+    yield 'A whole `simfl.run("esqfl")`', "The faster of those two, for its 40,000 steps alone", whole, 40_000 * fastest
+
+
+def noise() -> Iterator[Row]:
+    problem, ours = prepare(peers.controlled_u3_ring, 10, 4, fidelity_weight=0, depolarising=peers.DEPOLARISING)
+    yield (
+        "With depolarising, labels only",
+        f"`default.mixed`, {UNDER_JAX}",
+        *race(ours, peers.pennylane_mixed_jax(problem), 40),
+    )
+
+
+def shots() -> Iterator[Row]:
+    problem, exact = prepare(peers.controlled_u3_ring, 1, 1)
+    ours = prepare(peers.controlled_u3_ring, 1, 1, shots=peers.SHOTS)[1]
+    rivals = {
+        "`default.qubit`, its own parameter shift": prepare(
+            peers.controlled_u3_ring, 1, 1, shots=peers.SHOTS, backend="default.qubit"
+        )[1],
+        "`default.qubit` with shots, JAX jit and vmap": peers.pennylane_shots_jax(problem, by_numpy=False),
+        "`default.qubit`'s exact states under JAX, and NumPy's multinomial": peers.pennylane_shots_jax(problem, True),
+    }
+    for work in (ours, *rivals.values()):
+        # Each slope has a standard error of about 0.01.
+        np.testing.assert_allclose(np.ravel(work()), exact()[0], rtol=0, atol=0.05 * STEP)
+    for peer, theirs in rivals.items():
+        yield "By parameter shift, 1,000 shots", peer, best_seconds(ours), best_seconds(theirs, calls=1)
+
+
+def reuploading() -> Iterator[Row]:
+    problem, ours = prepare(peers.reuploading, 10, 40, fidelity_weight=0, encoder="none")
+    yield (
+        "Re-uploading step, labels only",
+        f"`default.qubit`, {UNDER_JAX}",
+        *race(ours, peers.pennylane_jax(problem), 400),
+    )
+
+
+def labels_only(title: str, layer: Callable[..., None], qubits: int, devices: int, steps: int) -> Iterator[Row]:
+    """Without the fidelity term, Lightning can run the step too."""
+    problem, ours = prepare(layer, devices, steps, qubits=qubits, fidelity_weight=0)
+    title, times = (
+        f"{title} step, {qubits} qubits, labels only",
+        race(ours, peers.pennylane_jax(problem), devices * steps),
+    )
+    yield title, f"`default.qubit`, {UNDER_JAX}", *times
+    problem, first_step = prepare(layer, 1, 1, qubits=qubits, fidelity_weight=0)
+    lightning = peers.lightning(problem)
+    np.testing.assert_allclose(lightning(), first_step()[0], rtol=0, atol=1e-10)
+    yield title, "`lightning.qubit`, adjoint", times[0], best_seconds(lightning)
+
+
+def calibrated_run_seconds() -> float:
+    """Time `esqfl` with shots and SPSA on ten made-up chips, from as good as IBM's of 2025 to ten times worse."""
+
+    def entries(unit: str, **values: float) -> list[dict[str, Any]]:
+        return [{"name": name, "unit": unit, "value": value} for name, value in values.items()]
+
+    with tempfile.TemporaryDirectory() as folder:
+        files = [str(Path(folder, f"chip{worse}.json")) for worse in range(1, 11)]
+        for worse, file in enumerate(files, 1):
+            qubit = entries("us", T1=200 / worse, T2=140 / worse, readout_length=1.5)
+            qubit += entries("", prob_meas1_prep0=0.005 * worse, prob_meas0_prep1=0.01 * worse)
+            gates = [
+                {"gate": name, "parameters": entries("", gate_error=error * worse) + entries("ns", gate_length=length)}
+                for name, error, length in (("sx", 2.5e-4, 32), ("cz", 4e-3, 68))
+            ]
+            Path(file).write_text(json.dumps({"qubits": [qubit] * 4, "gates": gates}))
+        keys = {"qpu.calibration": files, "qpu.power_w": 10, "model.shots": peers.SHOTS, "training.optimizer": "spsa"}
+        simfl.run("esqfl", keys | {"rounds": 1})
+        return best_seconds(lambda: simfl.run("esqfl", keys), calls=1)
+
+
+CASES = {"4": plain, "noise": noise, "shots": shots, "reuploading": reuploading}
+ON_REQUEST = {
+    "8": partial(labels_only, "eSQNN", peers.controlled_u3_ring, 8, 2, 4),
+    "12": partial(labels_only, "eSQNN", peers.controlled_u3_ring, 12, 1, 2),
+    "template": partial(labels_only, "StronglyEntanglingLayers", peers.stock_template, 4, 10, 40),
+}
 
 
 def duration(seconds: float) -> str:
@@ -171,8 +172,12 @@ def duration(seconds: float) -> str:
 def main(names: list[str] | None = None) -> None:
     warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
     print("| Work | Peer | simfl | Peer's time | Times as fast |\n|---|---|---|---|---|")
-    for name in names or CASES:
-        for work, peer, ours, theirs in compare(CASES[name]):
+    for name in names or [*CASES, "calibrated"]:
+        if name == "calibrated":
+            work = "A whole `esqfl` run on ten calibrated chips, with 1,000 shots and SPSA"
+            print(f"| {work} | None | {duration(calibrated_run_seconds())} | | |", flush=True)
+            continue
+        for work, peer, ours, theirs in (CASES | ON_REQUEST)[name]():
             print(f"| {work} | {peer} | {duration(ours)} | {duration(theirs)} | {theirs / ours:,.1f} |", flush=True)
 
 

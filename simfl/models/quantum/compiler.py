@@ -194,9 +194,13 @@ def _decompose(operation: Any, controls: Controls) -> Iterator[_Gate]:
     elif type(operation) in _TURNS:
         form, scale = _TURNS[type(operation)]
         yield _Gate(operation.wires[0], controls, [_Factor(form, as_symbol(operation.data[0]) * scale)])
-    elif isinstance(operation, qml.U3):
-        # Three angles to shift, where PennyLane's decomposition has five.
-        theta, phi, delta = operation.data
+    elif operation.name in ("CPhaseShift00", "CPhaseShift01", "CPhaseShift10"):
+        # As with U2 and U3, PennyLane's decomposition would have more angles to shift than the gate itself.
+        on, off = (_HIGH, _LOW) if operation.name[-1] == "1" else (_LOW, _HIGH)
+        own = {operation.wires[0]: operation.name[-2] == "1"}
+        yield _Gate(operation.wires[1], controls | own, [_Factor((off, on, 1j * on), as_symbol(operation.data[0]))])
+    elif isinstance(operation, qml.U2 | qml.U3):
+        theta, phi, delta = (np.pi / 2, *operation.data)[-3:]
         for kind, angle in ((qml.PhaseShift, delta), (qml.RY, theta), (qml.PhaseShift, phi)):
             yield from _decompose(kind(angle, operation.wires), controls)
     elif len(operation.wires) == 1 and operation.has_matrix and not values:

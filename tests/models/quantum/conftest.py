@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -65,3 +67,36 @@ class Bench:
 @pytest.fixture(scope="session")
 def bench():
     return Bench
+
+
+@pytest.fixture(scope="session")
+def chip_file(tmp_path_factory):
+    """Write the properties of a made-up chip of three qubits, whose median qubit and gates have the given values."""
+
+    def write(t1=100, t2=80, sx=(0.002, 50), cz=(0.02, 400), misreads=(0.01, 0.05), readout=1000, delay=None):
+        def entries(unit, factor, **values):
+            return [{"name": name, "unit": unit, "value": value * factor} for name, value in values.items()]
+
+        factors, (up, down) = (1, 0.5, 3), misreads
+        qubits = [
+            entries("us", factor, T1=t1, T2=t2)
+            + entries("", factor, prob_meas1_prep0=up, prob_meas0_prep1=down)
+            + entries("ns", factor, readout_length=readout)
+            for factor in factors
+        ]
+        gates = [
+            {
+                "gate": name,
+                "parameters": entries("", factor, gate_error=error) + entries("ns", factor, gate_length=length),
+            }
+            for name, (error, length) in (("sx", sx), ("cz", cz), ("rz", (0, 0)))
+            for factor in factors
+        ]
+        broken = {"gate": "cz", "parameters": entries("", 1, gate_error=1) + entries("ns", 1, gate_length=9999)}
+        folder = tmp_path_factory.mktemp("chip")
+        (folder / "props_chip.json").write_text(json.dumps({"qubits": qubits, "gates": [*gates, broken]}))
+        if delay is not None:
+            (folder / "conf_chip.json").write_text(json.dumps({"default_rep_delay": delay}))
+        return str(folder / "props_chip.json")
+
+    return write

@@ -7,6 +7,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.special import log_softmax
 
+from tests.models.quantum.random_circuits import GATES, gates, layer_of, one_turn
+
 DEVICES = [
     {"gradient": "parameter-shift"},
     {"backend": "default.qubit"},
@@ -17,28 +19,6 @@ DEVICES = [
 ]
 every_backend = pytest.mark.parametrize("how", [{}, *DEVICES], ids=lambda how: "-".join(how.values()) or "compiled")
 
-# Each with its numbers of angles and of wires.
-GATES = [
-    *[(gate, 1, 1) for gate in (qml.RX, qml.RY, qml.RZ, qml.PhaseShift, qml.U1)],
-    *[(gate, 0, 1) for gate in (qml.H, qml.S, qml.T, qml.SX, qml.Y)],
-    *[(gate, 0, 2) for gate in (qml.CNOT, qml.CZ, qml.CY, qml.CH, qml.SWAP, qml.ISWAP)],
-    *[(gate, 1, 2) for gate in (qml.CRX, qml.CRY, qml.CRZ, qml.ControlledPhaseShift, qml.CPhaseShift01)],
-    *[(gate, 1, 2) for gate in (qml.IsingXX, qml.IsingYY, qml.IsingZZ, qml.IsingXY, qml.SingleExcitation)],
-    (qml.U2, 2, 1),
-    (qml.U3, 3, 1),
-    (qml.Rot, 3, 1),
-    (qml.CRot, 3, 2),
-    (qml.Toffoli, 0, 3),
-    (qml.CSWAP, 0, 3),
-    (qml.MultiRZ, 1, 3),
-    (lambda angle, wires: qml.PauliRot(angle, "XY", wires), 1, 2),
-    (lambda *angles, wires: qml.ctrl(qml.U3(*angles, wires[0]), wires[1]), 3, 2),
-    (lambda angle, wires: qml.ctrl(qml.RY(angle, wires[0]), wires[1:], [0, 1]), 1, 3),
-    (lambda *angles, wires: qml.adjoint(qml.ctrl(qml.U3(*angles, wires[0]), wires[1])), 3, 2),
-    (lambda angle, wires: qml.evolve(0.5 * qml.X(wires[0]) @ qml.Y(wires[1]), angle), 1, 2),
-]
-angles = st.tuples(st.integers(0, 2), st.sampled_from([1.0, -1.0, 0.5, 2.5]), st.sampled_from([0.0, 0.7]))
-gates = st.tuples(st.sampled_from(GATES), st.permutations(range(3)), st.tuples(angles, angles, angles))
 objectives = st.fixed_dictionaries(
     {
         "distillation": st.sampled_from(["ipfd", "ipkd"]),
@@ -47,17 +27,6 @@ objectives = st.fixed_dictionaries(
         "depth_weights": st.just([0.5, 2.0]),
     }
 )
-
-
-def layer_of(drawn):
-    def layer(weights, wires):
-        for index in wires:
-            qml.RY(weights[index], index)
-        for (gate, count, width), order, sums in drawn:
-            gate(*(scale * weights[i] + offset for i, scale, offset in sums[:count]), wires=order[:width])
-
-    layer.shape = 3
-    return layer
 
 
 def plain_loss(run, layer, parameters):
@@ -132,13 +101,6 @@ def test_an_evolution_has_its_exact_gradient(bench, how):
     run = small(bench, layer_of([(GATES[-1], [2, 0, 1], [(0, 1.0, 0.0)])]), **how)
     compiled = small(bench, run.scenario.model.kind)
     assert run.step()[1] == pytest.approx(compiled.finite_differences(run.start), abs=1e-7)
-
-
-def one_turn(weights, wires):
-    qml.RY(weights[0], wires[0])
-
-
-one_turn.shape = 1
 
 
 @every_backend

@@ -6,13 +6,8 @@ import pytest
 
 from simfl import InputError
 from simfl.models.quantum.device import DeviceBackend
+from tests.models.quantum.random_circuits import one_turn
 
-
-def one_turn(weights, wires):
-    qml.RY(weights[0], wires[0])
-
-
-one_turn.shape = 1
 TURN = {"kind": one_turn, "qubits": 2, "layers": 2}
 
 
