@@ -10,13 +10,13 @@ from simfl.errors import InputError
 from simfl.models.quantum.cost import LayerCost
 from simfl.models.quantum.encoded import Encoded
 from simfl.models.quantum.noise import Schedule
+from simfl.models.quantum.objective import Objective
 from simfl.models.quantum.processors import Processor, Processors
 from simfl.models.quantum.readout import Readout
 from simfl.scenario.sections.model import Model
 
 if TYPE_CHECKING:
     from simfl.models.quantum.circuit import Circuit
-    from simfl.models.quantum.fused_simulator import FusedSimulator
 
 Values = NDArray[np.float64]
 
@@ -69,6 +69,24 @@ class Observed(NamedTuple):
     """To the full depth, shape (depths, samples). They may be left at 1 if they were not asked for."""
 
 
+class Trainer(Protocol):
+    """Takes many SGD steps in one kernel, on the built-in loss and with no classical parameters."""
+
+    gradient: Values
+    """That of the last step, summed over its batch."""
+
+    def train(
+        self,
+        weights: Values,
+        samples: Encoded,
+        labels: NDArray[np.int64],
+        bounds: NDArray[np.int64],
+        objective: Objective,
+        learning_rate: float,
+    ) -> tuple[float, float]:
+        """Step in place on the samples, cut into batches at `bounds`. Give the summed loss and the right answers."""
+
+
 class Backend(Protocol):
     """Runs one circuit."""
 
@@ -84,8 +102,8 @@ class Backend(Protocol):
     def encode(self, inputs: Values) -> Encoded:
         """Prepare samples from the encoder's inputs."""
 
-    def fused(self, depth: int) -> "FusedSimulator | None":
-        """Give the fast path to this depth, if the circuit allows one."""
+    def trainer(self, objective: Objective, processor: Processor) -> Trainer | None:
+        """Give the fast path for this work, if there is one."""
 
     def observe(self, weights: Values, samples: Encoded, request: Request) -> Observed:
         """Run the samples."""

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from simfl.models.quantum import metric, shots
-from simfl.models.quantum.backend import Observed, PullBack, Request, Task, Values
+from simfl.models.quantum.backend import Observed, PullBack, Request, Task, Trainer, Values
 from simfl.models.quantum.cost import LayerCost, check_memory
+from simfl.models.quantum.descent import Descent
 from simfl.models.quantum.encoded import STORE_BYTES, Encoded
 from simfl.models.quantum.fused_simulator import FusedSimulator
 from simfl.models.quantum.gate_table import GateTable
@@ -16,6 +17,8 @@ from simfl.models.quantum.kernels.lane_maths import Complexes, Indices
 from simfl.models.quantum.kernels.lanes import LANES
 from simfl.models.quantum.kernels.stages import Channels
 from simfl.models.quantum.noise import NOISELESS, Noise, Schedule
+from simfl.models.quantum.objective import Objective
+from simfl.models.quantum.processors import Processor
 from simfl.models.quantum.readout import confuse
 from simfl.models.quantum.shifts import Shifts, shift_variants
 from simfl.models.quantum.simulator import NO_NOISE, Job, Simulator, block_bytes, exact_states, job_of
@@ -23,6 +26,7 @@ from simfl.models.quantum.table_cache import cached_arrays
 from simfl.models.quantum.table_inputs import TableInputs
 
 _WORKING_BYTES = 2**26
+_REMEMBERED = 128
 _CACHED_BY = {"kind", "layout", "qubits", "layers", "encoder"}
 
 
@@ -54,10 +58,17 @@ class CompiledBackend:
         # None of these refers to the backend: a cycle would keep its memory long after a run of a sweep.
         weights, readout = sum(cost.parameters for cost in self.costs), task.readout
         self._fused = cache(lambda depth: FusedSimulator(table, depth, qubits, weights, readout.on_all(qubits)))
-        self._simulator = cache(
+        simulator = cache(
             lambda mixed: Simulator(table, layers, qubits, readout.outcomes(qubits), mixed, task.batch_size)
         )
-        self._channels = lru_cache(1024)(partial(_channels, table, arrays["tallies"], self.schedule, layers, qubits))
+        channels = lru_cache(_REMEMBERED)(partial(_channels, table, arrays["tallies"], self.schedule, layers, qubits))
+
+        @lru_cache(_REMEMBERED)
+        def descent(objective: Objective, noise: Noise) -> Descent:
+            values = readout.misread(noise.misreads()).values
+            return Descent(simulator(noise.mixes), channels(noise), values, objective, weights)
+
+        self._simulator, self._channels, self._descent = simulator, channels, descent
 
     def encode(self, inputs: Values) -> Encoded:
         settings, slots = self._task.settings, np.arange(len(inputs))
@@ -71,8 +82,12 @@ class CompiledBackend:
             states = self._task.circuit().encoded(inputs)
         return Encoded(np.ascontiguousarray(states), self._inputs.columns(inputs), slots)
 
-    def fused(self, depth: int) -> FusedSimulator | None:
-        return self._fused(depth) if self._plain else None
+    def trainer(self, objective: Objective, processor: Processor) -> Trainer | None:
+        if processor.shifts:
+            return None
+        if self._plain and processor.noise == NOISELESS:
+            return self._fused(objective.depths[-1])
+        return self._descent(objective, processor.noise)
 
     def states(self, weights: Values, samples: Encoded) -> Complexes:
         layers = self._task.settings.layers

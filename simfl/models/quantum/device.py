@@ -22,6 +22,7 @@ from simfl.models.quantum.cost import check_memory
 from simfl.models.quantum.encoded import Encoded
 from simfl.models.quantum.metric import from_derivatives
 from simfl.models.quantum.noise import NOISELESS
+from simfl.models.quantum.objective import Objective
 from simfl.models.quantum.observables import basis_change
 from simfl.models.quantum.processors import Processor
 from simfl.scenario.sections.model import is_slimmable
@@ -56,7 +57,7 @@ class DeviceBackend:
     def encode(self, inputs: Values) -> Encoded:
         return Encoded(np.zeros((len(inputs), 0), complex), inputs, np.arange(len(inputs)))
 
-    def fused(self, depth: int) -> None:
+    def trainer(self, objective: Objective, processor: Processor) -> None:
         return None
 
     def observe(self, weights: Values, samples: Encoded, request: Request) -> Observed:

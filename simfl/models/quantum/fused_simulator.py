@@ -8,20 +8,17 @@ from simfl.models.quantum.gate_table import GateTable
 from simfl.models.quantum.kernels import fused
 from simfl.models.quantum.kernels.lane_maths import Complexes, Reals
 from simfl.models.quantum.kernels.lanes import LANES
+from simfl.models.quantum.objective import Objective
 
 
 class FusedSimulator:
-    """The first `depth` layers of a table. `readout` has what each class (rows) reads in each basis state."""
+    """A `Trainer` of the first `depth` layers. `readout` has what each class (rows) reads in each basis state."""
 
     def __init__(self, table: GateTable, depth: int, qubits: int, weights: int, readout: Reals | None = None) -> None:
         self._table, self._amplitudes = table.first_layers(depth), 2**qubits
         self._readout = np.zeros((0, self._amplitudes)) if readout is None else readout
         self._work = fused.workspace(self._table, self._amplitudes, len(self._readout), weights)
-
-    @property
-    def gradient(self) -> Reals:
-        """The gradient of the last step of `train`, summed over its batch."""
-        return self._work.gradient
+        self.gradient = self._work.gradient
 
     def train(
         self,
@@ -29,11 +26,10 @@ class FusedSimulator:
         samples: Encoded,
         labels: NDArray[np.int64],
         bounds: NDArray[np.int64],
-        objective: tuple[Reals, float],
+        objective: Objective,
         learning_rate: float,
     ) -> tuple[float, float]:
-        """Run SGD in place, and give the summed loss and the right answers. `objective` is its weights and scale."""
-        circuit = self._table, self._readout, *objective, self._work
+        circuit = self._table, self._readout, objective.weights, objective.scale, self._work
         return fused.train(*circuit, weights, samples.states, samples.slots, labels, bounds, float(learning_rate))
 
     def prepare(self, inputs: Reals) -> Complexes:

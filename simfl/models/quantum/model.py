@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from simfl.data.dataset import Dataset
 from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Slope, Starmap
 from simfl.models.quantum import cost
-from simfl.models.quantum.backend import Backend, Request, Task
-from simfl.models.quantum.fused_simulator import FusedSimulator
+from simfl.models.quantum.backend import Backend, Request, Task, Trainer
 from simfl.models.quantum.network import Network, Source
 from simfl.models.quantum.objective import Objective
-from simfl.models.quantum.processors import IDEAL, Processor
+from simfl.models.quantum.processors import Processor
 from simfl.models.quantum.scoring import Scorer
 from simfl.plugins import is_plugin
 
@@ -80,23 +79,23 @@ class QuantumModel(Model):
         objective = self._objectives[client.depth - 1]
         return Request(objective.depths, objective.needs_fidelity, self._task.processors.of(client.device), client.rng)
 
-    def _fused(self, request: Request) -> FusedSimulator | None:
-        return self._network.backend.fused(request.depths[-1]) if self._fusable and request.processor == IDEAL else None
+    def _trainer(self, request: Request) -> Trainer | None:
+        objective = self._objectives[request.depths[-1] - 1]
+        return self._network.backend.trainer(objective, request.processor) if self._fusable else None
 
     def _train_fused(
-        self, fused: FusedSimulator, weights: Any, batches: Batches, step: float, depth: int
+        self, trainer: Trainer, weights: Any, batches: Batches, step: float, depth: int
     ) -> tuple[float, float]:
         rows, bounds = batches
         samples, labels = self._network.encode(weights, self._source, rows), self._dataset.train.labels[rows]
-        objective = self._objectives[depth - 1].weights, self._task.settings.logit_scale
-        return fused.train(weights, samples, labels, bounds, objective, step)
+        return trainer.train(weights, samples, labels, bounds, self._objectives[depth - 1], step)
 
     def _sums(self, parameters: Any, rows: NDArray[np.int64], request: Request) -> tuple[float, float, Any]:
         """Give the loss, the right answers and the gradient, each summed over the rows."""
         depth = request.depths[-1]
-        if fused := self._fused(request):
+        if trainer := self._trainer(request):
             batches = Batches(rows, np.array([0, len(rows)]))
-            return *self._train_fused(fused, parameters.copy(), batches, 0.0, depth), fused.gradient
+            return *self._train_fused(trainer, parameters.copy(), batches, 0.0, depth), trainer.gradient
         labels, objective = self._dataset.train.labels[rows], self._objectives[depth - 1]
         return self._network.backward(parameters, self._source, rows, labels, request, objective)
 
@@ -114,8 +113,8 @@ class QuantumModel(Model):
     def train(self, parameters: Parameters, batches: Batches, learning_rate: float, client: Client) -> Fit:
         (rows, bounds), request, store = batches, self._request(client), self._source.store
         self._checked(parameters)
-        if (fused := self._fused(request)) and store and len(rows) <= store.capacity:
-            loss, right = self._train_fused(fused, parameters, batches, learning_rate, client.depth)
+        if (trainer := self._trainer(request)) and store and len(rows) <= store.capacity:
+            loss, right = self._train_fused(trainer, parameters, batches, learning_rate, client.depth)
         else:
             loss = right = 0.0
             for begin, end in pairwise(bounds.tolist()):

@@ -35,13 +35,16 @@ class Objective:
         """For every layer, the weights of its label loss, its infidelity and its KL divergence."""
         self.needs_fidelity = bool(self.weights[1, :-1].any())
         self.fidelity_slopes = -self.weights[1, : (depth - 1) * self.needs_fidelity]
+        self.scale = settings.logit_scale
         self._classes, self._label_loss = classes, label_loss
-        self._built_in = self.weights[:, self.depths[0] - 1 :].copy()
+        self.built_in_weights = self.weights[:, self.depths[0] - 1 :].copy()
+        """The columns of `weights` for the depths that are read, without what a user's loss takes over."""
         if label_loss is not None:
-            self._built_in[0] = 0
+            self.built_in_weights[0] = 0
 
     @cached_property
-    def _verdict(self) -> Verdict:
+    def verdict(self) -> Verdict:
+        """Room for the kernel that finds the loss."""
         by_class = [aligned_zeros(len(self.depths), self._classes) for _ in range(3)]
         return Verdict(*by_class, aligned_zeros(len(self.depths), 2), aligned_zeros(self._classes))  # type: ignore[call-arg]
 
@@ -50,7 +53,7 @@ class Objective:
     ) -> tuple[float, float, Values]:
         """Give the summed loss, the number that the full depth gets right, and the slopes by the logits."""
         slopes, arrays = np.empty(logits.shape), (np.ascontiguousarray(logits), np.ascontiguousarray(fidelities))
-        loss, right = judge(self._built_in, self._verdict, *arrays, labels, slopes)
+        loss, right = judge(self.built_in_weights, self.verdict, *arrays, labels, slopes)
         if self._label_loss is not None:
             for place, weight in enumerate(len(labels) * self.weights[0, self.depths[0] - 1 :]):
                 if weight:

@@ -7,7 +7,7 @@ import numpy as np
 
 from simfl.models.quantum.encoded import Encoded
 from simfl.models.quantum.gate_table import GateTable
-from simfl.models.quantum.kernels import gates, passes
+from simfl.models.quantum.kernels import factors, passes
 from simfl.models.quantum.kernels.lane_maths import Complexes, Indices, Reals
 from simfl.models.quantum.kernels.lanes import LANES, aligned_zeros
 from simfl.models.quantum.kernels.passes import Memory, Plan
@@ -61,17 +61,18 @@ class Simulator:
         """The most samples that a taped pass takes."""
         self._state = state = (4**qubits,) if mixed else (2**qubits, 2)
         chains = 1 + mixed
-        self._memory = Memory(
+        self.memory = Memory(
             states=aligned_zeros(blocks + 1, chains, layers + 2, *state),
             tape=aligned_zeros(blocks, chains, len(table.wiring) * mixed, *state),
             pulls=aligned_zeros(blocks, chains, *state),
+            kinds=factors.classify(table),
             turns=aligned_zeros(blocks, 2 * len(table.offsets)),
-            matrices=aligned_zeros(blocks, 4 * len(table.wiring), 2),
+            matrices=aligned_zeros(blocks, 4 * len(table.wiring) * mixed, 2),
             spares=aligned_zeros(2, *state),
             vector=aligned_zeros(2**qubits, 2),
             outcomes=outcomes,
         )
-        self._no_finals = aligned_zeros(0, 0, 0, *state)
+        self.no_finals = aligned_zeros(0, 0, 0, *state)
 
     def plan(self, first_read: int, depth: int, with_fidelity: bool, taped: bool = False) -> Plan:
         return Plan(depth, first_read, 2 if self.mixed and with_fidelity else 1, taped)
@@ -82,7 +83,7 @@ class Simulator:
         front = variants, plan.depth + 1 - plan.first_read, self._bases, self._outcomes
         sides = variants, with_fidelity * (1 + (shifts is not _UNSHIFTED)), plan.depth - 1
         chances, fidelities = np.zeros((*front, blocks, LANES)), np.zeros((*sides, blocks, LANES))
-        self._forward(job, plan, shifts, chances, fidelities, self._no_finals)
+        self._forward(job, plan, shifts, chances, fidelities, self.no_finals)
         return chances.reshape(*front, blocks * LANES), fidelities.reshape(*sides, blocks * LANES)
 
     def finals(self, job: Job, plan: Plan, shifts: Shifts = _UNSHIFTED) -> Reals:
@@ -97,19 +98,19 @@ class Simulator:
 
     def _forward(self, job: Job, plan: Plan, shifts: Shifts, *results: Reals) -> None:
         samples = job.starts, job.slots, job.inputs
-        passes.forward(self.table, job.channels, self._memory, plan, job.weights, *samples, *shifts[:3], *results)
+        passes.forward(self.table, job.channels, self.memory, plan, job.weights, *samples, *shifts[:3], *results)
 
     def angle_slopes(self, job: Job, plan: Plan, chance_slopes: Reals, fidelity_slopes: Reals) -> Reals:
         """Follow the last taped run backwards, and give slopes with shape (block, factor, lane)."""
         blocks = len(job.inputs)
         found = np.zeros((blocks, len(self.table.offsets), LANES))
         slopes = np.ascontiguousarray(chance_slopes).reshape(*chance_slopes.shape[:-1], blocks, LANES)
-        passes.backward(self.table, job.channels, self._memory, plan, slopes, fidelity_slopes, found)
+        passes.backward(self.table, job.channels, self.memory, plan, slopes, fidelity_slopes, found)
         return found
 
     def start_slopes(self, job: Job, plan: Plan) -> Reals:
         """After `angle_slopes`, give the slopes by the amplitudes of the first states, which must be real."""
-        pulls = np.moveaxis(self._memory.pulls[: len(job.inputs), : plan.chains].sum(axis=1), -1, 1)
+        pulls = np.moveaxis(self.memory.pulls[: len(job.inputs), : plan.chains].sum(axis=1), -1, 1)
         pulls = pulls.reshape(-1, *self._state)[: len(job.slots)]
         if not self.mixed:
             return 2 * pulls[..., 0]
@@ -122,7 +123,7 @@ class Simulator:
         if spare := -len(job.slots) % LANES:
             angle_slopes[-1, :, -spare:] = 0
         gradient, input_slopes = np.zeros(len(job.weights)), np.zeros(job.inputs.shape)
-        gates.chain_rule(self.table, job.weights, job.inputs, angle_slopes, gradient, input_slopes)
+        factors.chain_rule(self.table, job.weights, job.inputs, angle_slopes, gradient, input_slopes)
         return gradient, input_slopes
 
 

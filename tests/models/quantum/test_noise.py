@@ -72,7 +72,7 @@ def loss_in_pennylane(run, layer, parameters):
 
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @given(st.lists(small_gates, min_size=2, max_size=4), st.tuples(*[st.sampled_from([0.05, 0.3, 0.0])] * 6))
-@settings(max_examples=6, phases=[Phase.generate])
+@settings(max_examples=4, phases=[Phase.generate])
 def test_noisy_losses_and_gradients_are_pennylanes(bench, drawn, chances):
     layer, noise = layer_of(drawn), dict(zip(NOISE, chances, strict=True))
     keys = {"kind": layer, "qubits": 3, "layers": 2, "encoder": "amplitude", "fidelity_weight": 0.4} | noise

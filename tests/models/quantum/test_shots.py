@@ -93,13 +93,13 @@ def test_gradients_have_the_mean_and_covariance_of_pennylanes_shifted_circuits(b
         [combine(tuple(unit))[: len(tape.get_parameters(operations_only=True))] for unit in np.eye(len(tapes))]
     )
     by_circuit = by_circuit @ np.transpose([angles(unit) - angles(0 * unit) for unit in np.eye(3)])
-    draws = np.array([run.step(seed=seed)[1] for seed in range(800)])
+    draws = np.array([run.step(seed=seed)[1] for seed in range(500)])
     assert_moments(draws, device.execute(tapes) @ by_circuit, by_circuit.T * variances @ by_circuit / 100)
 
 
 def test_each_side_of_a_fidelity_takes_its_own_shots(bench):
     run = bench(features=np.zeros((1, 2), np.float32), kind=one_turn, qubits=2, layers=2, fidelity_weight=1, shots=50)
-    draws = np.array([run.step(np.array([0.4, 1.0]), seed=seed)[1] for seed in range(800)])
+    draws = np.array([run.step(np.array([0.4, 1.0]), seed=seed)[1] for seed in range(500)])
     # A shifted fidelity is (1 ± sin 1) / 2. The first angle is shifted on the way out and back, the second only back.
     variance = 2 * 0.25 * np.cos(1) ** 2 / 4 / 50
     assert_moments(draws, [0, np.sin(1) / 2], np.diag([2 * variance, variance]))

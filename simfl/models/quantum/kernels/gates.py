@@ -1,10 +1,10 @@
-"""Gate matrices with an angle of their own in each lane, as each sample needs when features enter a gate."""
+"""Whole gates as 2×2 matrices, one in each lane. A density matrix is large, so each gate should cross it once."""
 
 from typing import Any
 
 from simfl.models.quantum.gate_table import GateTable
-from simfl.models.quantum.kernels.lane_maths import Reals, cosine_and_sine, entry, inlined, part, times
-from simfl.models.quantum.kernels.lanes import conjugate, lane_sum, load, real_part, spread, store
+from simfl.models.quantum.kernels.lane_maths import Reals, inlined, times
+from simfl.models.quantum.kernels.lanes import conjugate, load, real_part, spread, store
 
 
 @inlined
@@ -26,28 +26,13 @@ def _blend(forms: Any, fixed: float, cosine: Any, sine: Any) -> Any:
     return element(0), element(1), element(2), element(3)
 
 
-@part
-def bind(
-    table: GateTable,
-    gates: tuple[int, int],
-    shift: tuple[int, float],
-    weights: Reals,
-    inputs: Reals,
-    turns: Reals,
-    matrices: Reals,
-) -> None:
-    """Multiply out the matrices of a range of gates. `shift` names a factor, and what to add to its angle."""
+@inlined
+def multiply_out(table: GateTable, gates: tuple[int, int], turns: Reals, matrices: Reals) -> None:
+    """Find the matrices of a range of gates, from the cosines and sines of their factors."""
     for gate in range(gates[0], gates[1]):
         first, product = table.factor_bounds[gate], load_matrix(matrices, gate)
         for factor in range(first, table.factor_bounds[gate + 1]):
-            angle = spread(table.offsets[factor] + (shift[1] if factor == shift[0] else 0.0))
-            for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
-                source, column = table.term_sources[term], table.term_inputs[term]
-                scale = table.term_scales[term] * (weights[source] if source >= 0 else 1.0)
-                angle = angle + (scale * load(inputs, column) if column >= 0 else spread(scale))
-            cosine, sine = cosine_and_sine(angle)
-            store(turns, 2 * factor, cosine)
-            store(turns, 2 * factor + 1, sine)
+            cosine, sine = load(turns, 2 * factor), load(turns, 2 * factor + 1)
             matrix = _blend(table.forms[factor], 1.0, cosine, sine)
             product = times(matrix, product) if factor > first else matrix
         store(matrices, 4 * gate, product[0])
@@ -77,20 +62,3 @@ def add_angle_slopes(table: GateTable, gate: int, outer: Any, turns: Reals, slop
         )
         if factor > first:
             outer = times(m, matrix)
-
-
-@entry
-def chain_rule(
-    table: GateTable, weights: Reals, inputs: Reals, angle_slopes: Reals, gradient: Reals, input_slopes: Reals
-) -> None:
-    """Pass slopes by the angles (block, factor, lane) on to the weights and to the inputs (block, column, lane)."""
-    for block in range(len(angle_slopes)):
-        for factor in range(len(table.offsets)):
-            for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
-                source, column = table.term_sources[term], table.term_inputs[term]
-                slope = table.term_scales[term] * load(angle_slopes[block], factor)
-                if source >= 0:
-                    gradient[source] += lane_sum(slope * load(inputs[block], column) if column >= 0 else slope)
-                if column >= 0:
-                    passed = slope * (weights[source] if source >= 0 else 1.0)
-                    store(input_slopes[block], column, load(input_slopes[block], column) + passed)

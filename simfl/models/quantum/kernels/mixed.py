@@ -23,6 +23,11 @@ def _put(state: Reals, size: int, row: int, column: int, value: Any) -> None:
 
 
 @inlined
+def _increase(state: Reals, index: int, amount: Any) -> None:
+    store(state, index, load(state, index) + amount)
+
+
+@inlined
 def project(vector: Reals, state: Reals) -> None:
     """Make the density matrix of a state vector."""
     size = len(vector)
@@ -77,22 +82,27 @@ def outer_product(state: Reals, pull: Reals, size: int, wiring: Indices) -> Any:
 @inlined
 def depolarise(state: Reals, size: int, bits: int, kept: float) -> None:
     """Keep this share of ρ, and in the rest replace the one or two qubits at `bits` by the fully mixed state."""
+    # The mixed part goes in first, so that one plain pass can then scale everything. A share of 0 would divide by 0.
+    kept = kept if abs(kept) > 1e-100 else 1e-100
     low = bits & -bits
-    places, count = (0, low, bits ^ low, bits), 2 if low == bits else 4
+    first, second = low * (size + 1), (bits ^ low) * (size + 1)
+    gain = (1 - kept) / kept / (4 if second else 2)
     i = 0
     while i < size:
         j = 0
         while j < size:
-            corner, trace = i * size + j, spread(0.0)
-            for row in range(count):
-                trace = trace + load(state, corner + places[row] * (size + 1))
-            for row in range(count):
-                start = corner + places[row] * size
-                for column in range(count):
-                    store(state, start + places[column], kept * load(state, start + places[column]))
-                store(state, start + places[row], load(state, start + places[row]) + (1 - kept) / count * trace)
+            corner = i * size + j
+            added = load(state, corner) + load(state, corner + first)
+            if second:
+                added = added + load(state, corner + second) + load(state, corner + first + second)
+                _increase(state, corner + second, gain * added)
+                _increase(state, corner + first + second, gain * added)
+            _increase(state, corner, gain * added)
+            _increase(state, corner + first, gain * added)
             j = ((j | bits) + 1) & ~bits
         i = ((i | bits) + 1) & ~bits
+    for index in range(len(state)):
+        store(state, index, kept * load(state, index))
 
 
 @inlined

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 from simfl.models.quantum.gate_table import GateTable
 from simfl.models.quantum.kernels import stages
-from simfl.models.quantum.kernels.gates import bind
 from simfl.models.quantum.kernels.lane_maths import Complexes, Indices, Reals, clear, copy, entry, inlined, part
 from simfl.models.quantum.kernels.lanes import LANES, load, store
-from simfl.models.quantum.kernels.stages import Channels
+from simfl.models.quantum.kernels.stages import Bound, Channels
 
 
 class Memory(NamedTuple):
@@ -21,6 +20,7 @@ class Memory(NamedTuple):
     states: Reals  # By chain, before each stage and after the last. One more block serves the shifted runs.
     tape: Reals  # By chain, the density matrix after each gate.
     pulls: Reals  # By chain.
+    kinds: Indices  # Of the factors, with no axis of blocks.
     turns: Reals  # The cosine and sine of each factor's angle.
     matrices: Reals
     spares: Reals  # Two states, with no axis of blocks.
@@ -42,13 +42,13 @@ class Plan(NamedTuple):
 
 @part
 def _advance(
-    table: GateTable, channels: Channels, plan: Plan, first: int, matrices: Reals, states: Reals, tape: Reals
+    table: GateTable, channels: Channels, plan: Plan, first: int, bound: Bound, states: Reals, tape: Reals
 ) -> None:
     for chain in range(plan.chains):
         for stage in range(first, plan.depth + 1):
             state, room = states[chain, stage + 1], tape.shape[1] if plan.taped else 0
             copy(states[chain, stage], state)
-            stages.run_stage(table, channels, stage, chain == 1, matrices, state, tape[chain][:room])
+            stages.run_stage(table, channels, stage, chain == 1, bound, state, tape[chain][:room])
 
 
 @entry
@@ -80,7 +80,8 @@ def forward(
     layers, bounds, last = memory.states.shape[2] - 2, table.gate_bounds, plan.depth + 1
     for block in range(len(inputs)):
         home = block if plan.taped else 0
-        own, turns, matrices, tape = memory.states[home], memory.turns[home], memory.matrices[home], memory.tape[home]
+        own, tape, spare = memory.states[home], memory.tape[home], memory.spares[0]
+        bound = Bound(memory.kinds, memory.turns[home], memory.matrices[home])
         for lane in range(LANES):
             # Lanes past the last slot repeat it.
             sample = starts[slots[min(block * LANES + lane, len(slots) - 1)]]
@@ -89,8 +90,8 @@ def forward(
         for chain in range(plan.chains):
             stages.start(memory.vector, own[chain, 0])
         for gates in ((bounds[0], bounds[last]), (bounds[layers + 1], bounds[-1])):
-            bind(table, gates, (-1, 0.0), weights, inputs[block], turns, matrices)
-        _advance(table, channels, plan, 0, matrices, own, tape)
+            stages.bind(table, gates, (-1, 0.0), weights, inputs[block], bound, spare)
+        _advance(table, channels, plan, 0, bound, own, tape)
 
         for variant in range(max(1, len(shifts))):
             states = own
@@ -99,17 +100,17 @@ def forward(
                 for chain in range(plan.chains):
                     copy(own[chain, shifted_stage], states[chain, shifted_stage])
                 shift = shifted[variant, 1], shifts[variant]
-                bind(table, (gate, gate + 1), shift, weights, inputs[block], turns, matrices)
-                _advance(table, channels, plan, shifted_stage, matrices, states, tape)
+                stages.bind(table, (gate, gate + 1), shift, weights, inputs[block], bound, spare)
+                _advance(table, channels, plan, shifted_stage, bound, states, tape)
                 if variant + 1 < len(shifts) and shifted[variant + 1, 0] != gate:
-                    bind(table, (gate, gate + 1), (-1, 0.0), weights, inputs[block], turns, matrices)
+                    stages.bind(table, (gate, gate + 1), (-1, 0.0), weights, inputs[block], bound, spare)
             for place in range(chances.shape[1]):
                 for basis in range(chances.shape[2]):
                     state, stage = states[0, plan.first_read + place + 1], layers + 1 + basis
                     if bounds[stage + 1] > bounds[stage]:
-                        copy(state, memory.spares[0])
-                        state = memory.spares[0]
-                        stages.run_stage(table, channels, stage, False, matrices, state, tape[0][:0])
+                        copy(state, spare)
+                        state = spare
+                        stages.run_stage(table, channels, stage, False, bound, state, tape[0][:0])
                     stages.add_chances(state, memory.outcomes, block, chances[variant, place, basis])
             for side in range(fidelities.shape[1]):
                 out, back = (own, states) if side else (states, own)
@@ -145,7 +146,8 @@ def backward(
     spare, spare_pull = memory.spares[0], memory.spares[1]
     for block in range(len(angle_slopes)):
         states, tape, pulls, found = memory.states[block], memory.tape[block], memory.pulls[block], angle_slopes[block]
-        bound, echo = (memory.turns[block], memory.matrices[block]), states[plan.chains - 1, plan.depth + 1]
+        bound = Bound(memory.kinds, memory.turns[block], memory.matrices[block])
+        echo = states[plan.chains - 1, plan.depth + 1]
         for chain in range(plan.chains):
             clear(pulls[chain])
         for place in range(len(fidelity_slopes)):
@@ -159,7 +161,7 @@ def backward(
                     continue
                 copy(state, spare)
                 clear(spare_pull)
-                stages.run_stage(table, channels, change, False, bound[1], spare, tape[0][:0])
+                stages.run_stage(table, channels, change, False, bound, spare, tape[0][:0])
                 stages.pull_chances(spare, memory.outcomes, block, slopes, spare_pull)
                 stages.undo_stage(table, channels, change, False, bound, spare, tape[0], spare_pull, found)
                 _add(spare_pull, pulls[0])

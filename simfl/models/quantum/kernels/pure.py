@@ -1,6 +1,6 @@
 """Operations on state vectors of shape (amplitudes, 2, LANES), with one sample in each lane.
 
-`wiring` is a row of `GateTable.wiring`. A `pull` is ∂loss/∂ψ*, and has the shape of a state.
+`wiring` is a row of `GateTable.wiring`.
 """
 
 from typing import Any
@@ -20,21 +20,6 @@ def turn(state: Reals, wiring: Indices, u: Any) -> None:
         store(state, low, u[0] * a + u[1] * b)
         store(state, low | target, u[2] * a + u[3] * b)
         free = ((free | held) + 1) & ~held
-
-
-@inlined
-def outer_product(state: Reals, pull: Reals, wiring: Indices) -> Any:
-    """Sum the 2×2 matrix ψ · pull† on the target over the other qubits, where the controls are on."""
-    target, held, controls = wiring[0], wiring[1], wiring[2]
-    n0 = n1 = n2 = n3 = spread(0j)
-    free = 0
-    while free < len(state):
-        low = free | controls
-        a, b = load(state, low), load(state, low | target)
-        p, q = conjugate(load(pull, low)), conjugate(load(pull, low | target))
-        n0, n1, n2, n3 = n0 + a * p, n1 + a * q, n2 + b * p, n3 + b * q
-        free = ((free | held) + 1) & ~held
-    return n0, n1, n2, n3
 
 
 @inlined

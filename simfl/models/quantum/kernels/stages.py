@@ -7,8 +7,8 @@ noise is compiled only in runs that have noise.
 from typing import Any, NamedTuple
 
 from simfl.models.quantum.gate_table import GateTable
-from simfl.models.quantum.kernels import mixed, pure
-from simfl.models.quantum.kernels.gates import add_angle_slopes, dagger, has_terms, load_matrix
+from simfl.models.quantum.kernels import factors, mixed, pure
+from simfl.models.quantum.kernels.gates import add_angle_slopes, dagger, has_terms, load_matrix, multiply_out
 from simfl.models.quantum.kernels.lane_maths import Indices, Reals, copy, inlined, part
 from simfl.models.quantum.kernels.lanes import load, squared_modulus, store
 
@@ -21,6 +21,31 @@ class Channels(NamedTuple):
 
     relaxations: Reals
     """For each stage and qubit, the channel that follows the stage, as `mixed.relax` takes it."""
+
+
+class Bound(NamedTuple):
+    """The gates of one block of samples, at their angles."""
+
+    kinds: Indices
+    turns: Reals
+    matrices: Reals
+    """Only density matrices need them."""
+
+
+@part
+def bind(
+    table: GateTable,
+    gates: tuple[int, int],
+    shift: tuple[int, float],
+    weights: Reals,
+    inputs: Reals,
+    bound: Bound,
+    state: Reals,
+) -> None:
+    """Prepare a range of gates for states like `state`. `shift` names a factor, and what to add to its angle."""
+    factors.set_turns(table, bound.kinds, gates, shift, weights, inputs, bound.turns)
+    if state.ndim == 2:
+        multiply_out(table, gates, bound.turns, bound.matrices)
 
 
 @inlined
@@ -42,7 +67,7 @@ def _turn_mixed(state: Reals, size: int, wiring: Indices, matrices: Reals, gate:
 
 @part
 def run_stage(
-    table: GateTable, channels: Channels, stage: int, echo: bool, matrices: Reals, state: Reals, tape: Reals
+    table: GateTable, channels: Channels, stage: int, echo: bool, bound: Bound, state: Reals, tape: Reals
 ) -> None:
     """Apply a stage's gates and noise. `tape` takes the density matrix after each gate, unless it is empty.
 
@@ -50,14 +75,13 @@ def run_stage(
     """
     first, end = table.gate_bounds[stage], table.gate_bounds[stage + 1]
     if state.ndim == 3:
-        for gate in range(first, end):
-            pure.turn(state, table.wiring[gate], load_matrix(matrices, gate))
+        factors.run_gates(table, bound.kinds, first, end, bound.turns, state)
     else:
         size = 1 << channels.relaxations.shape[1]
         if echo:
             _relax_all(channels, stage, state, True)
         for gate in range(first, end):
-            _turn_mixed(state, size, table.wiring[gate], matrices, gate, channels.kept[gate], False)
+            _turn_mixed(state, size, table.wiring[gate], bound.matrices, gate, channels.kept[gate], False)
             if len(tape) and has_terms(table, gate):
                 copy(state, tape[gate])
         if not echo:
@@ -70,7 +94,7 @@ def undo_stage(
     channels: Channels,
     stage: int,
     echo: bool,
-    bound: tuple[Reals, Reals],
+    bound: Bound,
     state: Reals,
     tape: Reals,
     pull: Reals,
@@ -78,18 +102,12 @@ def undo_stage(
 ) -> None:
     """Carry `pull` back through `run_stage`, and add the slopes by its angles.
 
-    `bound` holds the turns and matrices from `bind`. A state vector is undone along the way. Noise cannot be
-    undone, so density matrices come from the tape.
+    A state vector is undone along the way. Noise cannot be undone, so density matrices come from the tape.
     """
-    turns, matrices = bound
+    kinds, turns, matrices = bound
     first, end = table.gate_bounds[stage], table.gate_bounds[stage + 1]
     if state.ndim == 3:
-        for gate in range(end - 1, first - 1, -1):
-            wiring, inverse = table.wiring[gate], dagger(load_matrix(matrices, gate))
-            if has_terms(table, gate):
-                add_angle_slopes(table, gate, pure.outer_product(state, pull, wiring), turns, angle_slopes)
-            pure.turn(state, wiring, inverse)
-            pure.turn(pull, wiring, inverse)
+        factors.undo_gates(table, kinds, first, end, turns, state, pull, angle_slopes)
     else:
         size = 1 << channels.relaxations.shape[1]
         if not echo:

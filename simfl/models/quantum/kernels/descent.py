@@ -1,0 +1,113 @@
+"""Whole runs of SGD steps through the forward and backward passes, so that no step returns to Python."""
+
+from typing import NamedTuple
+
+from simfl.models.quantum.gate_table import GateTable
+from simfl.models.quantum.kernels.factors import chain_rule
+from simfl.models.quantum.kernels.lane_maths import Complexes, Indices, Reals, clear, entry
+from simfl.models.quantum.kernels.lanes import LANES, load, spread, store
+from simfl.models.quantum.kernels.loss import Verdict, judge_lanes, mark_truth
+from simfl.models.quantum.kernels.passes import Memory, Plan, backward, forward
+from simfl.models.quantum.kernels.stages import Channels
+
+
+class Block(NamedTuple):
+    """Room for what the passes take and give, for one block of samples."""
+
+    inputs: Reals
+    input_slopes: Reals
+    chances: Reals
+    chance_slopes: Reals
+    fidelities: Reals
+    angle_slopes: Reals
+    gradient: Reals
+    no_places: Indices
+    no_finals: Reals
+
+
+class Loss(NamedTuple):
+    """The built-in loss, on the readings `values` (class, basis, outcome)."""
+
+    values: Reals
+    scale: float
+    weights: Reals
+    fidelity_slopes: Reals
+
+
+@entry
+def descend(
+    table: GateTable,
+    channels: Channels,
+    memory: Memory,
+    plan: Plan,
+    block: Block,
+    objective: Loss,
+    verdict: Verdict,
+    weights: Reals,
+    starts: Complexes,
+    inputs: Reals,
+    slots: Indices,
+    labels: Indices,
+    bounds: Indices,
+    learning_rate: float,
+) -> tuple[float, float]:
+    """Run SGD in place on the samples at `slots`, cut into steps at `bounds`. Give summed loss and right answers."""
+    values, depths, loss, right = objective.values, len(verdict.readings), 0.0, 0.0
+    for step in range(len(bounds) - 1):
+        clear(block.gradient)
+        for begin in range(bounds[step], bounds[step + 1], LANES):
+            count = min(LANES, bounds[step + 1] - begin)
+            own = slots[begin : begin + count]
+            for lane in range(LANES):
+                for column in range(block.inputs.shape[1]):
+                    block.inputs[0, column, lane] = inputs[own[min(lane, count - 1)], column]
+            clear(block.chances)
+            forward(
+                table,
+                channels,
+                memory,
+                plan,
+                weights,
+                starts,
+                own,
+                block.inputs,
+                0,
+                block.no_places,
+                weights[:0],
+                block.chances,
+                block.fidelities,
+                block.no_finals,
+            )
+
+            for depth in range(depths):
+                store(verdict.overlaps, depth, spread(1 + 0j))
+                for label in range(len(values)):
+                    reading = spread(0.0)
+                    for basis in range(values.shape[1]):
+                        chances = block.chances[0, depth, basis]
+                        for outcome in range(values.shape[2]):
+                            reading = reading + values[label, basis, outcome] * load(chances[outcome], 0)
+                    store(verdict.readings[depth], label, reading)
+            mark_truth(labels[begin : begin + count], verdict.truth)
+            block_loss, block_right = judge_lanes(objective.weights, objective.scale, verdict)
+            loss, right = loss + block_loss, right + block_right
+            for depth in range(len(objective.fidelity_slopes)):
+                for lane in range(count):
+                    loss += objective.fidelity_slopes[depth] * (block.fidelities[0, 0, depth, 0, lane] - 1)
+            for depth in range(depths):
+                for basis in range(values.shape[1]):
+                    for outcome in range(values.shape[2]):
+                        slope = spread(0.0)
+                        for label in range(len(values)):
+                            slope = slope + values[label, basis, outcome] * load(verdict.slopes[depth], label)
+                        store(block.chance_slopes[depth, basis, outcome], 0, slope)
+
+            clear(block.angle_slopes)
+            backward(table, channels, memory, plan, block.chance_slopes, objective.fidelity_slopes, block.angle_slopes)
+            for lane in range(count, LANES):
+                for factor in range(block.angle_slopes.shape[1]):
+                    block.angle_slopes[0, factor, lane] = 0.0
+            chain_rule(table, weights, block.inputs, block.angle_slopes, block.gradient, block.input_slopes)
+        for index in range(len(weights)):
+            weights[index] -= learning_rate / (bounds[step + 1] - bounds[step]) * block.gradient[index]
+    return loss, right

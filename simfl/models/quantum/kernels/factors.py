@@ -1,0 +1,152 @@
+"""The factors of a gate table, applied one at a time to state vectors, with an angle of their own in each lane.
+
+Each kind of factor has its own arithmetic, which is at most half that of a general 2×2 matrix. A `pull` is
+∂loss/∂ψ*, and has the shape of a state.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from simfl.models.quantum.gate_table import GateTable
+from simfl.models.quantum.kernels.lane_maths import Indices, Reals, cosine_and_sine, entry, inlined
+from simfl.models.quantum.kernels.lanes import conjugate, imaginary_part, join, lane_sum, load, real_part, spread, store
+
+FIXED, FLIP, ABOUT_X, ABOUT_Y, ABOUT_Z, PHASE_OF_0, PHASE_OF_1 = range(7)
+_SINE_FORMS = {
+    ABOUT_X: [0, -1j, -1j, 0],
+    ABOUT_Y: [0, -1, 1, 0],
+    ABOUT_Z: [-1j, 0, 0, 1j],
+    PHASE_OF_0: [1j, 0, 0, 0],
+    PHASE_OF_1: [0, 0, 0, 1j],
+}
+
+
+def classify(table: GateTable) -> Indices:
+    """Give each factor's kind, and whether it turns the usual way (1) or the other (−1)."""
+    kinds = np.tile([FIXED, 1], (len(table.forms), 1))
+    kinds[(table.forms[:, 0] == [0, 1, 1, 0]).all(axis=1), 0] = FLIP
+    for kind, form in _SINE_FORMS.items():
+        for sign in (1, -1):
+            kinds[(sign * table.forms[:, 2] == form).all(axis=1)] = kind, sign
+    return kinds
+
+
+@inlined
+def set_turns(
+    table: GateTable,
+    kinds: Indices,
+    gates: tuple[int, int],
+    shift: tuple[int, float],
+    weights: Reals,
+    inputs: Reals,
+    turns: Reals,
+) -> None:
+    """Find the cosine and sine of each angle in a range of gates. `shift` names a factor, and what to add to it."""
+    for factor in range(table.factor_bounds[gates[0]], table.factor_bounds[gates[1]]):
+        if kinds[factor, 0] > FLIP:
+            angle = spread(table.offsets[factor] + (shift[1] if factor == shift[0] else 0.0))
+            for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
+                source, column = table.term_sources[term], table.term_inputs[term]
+                scale = table.term_scales[term] * (weights[source] if source >= 0 else 1.0)
+                angle = angle + (scale * load(inputs, column) if column >= 0 else spread(scale))
+            cosine, sine = cosine_and_sine(angle)
+            store(turns, 2 * factor, cosine)
+            store(turns, 2 * factor + 1, sine)
+
+
+@inlined
+def _times_minus_i(z: Any) -> Any:
+    return join(imaginary_part(z), 0.0 - real_part(z))
+
+
+@inlined
+def _turned(kind: int, u: Any, cosine: Any, sine: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    if kind == ABOUT_Y:
+        return cosine * a - sine * b, cosine * b + sine * a
+    if kind == ABOUT_Z:
+        return cosine * a + sine * _times_minus_i(a), cosine * b - sine * _times_minus_i(b)
+    if kind == ABOUT_X:
+        return cosine * a + sine * _times_minus_i(b), cosine * b + sine * _times_minus_i(a)
+    if kind == FLIP:
+        return b, a
+    if kind == PHASE_OF_1:
+        return a, join(cosine, sine) * b
+    if kind == PHASE_OF_0:
+        return join(cosine, sine) * a, b
+    return u[0] * a + u[1] * b, u[2] * a + u[3] * b
+
+
+@inlined
+def _half_slope(kind: int, a: Any, b: Any, p: Any, q: Any) -> Any:
+    """Give Re ⟨pull|G|ψ⟩ for the factor's generator G, from a pair of amplitudes and their conjugated pulls."""
+    if kind == ABOUT_Y:
+        return real_part(a * q - b * p)
+    if kind == ABOUT_Z:
+        return imaginary_part(a * p - b * q)
+    if kind == ABOUT_X:
+        return imaginary_part(b * p + a * q)
+    if kind == PHASE_OF_1:
+        return 0.0 - imaginary_part(b * q)
+    if kind == PHASE_OF_0:
+        return 0.0 - imaginary_part(a * p)
+    return spread(0.0)
+
+
+@inlined
+def run_gates(table: GateTable, kinds: Indices, first: int, end: int, turns: Reals, state: Reals) -> None:
+    for gate in range(first, end):
+        target, held, controls = table.wiring[gate, 0], table.wiring[gate, 1], table.wiring[gate, 2]
+        for factor in range(table.factor_bounds[gate], table.factor_bounds[gate + 1]):
+            kind, u = kinds[factor, 0], table.forms[factor, 0]
+            cosine, sine = load(turns, 2 * factor), float(kinds[factor, 1]) * load(turns, 2 * factor + 1)
+            free = 0
+            while free < len(state):
+                low = free | controls
+                a, b = _turned(kind, u, cosine, sine, load(state, low), load(state, low | target))
+                store(state, low, a)
+                store(state, low | target, b)
+                free = ((free | held) + 1) & ~held
+
+
+@inlined
+def undo_gates(
+    table: GateTable, kinds: Indices, first: int, end: int, turns: Reals, state: Reals, pull: Reals, slopes: Reals
+) -> None:
+    """Undo the gates on the state and on its pull, and add ∂loss/∂ω for each factor to `slopes`."""
+    for gate in range(end - 1, first - 1, -1):
+        target, held, controls = table.wiring[gate, 0], table.wiring[gate, 1], table.wiring[gate, 2]
+        for factor in range(table.factor_bounds[gate + 1] - 1, table.factor_bounds[gate] - 1, -1):
+            kind, sign, u = kinds[factor, 0], float(kinds[factor, 1]), table.forms[factor, 0]
+            inverse = u[0].conjugate(), u[2].conjugate(), u[1].conjugate(), u[3].conjugate()
+            cosine, sine = load(turns, 2 * factor), -sign * load(turns, 2 * factor + 1)
+            free, total = 0, spread(0.0)
+            while free < len(state):
+                low, high = free | controls, free | controls | target
+                a, b, p, q = load(state, low), load(state, high), load(pull, low), load(pull, high)
+                total = total + _half_slope(kind, a, b, conjugate(p), conjugate(q))
+                a, b = _turned(kind, inverse, cosine, sine, a, b)
+                store(state, low, a)
+                store(state, high, b)
+                p, q = _turned(kind, inverse, cosine, sine, p, q)
+                store(pull, low, p)
+                store(pull, high, q)
+                free = ((free | held) + 1) & ~held
+            store(slopes, factor, load(slopes, factor) + 2 * sign * total)
+
+
+@entry
+def chain_rule(
+    table: GateTable, weights: Reals, inputs: Reals, angle_slopes: Reals, gradient: Reals, input_slopes: Reals
+) -> None:
+    """Pass slopes by the angles (block, factor, lane) on to the weights and to the inputs (block, column, lane)."""
+    for block in range(len(angle_slopes)):
+        for factor in range(len(table.offsets)):
+            for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
+                source, column = table.term_sources[term], table.term_inputs[term]
+                slope = table.term_scales[term] * load(angle_slopes[block], factor)
+                if source >= 0:
+                    gradient[source] += lane_sum(slope * load(inputs[block], column) if column >= 0 else slope)
+                if 0 <= column < input_slopes.shape[1]:
+                    passed = slope * (weights[source] if source >= 0 else 1.0)
+                    store(input_slopes[block], column, load(input_slopes[block], column) + passed)
