@@ -28,6 +28,20 @@ def controlled_mesh(weights: Any, wires: Sequence[int]) -> None:
 controlled_mesh.shape = lambda qubits: (qubits, qubits - 1)  # type: ignore[attr-defined]
 
 
+def listed_gates(layout: list[list[list[int]]]) -> Callable[..., None]:
+    """Give a layer of an RY for each [control, target] pair; [q, q] has no control. Layers take the lists in turn."""
+
+    def layer(weights: Any, wires: Sequence[int], depth: int) -> None:
+        for gate, (control, target) in enumerate(layout[(depth - 1) % len(layout)]):
+            if control == target:
+                qml.RY(weights[gate], wires[target])
+            else:
+                qml.CRY(weights[gate], [wires[control], wires[target]])
+
+    layer.shape = lambda qubits, depth: len(layout[(depth - 1) % len(layout)])  # type: ignore[attr-defined]
+    return layer
+
+
 def rotations_and_cnots(weights: Any, wires: Sequence[int]) -> None:
     """Apply RX, RY and RZ on each qubit, then a CNOT from each to the next."""
     for place, wire in enumerate(wires):
@@ -57,9 +71,11 @@ def no_encoder(features: Any, wires: Sequence[int]) -> None:
 angle_encoder.batched = amplitude_encoder.batched = no_encoder.batched = True  # type: ignore[attr-defined]
 
 
-def built_in_layer(kind: str, layout: str) -> Callable[..., None]:
+def built_in_layer(kind: str, layout: str | list[list[list[int]]]) -> Callable[..., None]:
     if kind != "esqnn":
         return rotations_and_cnots
+    if isinstance(layout, list):
+        return listed_gates(layout)
     return controlled_ring if layout == "ring" else controlled_mesh
 
 

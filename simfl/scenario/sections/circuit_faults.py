@@ -25,6 +25,10 @@ def model_faults(scenario: Any) -> Iterator[str]:
         yield "model.depth_weights are all 0, so nothing would be trained"
     if model.kind == "esqnn" and model.qubits == 1:
         yield 'model.kind = esqnn has only gates on two qubits; with model.qubits = 1, set model.kind = "sqnn"'
+    if model.kind == "esqnn" and isinstance(model.layout, list):
+        last = max(max(pair) for layer in model.layout for pair in layer)
+        if last >= model.qubits:
+            yield f'model.layout names qubit {last}, but the qubits are 0 to {model.qubits - 1}; "mesh" fits any width'
     if model.scoring_device != "ideal" and model.scoring_device >= scenario.devices.count:
         yield f"model.scoring_device is {model.scoring_device}, but the devices are 0 to {scenario.devices.count - 1}"
     yield from _backend_faults(scenario)

@@ -74,6 +74,15 @@ def _files(value: Any) -> Any:
     )
 
 
+def _layout(value: Any) -> Any:
+    if not isinstance(value, list):
+        return OneOf("ring", "mesh").check(value)
+    pairs = [pair for layer in value for pair in (layer if isinstance(layer, list) and layer else [None])] or [None]
+    if not all(isinstance(pair, list) and list(map(type, pair)) == [int, int] and min(pair) >= 0 for pair in pairs):
+        raise ValueError("it takes a list of [control, target] pairs for each layer, as in [[[0, 1], [1, 0]]]")
+    return value
+
+
 def _rising_to_one(widths: list[float]) -> list[float]:
     if widths[-1:] != [1] or any(wider <= width for width, wider in pairwise([0, *widths])):
         raise ValueError("it must rise from above 0 and end at 1, as [0.5, 1] does")
@@ -92,9 +101,10 @@ class Model(Section):
     kind: Annotated[Any, OneOf(*CIRCUIT_KINDS, *CLASSICAL_KINDS, "none", plugin=True)] = key(
         "esqnn", "The model. A plug-in is a PennyLane layer or a torch module; `none` simulates timing only."
     )
-    layout: Annotated[str, OneOf("ring", "mesh")] = key(
+    layout: Annotated[Any, BeforeValidator(_layout)] = key(
         "mesh",
-        "A layer: a controlled U3 from each qubit to the next, or a controlled RY from each to every other.",
+        "A layer: `ring` is a controlled U3 from each qubit to the next, and `mesh` a controlled RY from each to every "
+        "other. A list gives each layer's RY gates as [control, target] pairs.",
         when("model.kind", "esqnn"),
     )
     backend: str = key("compiled", "`compiled`, or the name of a PennyLane device.", CIRCUIT)
