@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -16,7 +17,10 @@ from typing import Any
 
 WORTH_SENDING_S = 0.003
 SENDING_S_PER_BYTE = 4e-9
-"""A call is sent away if the last of its kind took longer than the fixed cost plus this for each byte of the model."""
+"""Calls are sent away if they take longer than the fixed cost plus this for each byte of the model."""
+
+TIMED_CALLS = 3
+"""The quickest of this many calls in a row counts, as one may be slow from loading a kernel or collecting garbage."""
 
 WORTH_FORKING_S = 0.25
 """The time spent in calls before workers are started, so that a short run never pays for them."""
@@ -50,7 +54,7 @@ class Workers:
         self._shared, self._automatic, self._can_fork = shared, count is None, can_fork
         self._worth_s = WORTH_SENDING_S + SENDING_S_PER_BYTE * model_bytes
         self._room = AHEAD_BYTES // model_bytes
-        self._last_s: dict[str, float] = {}
+        self._recent_s: dict[str, list[float]] = defaultdict(lambda: [0.0] * TIMED_CALLS)
         self._spent_s = 0.0
         self._waiting: dict[str, dict[Call, None]] = {}
         self._processes: list[Any] = []
@@ -60,7 +64,7 @@ class Workers:
     def expect(self, kind: str, seconds_each: float, calls: int) -> None:
         """Say how long calls will take at least, so that even the first of them can go to the workers."""
         if seconds_each >= self._worth_s:
-            self._last_s[kind], self._spent_s = seconds_each, seconds_each * calls
+            self._recent_s[kind], self._spent_s = [seconds_each] * TIMED_CALLS, seconds_each * calls
 
     def submit(self, call: Call) -> Call:
         if self._count > 1:
@@ -71,7 +75,7 @@ class Workers:
     def result(self, call: Call) -> Any:
         """Give the call's result, or raise its error. It can be asked for once."""
         answer, seconds = call.future.result() if call.future else _timed(self._shared, call.function, call.arguments)
-        self._last_s[call.kind] = seconds
+        self._recent_s[call.kind] = [*self._recent_s[call.kind][1:], seconds]
         self._spent_s += seconds
         self.withdraw(call)
         return answer
@@ -100,7 +104,7 @@ class Workers:
 
     def _send_waiting(self, kind: str) -> None:
         waiting = self._waiting.get(kind)
-        if self._automatic and (self._spent_s < WORTH_FORKING_S or self._last_s.get(kind, 0.0) < self._worth_s):
+        if self._automatic and (self._spent_s < WORTH_FORKING_S or min(self._recent_s[kind]) < self._worth_s):
             return
         if waiting and not self._threads:
             self._count = min(self._count, _cores()) if self._automatic else self._count

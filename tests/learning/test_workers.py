@@ -62,11 +62,13 @@ def test_workers_start_by_themselves_only_where_they_pay(monkeypatch):
     monkeypatch.setattr("simfl.learning.workers.WORTH_FORKING_S", 0.015)
     workers = Workers(None, None, 10, 1000)
 
-    def here(seconds):
-        calls = [workers.submit(Call(str(seconds), busy, (seconds,))) for _ in range(4)]
+    def here(*lengths_s):
+        calls = [workers.submit(Call("", busy, (seconds,))) for seconds in lengths_s]
         return [workers.result(call) == os.getpid() for call in calls]
 
-    assert (here(0.01), here(0.0)) == ([True, True, False, False], [True] * 4)
+    assert here(0.02, 0, 0.01, 0) == [True] * 4
+    assert here(*[0.01] * 5) == [True, True, True, False, False]
+    assert here(0) + here(0) == [False, True]
     workers.close()
 
 
