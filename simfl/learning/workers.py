@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
 
-WORTH_SENDING_S = 0.003
+WORTH_SENDING_S = 0.005
 SENDING_S_PER_BYTE = 4e-9
 """Calls are sent away if they take longer than the fixed cost plus this for each byte of the model."""
 
