@@ -99,18 +99,19 @@ def noise() -> Iterator[Row]:
 def shots() -> Iterator[Row]:
     problem, exact = prepare(peers.controlled_u3_ring, 1, 1)
     ours = prepare(peers.controlled_u3_ring, 1, 1, shots=peers.SHOTS)[1]
-    rivals = {
-        "`default.qubit`, its own parameter shift": prepare(
-            peers.controlled_u3_ring, 1, 1, shots=peers.SHOTS, backend="default.qubit"
-        )[1],
-        "`default.qubit` with shots, JAX jit and vmap": peers.pennylane_shots_jax(problem, by_numpy=False),
-        "`default.qubit`'s exact states under JAX, and NumPy's multinomial": peers.pennylane_shots_jax(problem, True),
-    }
-    for work in (ours, *rivals.values()):
+    stock = prepare(peers.controlled_u3_ring, 1, 1, shots=peers.SHOTS, backend="default.qubit")[1]
+
+    def check(work: Trainer) -> None:
         # Each slope has a standard error of about 0.01.
         np.testing.assert_allclose(np.ravel(work()), exact()[0], rtol=0, atol=0.05 * STEP)
-    for peer, theirs in rivals.items():
-        yield "By parameter shift, 1,000 shots", peer, best_seconds(ours), best_seconds(theirs, calls=1)
+
+    check(ours)
+    title, seconds = "By parameter shift, 1,000 shots", best_seconds(ours)
+    # This peer compiles nothing and takes seconds, so one call both checks and times it.
+    yield title, "`default.qubit`, its own parameter shift", seconds, best_seconds(partial(check, stock), calls=1)
+    for peer, by_numpy in (("with shots, JAX jit and vmap", False), ("under JAX, with NumPy's multinomial", True)):
+        check(theirs := peers.pennylane_shots_jax(problem, by_numpy))
+        yield title, f"`default.qubit` {peer}", seconds, best_seconds(theirs, calls=1)
 
 
 def reuploading() -> Iterator[Row]:

@@ -34,6 +34,12 @@ def test_the_tuned_preset_halves_the_papers_error_within_its_budget():
     assert (final_accuracy(trace) >= [0.55, 0.7, 0.8]).all()
 
 
+@pytest.mark.parametrize(("name", "least"), [("reuploading", 0.8), ("qcnn", 0.8), ("hybrid", 0.6)])
+def test_the_published_kinds_of_circuit_learn(name, least):
+    trace = simfl.run(EXAMPLE.with_name(f"{name}.toml"), {"rounds": 10, "evaluate_every": 10})
+    assert final_accuracy(trace)[-1] > least
+
+
 def test_the_example_circuit_learns():
     assert final_accuracy(simfl.run(EXAMPLE))[-1] > 0.6
 
