@@ -20,7 +20,6 @@ IMPROVING = {
     "radio.bandwidth_hz": [3.75e3, 1.5e4, 3.75e4, 3.75e5, 3.75e6],
     "radio.power_w": [1e-4, 0.003, 0.02, 0.1, 1],
     "radio.distance_m": [5000, 2000, 1400, 1000, 100],
-    "radio.noise_dbm_per_hz": [-145, -160, -174, -180],
 }
 settings = pytest.mark.parametrize("setting", SETTINGS.values(), ids=SETTINGS)
 

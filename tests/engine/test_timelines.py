@@ -21,7 +21,7 @@ PAIR = {
     "radio.airtime_s": 1,
     "radio.power_split": [0.8, 0.2],
     "radio.allocation": "equal",
-    "server": {"decoders": 1, "decode_time_s": 0.4, "aggregation": "semi-async"},
+    "server": {"decoders": 1, "decode_time_s": 0.4},
 }
 
 
@@ -32,7 +32,7 @@ def assert_spans(trace, expected):
 
 
 def test_two_devices_share_the_band_and_queue_for_the_decoder():
-    trace = run(PAIR)
+    trace = run(PAIR, {"server.aggregation": "semi-async"})
     assert_spans(
         trace,
         [

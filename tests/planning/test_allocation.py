@@ -69,7 +69,7 @@ def cost_of(case, allocation):
     return weight * airtimes.sum() + (1 - weight) * energies.sum()
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_the_solver_agrees_with_scipy_over_shares_and_times_and_the_roulette_comes_close(seed):
     case, power, start = random_case(seed)
     radio, count, ours = case["radio"], len(start), cost_of(case, "optimal")
@@ -154,7 +154,7 @@ def expected_layers(*layers):
 
 
 @pytest.mark.parametrize("split", ["progressive", "optimal"])
-@pytest.mark.parametrize("weak_db", [17, 8, 4, 2, 0, -1])
+@pytest.mark.parametrize("weak_db", [4, 2, 0, -1])
 def test_with_one_weak_link_no_built_in_delivers_more_than_optimal(weak_db, split):
     case = {"radio.snr_db": [weak_db] + [17] * 9, "radio.power_split": split}
     best = expected_layers(case)

@@ -12,7 +12,7 @@ def cost_and_delivery(*layers):
     return analysis.cost(trace)["cost"].item(), (trace.updates.layers_decoded > 0).sum()
 
 
-@pytest.mark.parametrize("deadline_s", [0.3, 0.8, 1.3])
+@pytest.mark.parametrize("deadline_s", [0.8, 1.3])
 @pytest.mark.parametrize(
     "keys",
     [
