@@ -105,12 +105,14 @@ function describeAt(x, y) {
   const near = (time, pixels = NEAR) => Math.abs(xOf(time, width) - x) <= pixels;
   const thin = own.filter((i) => near(spans.start_s[i]) && near(spans.end_s[i]));
   const under = own.filter((i) => spans.start_s[i] <= time && time < spans.end_s[i]);
-  const marked = rows === deviceRows && lost.find((job) => jobs.device[job] === name && near(jobs.end_s[job], NEAR_MARK));
+  const marks = rows === deviceRows ? lost.filter((job) => jobs.device[job] === name) : [];
+  const marked = marks.find((job) => near(jobs.end_s[job], NEAR_MARK));
   let found = thin.length ? thin : under.slice(-1);
-  if (!thin.length && Number.isInteger(marked)) found = own.filter((i) => spans.job[i] === marked).slice(-1);
+  if (!thin.length && marked !== undefined) found = own.filter((i) => spans.job[i] === marked).slice(-1);
   if (!found.length || x < LEFT - NEAR) return [];
   const job = spans.job[found.at(-1)];
-  return [...found.filter((i) => spans.job[i] === job).slice(-8).map(describeSpan), ...(job < 0 ? [] : describeJob(job))];
+  const lines = found.filter((i) => spans.job[i] === job).slice(-8).map(describeSpan);
+  return job < 0 ? lines : [...lines, ...describeJob(job)];
 }
 
 function point({ offsetX: x, offsetY: y }) {

@@ -35,9 +35,10 @@ def test_ratios_to_a_target_are_paired_by_seed():
 @pytest.mark.parametrize(
     ("base", "mine", "bound", "shown"),
     [
-        # A run that misses counts at its whole 10 s, and √(10 / 4) = 1.58. The interval is a factor 2.5^(12.706 / 2) wide.
+        # A run that misses counts at its whole 10 s, and √(10 / 4) = 1.58.
+        # The ends of the interval are a factor 2.5^(12.7062 / 2) away.
         (REACHES, MISSES, "at least", ["1 of 2", "≥ 7.00 s", "≥ 1.58 (down to 0.00)"]),
-        (MISSES, REACHES, "at most", ["2 of 2", "4.00 ± 0.00 s", "≤ 0.63 (up to 213.41)"]),
+        (MISSES, REACHES, "at most", ["2 of 2", "4.00 ± 0.00 s", "≤ 0.63 (up to 213.39)"]),
         (MISSES, MISSES, "unknown", ["1 of 2", "≥ 7.00 s", "both missed"]),
     ],
 )
