@@ -3,7 +3,8 @@
     python benchmarks/quantum.py [CASE...]
 
 Every peer first has to reach the same parameters as simfl, or with shots nearly the same. Times are processor times,
-and neither side's compilation counts. The cases 8, 12 and template run only when they are named.
+and neither side's compilation counts. The cases 4, noise, shots, reuploading and calibrated run by default, and take
+some minutes together, mostly for JAX to compile. The cases 8, 12 and template run only when they are named.
 """
 
 import json
@@ -83,7 +84,7 @@ def plain() -> Iterator[Row]:
         times = race(ours, build(problem), 400)
         fastest = min(fastest, times[1])
         yield "eSQNN step, 4 qubits", f"{peer}, {UNDER_JAX}", *times
-    whole = best_seconds(lambda: simfl.run("esqfl"))
+    whole = best_seconds(lambda: simfl.run("esqfl", workers=1))
     yield 'A whole `simfl.run("esqfl")`', "The faster of those two, for its 40,000 steps alone", whole, 40_000 * fastest
 
 
@@ -154,8 +155,8 @@ def calibrated_run_seconds() -> float:
             ]
             Path(file).write_text(json.dumps({"qubits": [qubit] * 4, "gates": gates}))
         keys = {"qpu.calibration": files, "qpu.power_w": 10, "model.shots": peers.SHOTS, "training.optimizer": "spsa"}
-        simfl.run("esqfl", keys | {"rounds": 1})
-        return best_seconds(lambda: simfl.run("esqfl", keys), calls=1)
+        simfl.run("esqfl", keys | {"rounds": 1}, workers=1)
+        return best_seconds(lambda: simfl.run("esqfl", keys, workers=1), calls=1)
 
 
 CASES = {"4": plain, "noise": noise, "shots": shots, "reuploading": reuploading}

@@ -10,6 +10,7 @@ GATES = [
     *[(gate, 0, 2) for gate in (qml.CNOT, qml.CZ, qml.CY, qml.CH, qml.SWAP, qml.ISWAP)],
     *[(gate, 1, 2) for gate in (qml.CRX, qml.CRY, qml.CRZ, qml.ControlledPhaseShift, qml.CPhaseShift01)],
     *[(gate, 1, 2) for gate in (qml.IsingXX, qml.IsingYY, qml.IsingZZ, qml.IsingXY, qml.SingleExcitation)],
+    (qml.CPhaseShift10, 1, 2),
     (qml.U2, 2, 1),
     (qml.U3, 3, 1),
     (qml.Rot, 3, 1),

@@ -85,6 +85,10 @@ def test_every_gate_compiles_with_the_gradient_of_the_definition(bench):
         for h in 1e-6 * np.eye(6)
     ]
     assert run.step()[1] == pytest.approx(slopes, abs=1e-6)
+    # Noise too slight to matter leads to the kernels that are not fused: for state vectors, and for density matrices.
+    for keys in ({"readout_error": 1e-15}, {"depolarising": 1e-15}, {"gradient": "parameter-shift"}):
+        other = small(bench, layer, fidelity_weight=0.4, depth_weights=[1, 2], **keys)
+        assert other.step()[1] == pytest.approx(run.step()[1], abs=1e-9)
 
 
 @every_backend
