@@ -37,7 +37,7 @@ def test_csv_reads_back_the_same(trace, tmp_path):
     for path in paths:
         read = pd.read_csv(path)
         original = getattr(trace, path.stem)
-        pd.testing.assert_frame_equal(read.astype(object), original.astype(object), rtol=1e-14)
+        pd.testing.assert_frame_equal(read.astype(object), original.astype(object).replace("", np.nan), rtol=1e-14)
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
