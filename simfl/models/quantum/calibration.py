@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import Annotated, NamedTuple, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from simfl import limits
 from simfl.errors import InputError
@@ -33,23 +33,27 @@ class Calibration(NamedTuple):
     """The rest between two shots."""
 
 
-class _Value(BaseModel):
+class _Record(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class _Value(_Record):
     name: str
     value: Annotated[float, Field(allow_inf_nan=False)] | None
     unit: str = ""
 
 
-class _Gate(BaseModel):
+class _Gate(_Record):
     gate: str
     parameters: list[_Value]
 
 
-class _Properties(BaseModel):
+class _Properties(_Record):
     qubits: list[list[_Value]]
     gates: list[_Gate]
 
 
-class _Configuration(BaseModel):
+class _Configuration(_Record):
     default_rep_delay: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     """In microseconds."""
 
