@@ -15,6 +15,15 @@ LAST = 3.0
 """A rank behind that of every job."""
 
 
+class _Due(simpy.Event):
+    """An event that is born triggered. It is made for every span, so it skips all that it can."""
+
+    _ok, _value = True, None
+
+    def __init__(self, env: simpy.Environment) -> None:
+        self.env, self.callbacks = env, []
+
+
 class Clock(simpy.Environment):
     """Of events at one time, the servers' come first, and then the jobs' in the order of their ranks, from 1 to 2."""
 
@@ -29,12 +38,13 @@ class Clock(simpy.Environment):
         end_s = now_s + seconds
         scaled = end_s * _ROUNDER
         end_s = self._tied.setdefault(scaled - (scaled - end_s), end_s)
-        if len(self._tied) > self._tidy_at:
+        if (number := next(self._eid)) > self._tidy_at:
             self._tied = {rounded: time_s for rounded, time_s in self._tied.items() if time_s >= now_s}
-            self._tidy_at = 4 * len(self._tied) + 256
-        event = simpy.Event(self)
-        event._ok, event._value = error is None, error
-        heappush(self._queue, (end_s if end_s > now_s else now_s, rank, next(self._eid), event))  # type: ignore[misc]
+            self._tidy_at = number + 4 * len(self._tied) + 256
+        event = _Due(self)
+        if error is not None:
+            event._ok, event._value = False, error  # type: ignore[assignment]
+        heappush(self._queue, (end_s if end_s > now_s else now_s, rank, number, event))  # type: ignore[misc]
         return event
 
     def wake(self, event: simpy.Event, value: object = None) -> None:
@@ -44,6 +54,9 @@ class Clock(simpy.Environment):
 
     def schedule(self, event: simpy.Event, priority: EventPriority = NORMAL, delay: float = 0) -> None:
         """Schedule an event. A process that has failed stops the run at once, before anything else can be stored."""
-        if not event._ok and isinstance(event, simpy.Process):
-            raise event._value
+        if type(event) is simpy.Process:
+            if not event._ok:
+                raise event._value
+            if not event.callbacks:
+                return  # Nobody waits for its end.
         heappush(self._queue, (self._now + delay, priority, next(self._eid), event))

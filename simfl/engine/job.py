@@ -53,7 +53,6 @@ class Job(Upload):
     """The event that it waits for until the medium has settled its upload."""
 
     decoder: int = -1
-    attempt: int = 0
 
     # The span under way.
     activity: int = -1

@@ -103,10 +103,8 @@ class JobProcesses:
                 yield meter.wait(job, QUEUE, turn)
             if job.activity == QUEUE:
                 meter.close(job)
-            for attempt in range(1, sent.attempts + 1):
-                job.attempt = attempt
-                yield meter.spend(job, DECODE, self._decode_time_s, 0.0)
-                meter.close(job, DONE if attempt <= sent.passed else FAILED, attempt)
+            yield meter.spend(job, DECODE, sent.attempts * self._decode_time_s, 0.0)
+            meter.close_decoding(job, self._decode_time_s, finished=True)
             decoders.release(job)
         job.layers_decoded = sent.layers
         job.outcome = "delivered" if sent.layers == len(job.layer_bits) else "partial" if sent.layers else "undecoded"
@@ -124,10 +122,12 @@ class JobProcesses:
             self._count_bits(job, sent.bits)
             if sent.layers and cause != "unfinished":
                 job.outcome = ""
+        elif job.activity == DECODE:
+            self._meter.close_decoding(job, self._decode_time_s, finished=False)
         elif job.activity >= 0:
             if waited:
                 job.transmission, job.fade = SILENT, math.nan
-            self._meter.close(job, CUT, job.attempt, cause == "battery")
+            self._meter.close(job, CUT, cause == "battery")
 
     def _count_bits(self, job: Job, bits: float) -> None:
         job.bits = bits

@@ -49,14 +49,24 @@ class Meter:
             limit.callbacks.append(lambda _: turn.triggered or turn.fail(Stopped(cause)))  # type: ignore[arg-type]
         return turn
 
-    def close(self, job: Job, result: int = DONE, layer: int = 0, empties: bool = False) -> None:
+    def close(self, job: Job, result: int = DONE, empties: bool = False) -> None:
         """End the span under way now. `empties` says that it took the last of the battery."""
         now_s = self._clock._now
         spent_s = now_s - job.since_s if job.length_s is None else job.length_s
         energy_j = inf if empties else (job.drawing_w + job.idle_w) * spent_s
         if job.activity == COMPUTE:
             job.compute_s, job.compute_energy_j = now_s - job.since_s, job.drawing_w * spent_s
-        self._record(job, job.activity, layer, now_s, energy_j, result)
+        self._record(job, job.activity, 0, now_s, energy_j, result)
+
+    def close_decoding(self, job: Job, attempt_s: float, finished: bool) -> None:
+        """End the job's time on a decoder, which is one event but a span for each attempt."""
+        now_s, sent, energy_j = self._clock._now, job.transmission, job.idle_w * attempt_s
+        for attempt in range(1, sent.attempts + 1):
+            end_s = now_s if finished and attempt == sent.attempts else job.since_s + attempt_s
+            if not finished and (end_s > now_s or attempt == sent.attempts):
+                self._record(job, DECODE, attempt, now_s, job.idle_w * (now_s - job.since_s), CUT)
+                return
+            self._record(job, DECODE, attempt, end_s, energy_j, DONE if attempt <= sent.passed else FAILED)
 
     def take_over(self, job: Job, spans: tuple[Span, ...], empties: bool) -> None:
         """Record, in place of a job's wait, the spans that the medium timed. They end now."""
