@@ -13,23 +13,23 @@ from simfl.trace.columns import OUTCOMES
 _OUTCOME_CODES = {name: code for code, name in enumerate(OUTCOMES)}
 
 
-@dataclass(slots=True, eq=False, kw_only=True)
+@dataclass(slots=True, eq=False)
 class Job(Upload):
     """Fields that are named like columns of `updates` mean the same here."""
 
-    round: int
-    draws: int
-    weight: float
-    version: int
+    round: int = 0
+    draws: int = 0
+    weight: float = nan
+    version: int = 0
     """The number of merges that the model had been through when the device downloaded it."""
 
-    start_s: float
-    leaves_s: float
-    steps: int
-    cycles: float
-    qpu_s: float
-    frequency_hz: float
-    known_fade: float
+    start_s: float = nan
+    leaves_s: float = nan
+    steps: int = 0
+    cycles: float = nan
+    qpu_s: float = nan
+    frequency_hz: float = nan
+    known_fade: float = nan
     server: int = 0
     download: Download = INSTANT
 
@@ -70,19 +70,15 @@ class Job(Upload):
 
     @property
     def mean_snr_db(self) -> float:
-        return _decibels(self.transmission.mean_snr)
+        return 10 * log10(self.transmission.mean_snr or 1e-300)
 
     @property
     def snr_db(self) -> float:
-        return _decibels(self.transmission.mean_snr * self.fade)
+        return 10 * log10(self.transmission.mean_snr * self.fade or 1e-300)
 
     @property
     def outcome_code(self) -> int:
         return _OUTCOME_CODES[self.outcome]
-
-
-def _decibels(ratio: float) -> float:
-    return 10 * log10(ratio or 1e-300)
 
 
 _HELD_AS = {"power_w": "transmission.power_w", "threshold": "transmission.threshold", "outcome": "outcome_code"}

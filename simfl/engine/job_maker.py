@@ -27,44 +27,33 @@ class JobMaker:
         cells = cohort.cell.tolist() if links.cells > 1 else None
         downloads = network.downlink.send(devices, now_s)
         upload_s = cohort.upload_s(np.maximum(shares, 1e-30)).tolist() if self._partial_work else []
-        jobs = []
+        jobs, dispatch, deadline_s, holds_power = (
+            [],
+            self._dispatches,
+            now_s + network.deadline_s,
+            planned_w is not None,
+        )
         for place, device in enumerate(devices):
             index = knowledge.jobs.item(device)
             knowledge.jobs[device], knowledge.last_round[device] = index + 1, round_
             battery_j, leaves_s = network.availability.take(device, now_s)
-            fade, cell = links.fades.at(device, now_s), cells[place] if cells else 0
-            server = cell if len(versions) > 1 else 0
-            job = Job(
-                update=self._updates + place,
-                dispatch=self._dispatches,
-                device=device,
-                share=shares[place],
-                power_w=links.power_w.item(device) if planned_w is None else planned_w.item(place),
-                holds_power=planned_w is not None,
-                fade_at_dispatch=fade,
-                deadline_s=now_s + network.deadline_s,
-                battery_j=battery_j,
-                idle_w=fleet.idle_power_w.item(device),
-                rank=1 + uniform_pair(network.seed, b"tie", device, index)[0],
-                block=-1 if blocks is None else int(blocks.item(place)),
-                round=round_,
-                draws=draws[device],
-                weight=weights[place],
-                version=versions[server],
-                start_s=now_s,
-                leaves_s=leaves_s,
-                steps=int(fleet.steps.item(device)),
-                cycles=fleet.cycles.item(device) * fleet.cycle_factor(device, index),
-                qpu_s=fleet.qpu_s.item(device),
-                frequency_hz=frequencies_hz[place],
-                bandwidth_hz=shares[place] * links.bandwidth_hz,
-                known_fade=fade if network.medium.knows_fade else 1.0,
-                server=server,
-                cell=cell,
-                download=downloads[place],
-                since_s=now_s,
-                can_stop=min(network.deadline_s, leaves_s, battery_j) < math.inf,
-            )
+            share, fade, idle_w = shares[place], links.fades.at(device, now_s), fleet.idle_power_w.item(device)
+            power_w = planned_w.item(place) if holds_power else links.power_w.item(device)  # type: ignore[union-attr]
+            update, rank = self._updates + place, 1 + uniform_pair(network.seed, b"tie", device, index)[0]
+            job = Job(update, dispatch, device, share, power_w, holds_power, fade, deadline_s, battery_j, idle_w, rank)
+            # Setting the other fields takes a quarter of the time of passing them by keyword.
+            job.round, job.draws, job.weight = round_, draws[device], weights[place]
+            job.start_s, job.since_s, job.leaves_s = now_s, now_s, leaves_s
+            job.can_stop = deadline_s < math.inf or leaves_s < math.inf or battery_j < math.inf
+            job.cycles = fleet.cycles.item(device) * fleet.cycle_factor(device, index)
+            job.steps, job.qpu_s = int(fleet.steps.item(device)), fleet.qpu_s.item(device)
+            job.frequency_hz, job.bandwidth_hz = frequencies_hz[place], share * links.bandwidth_hz
+            job.known_fade, job.download = fade if network.medium.knows_fade else 1.0, downloads[place]
+            if cells:
+                job.cell, job.server = cells[place], cells[place] if len(versions) > 1 else 0
+            if blocks is not None:
+                job.block = int(blocks.item(place))
+            job.version = versions[job.server]
             steps = None if planned_steps is None else int(planned_steps.item(place))
             if self._partial_work:
                 steps = self._steps_in_time(job, steps, upload_s[place])
@@ -72,7 +61,7 @@ class JobMaker:
                 size = float(fleet.job_size(device, steps))
                 job.steps, job.cycles, job.qpu_s = steps, job.cycles * size, job.qpu_s * size
             bits = None if planned_bits is None else int(planned_bits.item(place))
-            self._learner.start(Order(job.update, device, index, round_, server, steps, bits))
+            self._learner.start(Order(update, device, index, round_, job.server, steps, bits))
             jobs.append(job)
         self._updates, self._dispatches = self._updates + len(jobs), self._dispatches + 1
         links.fades.renew(devices)

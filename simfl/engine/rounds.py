@@ -45,10 +45,7 @@ def under_a_cloud(run: Run, dispatching: Dispatching) -> Process:
         updates = sum(server.merged for server in run.servers)
         for server in run.servers:
             server.merged = 0
-        now_s = run.clock.now
-        run.recorder.merges.add(
-            merge=run.round, round=run.round, time_s=now_s, updates=updates, server=CLOUD, sum_error=math.nan
-        )
+        run.servers[0].record_merge(run.round, run.round, updates, CLOUD, math.nan)
         run.end_round()
 
 

@@ -20,7 +20,8 @@ class Server:
         self, number: int, merge_every: int | None, clock: Clock, learner: Learner, recorder: Recorder
     ) -> None:
         self.number, self._merge_every = number, merge_every
-        self._clock, self._learner, self._merges = clock, learner, recorder.merges
+        self._clock, self._learner = clock, learner
+        self._pack, self._append = recorder.merges.writer("merge", "round", "time_s", "updates", "server", "sum_error")
         self.in_flight = self.version = self.merged = self._unmerged = 0
         self._listener: tuple[simpy.Event, Callable[[], bool]] | None = None
 
@@ -51,14 +52,14 @@ class Server:
         if self._unmerged and self._merge_every is None:
             self._merge(round_)
 
+    def record_merge(self, merge: int, round_: int, updates: int, server: int, sum_error: float) -> None:
+        self._append(self._pack(merge, round_, self._clock._now, updates, server, sum_error))
+
     def _merge(self, round_: int) -> None:
         error = self._learner.merge(self.number)
         self.version += 1
-        now_s, updates = self._clock.now, self._unmerged
-        self._merges.add(
-            merge=self.version, round=round_, time_s=now_s, updates=updates, server=self.number, sum_error=error
-        )
-        self.merged, self._unmerged = self.merged + updates, 0
+        self.record_merge(self.version, round_, self._unmerged, self.number, error)
+        self.merged, self._unmerged = self.merged + self._unmerged, 0
 
     def _listen(self, condition: Callable[[], bool]) -> simpy.Event:
         self._listener = (self._clock.event(), condition)

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plan:
     """The devices to dispatch, and whatever else the planner wants to decide for them.
 
