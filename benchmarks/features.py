@@ -1,8 +1,10 @@
 """Every feature through the API and the command line, on a small and a large input.
 
-`python benchmarks/features.py [PART...]` runs some of: runs, results, commands, workers.
+`python benchmarks/features.py [PART...]` runs some of: runs, modes, results, commands, workers.
 """
 
+import json
+import math
 import os
 import shutil
 import subprocess
@@ -21,10 +23,13 @@ from simfl import analysis, plots
 from simfl.export import write_csv, write_perfetto
 from simfl.report import write_report
 
-Row = tuple[str, float, float]
+Row = tuple[str, *tuple[float, ...]]
 
-TIMING = {"model.kind": "none", "cpu.policy": "optimal"}
-LOGISTIC = {"model.kind": "logistic", "cpu.policy": "optimal", "training.epochs": 1}
+# Links that are alike at any cohort size. Release 0.1 takes these keys too, so that it can run the same work.
+ALIKE = {"radio.snr_db": {"uniform": [11, 20]}, "radio.threshold": 1, "radio.coding": "superposition"}
+ALIKE |= {"radio.power_split": "optimal", "server.aggregation": "semi-async", "model.layout": "ring"}
+TIMING = ALIKE | {"model.kind": "none", "cpu.policy": "optimal"}
+LOGISTIC = ALIKE | {"model.kind": "logistic", "cpu.policy": "optimal", "training.epochs": 1}
 SMALL = {"rounds": 30, "seed": 11}
 LARGE = {"rounds": 10, "seed": 12, "devices.count": 700, "server.cohort": 300, "data.samples_per_device": 32}
 ADAPTIVE = TIMING | {"radio.coding": "adaptive"}
@@ -49,6 +54,36 @@ RUNS: dict[str, dict[str, Any]] = {
     | {"server.deadline_s": 2, "devices.battery_j": 90, "devices.idle_power_w": 0.01}
     | {"devices.mean_online_s": 30, "devices.mean_offline_s": 5},
 }
+MODELS = Path(__file__).resolve().parents[1] / "models"
+RADIO = {"model.kind": "none", "model.layers": 1, "model.parameters": 11_000}
+CIRCUIT = ALIKE | {"model.kind": "esqnn", "data.classes": [0, 1, 2, 3], "model.scored_samples": 256}
+MODES: dict[str, dict[str, Any]] = {
+    "`fedavg` as it is": {},
+    **{
+        f"Selection `{rule}`": RADIO | {"server.sampling": rule}
+        for rule in ("round-robin", "proportional-fair", "power-of-choice", "fedcs", "oort")
+    },
+    "Planner `matching`": RADIO | {"server.planner": "matching"},
+    "The Lyapunov planner, which logs": RADIO | {"server.planner": f"{MODELS}/lyapunov.py:Lyapunov"},
+    "Your own channel": RADIO | {"radio.channel": f"{MODELS}/blockage.py:Blockage"},
+    **{f"Access `{access}`": RADIO | {"radio.access": access} for access in ("noma", "air", "nr")},
+    "Measured rates": RADIO | {"radio.uplink_bps": {"uniform": [1e6, 9e6]}},
+    "`uma`, moving, with a downlink": RADIO
+    | {"radio.path_loss": "uma", "layout.speed_mps": 3, "radio.station_power_w": 20},
+    "7 cells with edge servers": RADIO | {"layout.cells": 7, "server.edge_rounds": 2},
+    "Local Adam": {"training.optimizer": "adam", "training.learning_rate": 0.003},
+    "Momentum and FedProx": {"training.momentum": 0.5, "training.proximal_weight": 0.01},
+    "SCAFFOLD": {"training.algorithm": "scaffold"},
+    **{f"Attackers and `{rule}`": {"attack.share": 0.2, "server.combine": rule} for rule in ("median", "krum")},
+    "Privacy": {"privacy.clip": 1, "privacy.noise_multiplier": 0.5},
+    "SlimFL": {"model.widths": [0.5, 1]},
+    "A circuit with noise": CIRCUIT | {"model.depolarising": 0.01},
+    "A circuit with shots and SPSA": CIRCUIT | {"model.shots": 1000, "training.optimizer": "spsa"},
+    "A circuit with the natural gradient": CIRCUIT | {"training.optimizer": "natural"},
+    "A hybrid": CIRCUIT | {"model.before": [4], "model.encoder": "angle"},
+}
+FEW = {"rounds": 5, "seed": 13, "evaluate_every": 5, "training.epochs": 1}
+MANY = FEW | {"rounds": 2, "devices.count": 600, "server.cohort": 150, "data.samples_per_device": 32}
 BIG_TRACE = TIMING | {"devices.count": 1000, "server.cohort": 1000, "rounds": 180}
 
 
@@ -56,6 +91,12 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def best(work: Callable[[], object]) -> float:
+    """Give the least of three times, or one time if that is long."""
+    first = seconds(work)
+    return first if first > 1 else min(first, seconds(work), seconds(work))
 
 
 def command(*arguments: str, status: int = 0) -> float:
@@ -67,7 +108,8 @@ def command(*arguments: str, status: int = 0) -> float:
 
 
 def assignments(overrides: dict[str, Any]) -> list[str]:
-    return [f"--set={key}={value}" for key, value in overrides.items()]
+    # JSON is TOML here, but for the sign within a table.
+    return [f"--set={key}=" + json.dumps(value).replace('": ', '" = ') for key, value in overrides.items()]
 
 
 def runs() -> Iterator[Row]:
@@ -75,11 +117,19 @@ def runs() -> Iterator[Row]:
     Path("log.csv").write_text("time,snr\n" + "".join(f"{second},{second * 7 % 25}\n" for second in range(2000)))
     for name, overrides in RUNS.items():
         simfl.run("default", overrides | {"rounds": 1})
-        small, large = (seconds(partial(simfl.run, "default", overrides | size)) for size in (SMALL, LARGE))
+        small, large = (best(partial(simfl.run, "default", overrides | size)) for size in (SMALL, LARGE))
         yield name, small, large
     fresh = TIMING | {"ddpg.seed": time.time_ns()}
     small, large = (seconds(partial(simfl.train_policy, "default", fresh | size)) for size in (SMALL, LARGE))
     yield "Training DDPG", small, large
+
+
+def modes() -> Iterator[Row]:
+    """On `fedavg`. Small: 5 rounds of 10 devices, also as a command. Large: 2 rounds of 150 out of 600."""
+    for name, overrides in MODES.items():
+        simfl.run("fedavg", overrides | FEW | {"rounds": 1})
+        small, large = (seconds(partial(simfl.run, "fedavg", overrides | size)) for size in (FEW, MANY))
+        yield name, small, large, command("run", "fedavg", *assignments(overrides | FEW))
 
 
 def _traces() -> list[str]:
@@ -132,24 +182,26 @@ def commands() -> Iterator[Row]:
 
 
 def workers() -> Iterator[Row]:
-    """`simfl sweep` of `esqfl`. Small: 4 runs. Large: 100 runs."""
+    """`simfl sweep` of `esqfl`. Small: 4 runs. Large: 40 runs."""
     simfl.run("esqfl", {"rounds": 1})
-    for count in (4, 100):
+    for count in (4, 40):
         Path(f"study-{count}.toml").write_text(f'base = "esqfl"\n[sweep]\nseed = {list(range(count))}\n')
     for name, option in (("1 worker", "--workers=1"), ("2 workers", "--workers=2"), ("Nothing missing", "--workers=2")):
         if name != "Nothing missing":
             shutil.rmtree("traces", ignore_errors=True)
-        yield name, command("sweep", "study-4.toml", option), command("sweep", "study-100.toml", option)
+        yield name, command("sweep", "study-4.toml", option), command("sweep", "study-40.toml", option)
 
 
 def main() -> None:
     warnings.simplefilter("ignore", simfl.Notice)
-    parts = {part.__name__: part for part in (runs, results, commands, workers)}
+    parts = {part.__name__: part for part in (runs, modes, results, commands, workers)}
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for name in sys.argv[1:] or parts:
-            print(f"\n{parts[name].__doc__}\n\n| Work | Small, s | Large, s |\n|---|---|---|")
-            for work, small, large in parts[name]():
-                print(f"| {work} | {small:.3f} | {large:.3f} |".replace("nan", ""), flush=True)
+            heads = ["Work", "Small, s", "Large, s", *["`simfl run`, s"] * (name == "modes")]
+            print(f"\n{parts[name].__doc__}\n\n| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
+            for work, *times in parts[name]():
+                cells = ("" if math.isnan(time_s) else f"{time_s:.3f}" for time_s in times)
+                print(f"| {work} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

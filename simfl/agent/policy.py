@@ -20,7 +20,6 @@ from simfl.physics import Floats
 from simfl.planning.views import Cohort
 from simfl.scenario.schema import default_values
 
-
 STEPS_JUDGED = 6
 
 

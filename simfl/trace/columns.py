@@ -22,6 +22,7 @@ ENDINGS = {
     "rounds": "all rounds ended",
     "accuracy": "it reached `stop_accuracy`",
     "diverged": "the loss was no longer finite",
+    "unfinished": "it has not ended yet, or it failed",
     "planner": "the planner chose to wait for ever",
     "no-devices": "no device could take a job, now or later",
 }

@@ -126,7 +126,7 @@ def _sweep_trace(file: Path, sweep: SweepManifest, damaged: dict[str, str]) -> T
     stored, rows = {}, []
     for number, entry in enumerate(sweep.runs):
         folder = file.parent / entry.folder
-        row: dict[str, Any] = {"status": "incomplete", "ending": "", "reason": "not started"}
+        row: dict[str, Any] = {"status": "incomplete", "ending": "unfinished", "reason": "not started"}
         if entry.folder in damaged:
             row |= {"status": "failed", "reason": damaged[entry.folder]}
         elif (folder / RUN_FILE).is_file():
@@ -183,7 +183,7 @@ def _stacked(runs: list[_Stored], name: str) -> pd.DataFrame:
 def _run_row(manifest: RunManifest) -> dict[str, Any]:
     row = {
         "status": manifest.status,
-        "ending": manifest.ending,
+        "ending": manifest.ending or "unfinished",
         "reason": manifest.reason,
         **manifest.totals.model_dump(),
     }

@@ -219,7 +219,7 @@ def test_the_lyapunov_example_keeps_every_device_within_its_budget(v):
     }
     trace = run(work, {"server.planner": planner})
     settled_s = trace.runs.time_s[0] / 2
-    asked = trace.logs.query("time_s >= @settled_s").time_s.nunique()
-    spent_j = trace.updates.query("start_s >= @settled_s").groupby("device").energy_j.sum()
+    asked = trace.logs[trace.logs.time_s >= settled_s].time_s.nunique()
+    spent_j = trace.updates[trace.updates.start_s >= settled_s].groupby("device").energy_j.sum()
     assert (spent_j / asked).tolist() == pytest.approx([0.01] * 10, rel=0.03)
     assert run(work, {"rounds": 5}).updates.energy_j.mean() > 0.1
