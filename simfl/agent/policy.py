@@ -137,7 +137,7 @@ def load_policy(path: str | os.PathLike[str]) -> Agent:
     try:
         actor = Network(arrays["widths"].tolist(), arrays["weights"])
         trained_on = json.loads(arrays["trained_on"].item())
-        agent = Agent(actor, trained_on=trained_on, **{name: arrays[name] for name in _ARRAYS})
+        agent = Agent(actor, trained_on=trained_on, critics=None, **{name: arrays[name] for name in _ARRAYS})
         if "job_critic" in arrays:
             inputs, *hidden, _ = actor.widths
             job, later = (

@@ -65,7 +65,7 @@ class RateProblem(NamedTuple):
 
     def among(self, senders: Any) -> "RateProblem":
         """Give the problem of some senders only."""
-        return RateProblem(*(column[senders] for column in self[:5]), *self[5:])
+        return self._make([*(column[senders] for column in self[:5]), *self[5:]])
 
     def floors(self) -> Floats:
         """Give the least share with which each sender ends within its limit; it is infinite if none is enough."""

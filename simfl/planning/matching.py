@@ -23,7 +23,7 @@ class Matching:
         least_j = view.capacitance * view.cycles * view.min_frequency_hz**2
         left_s = view.deadline_s - view.cycles / view.max_frequency_hz - view.qpu_s
         columns = []
-        for block in blocks or [None]:
+        for block in tuple(blocks) or (None,):
             upload_s = view.upload_s(block=block)
             in_time = view.download_s + upload_s <= np.minimum(left_s, self._max_delay_s)
             affordable = least_j + view.power_w * upload_s <= np.minimum(view.battery_j, self._max_energy_j)

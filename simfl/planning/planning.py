@@ -42,7 +42,7 @@ class Planning:
         """Ask the planner. A plan's `devices` is then a checked list, which may be empty."""
         answer, checks = self.planner.ask(candidates, count), self.planner.checks
         if isinstance(answer, Wait):
-            if not (isinstance(answer.seconds, Real) and answer.seconds > 0):  # type: ignore[operator]
+            if not (isinstance(answer.seconds, Real) and answer.seconds > 0):
                 raise checks.fault(f"Wait({answer.seconds!r:.40}); it takes a number of seconds above 0")
             return answer
         if not isinstance(answer, Plan):

@@ -53,7 +53,8 @@ def curves(
         # Every run has an accuracy, so a point without one is owned up to. Other values belong to some modes only.
         if y != "accuracy" and not rows["runs"].any():
             continue
-        look = style.series_style(number) | {"markevery": style.sparse_markers(number, len(rows))}
+        look = style.series_style(number)
+        look["markevery"] = style.sparse_markers(number, len(rows))
         name = " ".join(filter(None, [", ".join(filter(None, [label, name])), left_out(rows), unfinished]))
         ax.plot(rows[x], rows[y], label=style.literal(name), linewidth=1.5, **look)
         band = rows[[f"{y}_low", f"{y}_high"]].clip(*_bounds(y, table))

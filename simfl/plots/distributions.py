@@ -121,7 +121,8 @@ def _cumulative(ax: Axes, trace: Trace, rows: pd.DataFrame, column: str) -> None
         values = np.sort(own[column])
         ranks = np.unique(np.linspace(0, len(values) - 1, 2000).astype(int))
         steps = np.r_[values[0], values[ranks]], np.r_[0, (ranks + 1) / len(values)]
-        look = style.series_style(len(ax.lines)) | {"markevery": style.sparse_markers(len(ax.lines), len(ranks))}
+        look = style.series_style(len(ax.lines))
+        look["markevery"] = style.sparse_markers(len(ax.lines), len(ranks))
         ax.step(*steps, where="post", label=style.literal(names[own["position"].iloc[0]]), **look)
     style.label(ax.xaxis, column)
     style.label(ax.yaxis, "share")

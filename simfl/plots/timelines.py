@@ -230,7 +230,7 @@ def _name_rows(ax: Axes, fleet: _Rows, server: _Rows, merge_row: float, cells: p
     cell = None if cells is None else cells.reindex(fleet.names)
     if cell is not None and ordered:
         for boundary in np.flatnonzero(np.diff(cell)) + 1:
-            ax.axhline(boundary, color="0.4", linewidth=0.5)
+            ax.axhline(float(boundary), color="0.4", linewidth=0.5)
     if len(fleet.names) <= NAMED_ROWS:
         places = [""] * len(fleet.names) if cell is None else cell.map("cell {:.0f}, ".format, "ignore").fillna("")
         names = (f"{place}device {name}" for place, name in zip(places, fleet.names, strict=True))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
 from matplotlib.markers import MarkerStyle
+from matplotlib.transforms import Affine2D
 
 from simfl import limits
 from simfl.analysis import one_run
@@ -53,7 +54,7 @@ def timelines(trace: Trace, start_s: float) -> dict[str, Any]:
 def _outlined(mark: timeline_spans.Mark) -> dict[str, Any]:
     """Give the mark with the corners of matplotlib's shape for it, so that the page and the picture agree."""
     shape = MarkerStyle(mark.marker)
-    [corners] = shape.get_path().to_polygons(shape.get_transform().frozen().scale(20))
+    [corners] = shape.get_path().to_polygons(shape.get_transform() + Affine2D().scale(20))
     return {"corners": (np.asarray(corners) / 10).round(2).tolist(), "colour": mark.colour, "words": mark.words}
 
 

@@ -119,9 +119,8 @@ def after_computing(name: str) -> bool:
 def unchecked(values: dict[str, Any]) -> Scenario:
     """Give the scenario with these dotted values, which need not fit together."""
     nested = nest(values)
-    return Scenario.model_construct(
-        **nested | {name: SECTIONS[name].model_construct(**nested[name]) for name in SECTIONS}
-    )
+    nested |= {name: SECTIONS[name].model_construct(**nested[name]) for name in SECTIONS}
+    return Scenario.model_construct(**nested)
 
 
 def nest(flat: dict[str, Any]) -> dict[str, Any]:

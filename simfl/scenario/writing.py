@@ -50,7 +50,9 @@ def study_toml(runs: Sequence[StudyRun]) -> str:
     own = {name: scenarios[0] for name, scenarios in grid.variants.items()}
     first = next(iter(own.values()))
     shared = {name: value for name, value in first.items() if all(other.get(name) == value for other in own.values())}
-    tables = {"sweep": {name: list(values.values()) for name, values in grid.axes.items()}} if axes else {}
+    tables: dict[str, Any] = {}
+    if axes:
+        tables["sweep"] = {name: list(values.values()) for name, values in grid.axes.items()}
     if list(own) != [""]:
         tables["variants"] = {
             variant: _worth_writing(

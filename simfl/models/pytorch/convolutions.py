@@ -121,7 +121,8 @@ class _PooledConvolution(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(context: Any, by_pooled: Any) -> tuple[Any, ...]:
         needed = context.needs_input_grad[:3]
-        parts = pooled_gradients(*map(_array, (*context.saved_tensors, by_pooled)), context.corners, needed[0])
+        arguments = (*map(_array, (*context.saved_tensors, by_pooled)), context.corners, needed[0])
+        parts = pooled_gradients(*arguments)
         return *(torch.from_numpy(part) if wanted else None for part, wanted in zip(parts, needed, strict=True)), None
 
 

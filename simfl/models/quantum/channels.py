@@ -16,7 +16,7 @@ def noisy_layer(
     """Give a layer's gates, or those that undo it, with the noise of each gate and then that of the layer."""
     gates = circuit.layer(depth, weights, features)
     schedule = circuit.schedule[depth - 1] if circuit.schedule else np.zeros((len(gates), 3), np.int64)
-    found = []
+    found: list[Any] = []
     for gate, native in list(zip(gates, schedule[:, 2].tolist(), strict=True))[:: -1 if undo else 1]:
         found += inverse(list(shiftable([gate]))) if undo else shiftable([gate])
         if circuit.schedule and (kept := noise.kept_by_gates(len(gate.wires), 1, native)) != 1:

@@ -42,7 +42,7 @@ class CompiledBackend:
         costs = zip(arrays["costs"].tolist(), variants, strict=True)
         self.costs = [LayerCost(*row)._replace(shifts=len(shifts.angles)) for row, shifts in costs]
         self.samples_at_once = max(LANES, STORE_BYTES // (16 * 2**qubits * layers * len(task.readout.bases)))
-        self._inputs = TableInputs(task.width, formulas, self._hybrid or (table.term_inputs >= 0).any())
+        self._inputs = TableInputs(task.width, formulas, self._hybrid or bool((table.term_inputs >= 0).any()))
         self._encoder_table = _table(arrays, "encoder") if "encoder.wiring" in arrays else None
         self._plain = task.readout.only_z and not self._inputs.used
 

@@ -25,7 +25,7 @@ class LayerCost(NamedTuple):
 class Circuits(NamedTuple):
     """The circuits that a quantum processor runs for one sample."""
 
-    count: int
+    number: int
     layer_runs: NDArray[np.int64]
     """How often they run or undo each layer, all together."""
 

@@ -57,5 +57,5 @@ def _shifted_states(simulator: Simulator, job: Job, depth: int, variants: list[S
     terms, own = np.nonzero((table.term_factors()[:, None] == factors) & (table.term_sources >= 0)[:, None])
     combinations = np.zeros((count, len(job.weights), len(factors)))
     values = table.term_scales[terms] * coefficients[own] * inputs[:, table.term_inputs[terms]]
-    np.add.at(combinations, (slice(None), table.term_sources[terms], own), values)
+    np.add.at(combinations, (slice(None), table.term_sources[terms], own), values)  # type: ignore[arg-type]
     return finals, combinations

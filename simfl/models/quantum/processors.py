@@ -70,7 +70,7 @@ class Processors:
 
     def shot_times_s(self, circuits: list[Circuits], schedule: Schedule) -> NDArray[np.float64]:
         """Give the time for one shot of each of the circuits, by depth and chip. Without chips, it counts them."""
-        counts = np.array([[one.count] for one in circuits], float)
+        counts = np.array([[one.number] for one in circuits], float)
         if self._shot_time_s is not None or not self._chips:
             return counts
         qubits = self._settings.qubits

@@ -88,4 +88,4 @@ def build_readout(settings: Model, classes: int) -> Readout:
         wires = (readings - 1).bit_length()
     check_memory(24 * readings * 2**settings.qubits, f"Taking {readings:,} readings from {settings.qubits} qubits")
     values = 1.0 - 2 * outcome_bits(wires) if settings.readout == "z" else 2 * np.eye(readings, 2**wires) - 1
-    return Readout(list(range(wires)), ["Z" * wires], values[:, None])
+    return Readout(list(range(wires)), ["Z" * wires], values.astype(np.float64)[:, None])

@@ -21,7 +21,7 @@ def _uniform(counter: np.uint64) -> float:
     """Give SplitMix64's number for this state, in (0, 1)."""
     bits = (counter ^ (counter >> _30)) * _MIX_1
     bits = (bits ^ (bits >> _27)) * _MIX_2
-    return (np.int64((bits ^ (bits >> _31)) >> _11) + 0.5) * 2.0**-53  # type: ignore[return-value]
+    return (np.int64((bits ^ (bits >> _31)) >> _11) + 0.5) * 2.0**-53
 
 
 @inlined
