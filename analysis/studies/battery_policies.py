@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from hindsight import hindsight_bound
 from study_output import STUDIES, panels, save, show
 
 import simfl
 from simfl import analysis, plots
 
-TUNING_SEEDS, REPORTED_SEEDS = range(1000, 1012), range(30)
+TUNING_SEEDS, REPORTED_SEEDS = range(1000, 1008), range(20)
 DDPG = {"seed": 1000, "steps": 15_000, "updates_per_step": 1, "batch_size": 256, "hidden": [64, 64]}
 DDPG |= {"critic_learning_rate": 0.005, "noise": 0.2}
 
@@ -43,12 +44,12 @@ def best_of(name: str, variants: dict[str, dict[str, Any]]) -> dict[str, Any]:
 def main() -> None:
     constants = {
         f"{megahertz} MHz": {"cpu": {"policy": "constant", "frequency_hz": megahertz * 1e6}}
-        for megahertz in range(600, 1250, 50)
+        for megahertz in range(650, 1100, 100)
     }
     paces = {
         f"{finish_s} s, share {share}": {"cpu.policy": Paced(finish_s, share)}
-        for finish_s in (1.0, 1.1, 1.2, 1.3, 1.4)
-        for share in (0.6, 0.7, 0.8, 0.9, 1.0)
+        for finish_s in (1.1, 1.2, 1.3)
+        for share in (0.7, 0.8, 0.9)
     }
     agent = simfl.train_policy(STUDIES / "batteries.toml", {"ddpg": DDPG})
     variants = {"DDPG": {"cpu.policy": agent}, "paced": best_of("paced", paces)}
@@ -60,6 +61,9 @@ def main() -> None:
     for rule in ("paced", "constant", "optimal"):
         paired = analysis.paired(analysis.cost(study, per_run=True), "cost", "variant", rule)
         print(f"\nDDPG against {rule}\n{paired[paired.variant == 'DDPG'].to_string(index=False)}")
+    scenarios = (simfl.read_scenario(STUDIES / "batteries.toml", {"seed": seed}) for seed in REPORTED_SEEDS)
+    bounds = [hindsight_bound(scenario) for scenario in scenarios]
+    print(f"\nNo policy, even with hindsight, costs less than {np.mean(bounds):.1f} on average")
     axes = panels(1, 2)
     plots.bars(analysis.cost(study), "variant", "cost", ax=axes[0, 0])
     plots.learning_curve(agent.learning_curve, ax=axes[0, 1])

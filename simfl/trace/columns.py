@@ -50,7 +50,8 @@ TABLES: dict[str, dict[str, Column]] = {
         "activity": Column(
             ACTIVITIES,
             "`wait` is for the band or for the rest of the cohort, and `queue` for a decoder. "
-            "`decode` is one attempt at one layer. `idle` lies between jobs, and is recorded only where it draws power.",
+            "`decode` is one attempt at one layer. "
+            "`idle` lies between jobs, and is recorded only where it draws power.",
         ),
         "layer": Column(int, "The layer of a `decode`, from 1; else 0."),
         "decoder": Column(int, "The decoder of a `decode`, from 0; else −1."),
