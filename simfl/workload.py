@@ -1,10 +1,9 @@
 """All that timing and energy need to know of the learning."""
 
 from dataclasses import dataclass, field
-from itertools import zip_longest
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 BITS_PER_VALUE = 32
 
@@ -34,12 +33,23 @@ class Workload:
     class_counts: dict[str, NDArray[np.int64]] = field(default_factory=dict)
 
     exact_bits: tuple[float, ...] = ()
-    """The part of each layer's bits that is never quantised, such as running statistics."""
+    """The part of each layer's bits that is never quantised, such as running statistics and the values' positions."""
+
+    sent_values: tuple[int, ...] = ()
+    """The values of each layer that a compressor is expected to send; empty for all."""
+
+    work_by_depth: tuple[float, ...] | float = 1.0
+    """The arithmetic of one of the optimiser's steps over that of a gradient, for each depth."""
 
     def upload_bits(self, device: int, bits_per_value: int | None = None) -> tuple[float, ...]:
-        """Give the expected size of each layer that a device sends. A quantised layer also needs its scale."""
+        """Give the expected size of each layer that a device sends."""
         depth = self.depths.item(device)
-        if bits_per_value is None or bits_per_value == BITS_PER_VALUE:
+        if bits_per_value is None:
             return self.layer_bits[:depth]
-        sizes = zip_longest(self.layer_sizes[:depth], self.exact_bits[:depth], fillvalue=0)
-        return tuple(float(size * bits_per_value + BITS_PER_VALUE + exact) for size, exact in sizes)
+        return tuple(self.layer_bits_at(bits_per_value)[:depth].tolist())
+
+    def layer_bits_at(self, bits_per_value: ArrayLike) -> NDArray[np.float64]:
+        """Give each layer's size at these precisions, along a last axis. A quantised layer also needs its scale."""
+        precisions = np.asarray(bits_per_value, float)[..., None]
+        scales = BITS_PER_VALUE * (precisions < BITS_PER_VALUE)
+        return precisions * (self.sent_values or self.layer_sizes) + scales + (self.exact_bits or 0.0)

@@ -110,12 +110,13 @@ class Agent:
                 f"cpu.policy = {name} does not fit this scenario: it was trained with {key} = "
                 f'{trained.get(key)!r:.80}, not {wanted[key]!r:.80}. Train another, or set cpu.policy = "ddpg"'
             )
-        if twin.JOB_SIZE not in wanted:
+        size, trained_size = wanted.get(twin.JOB_SIZE, 1.0), trained.get(twin.JOB_SIZE, 1.0)
+        if size == trained_size:
             return self
         # Time and energy both grow in proportion to the cycles, so larger jobs have the same best frequencies.
         centres = self.feature_centres.copy()
-        centres[GROW_WITH_JOB] += np.log(wanted[twin.JOB_SIZE] / trained[twin.JOB_SIZE])
-        return replace(self, feature_centres=centres, trained_on=trained | {twin.JOB_SIZE: wanted[twin.JOB_SIZE]})
+        centres[GROW_WITH_JOB] += np.log(size / trained_size)
+        return replace(self, feature_centres=centres, trained_on=trained | {twin.JOB_SIZE: size})
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a .npz file, which a scenario can name as its `cpu.policy`."""

@@ -21,7 +21,8 @@ class Episode(NamedTuple):
         """Give an ended job's compute energy, updates missed and compute time."""
         # A job that is in flight when the run ends is one more than were planned.
         missed = job.outcome not in (*not_missed(self.scenario.cpu.drop_cost is not None), "unfinished")
-        return job.compute_energy_j, missed * job.draws, job.compute_s
+        # Work that is left out counts as that part of an update, or crawling up to the deadline would look cheap.
+        return job.compute_energy_j, max(missed, job.undone) * job.draws, job.compute_s
 
     def cost(self, energy_j: float, missed: float, time_s: float) -> float:
         return cost(self.scenario.cpu.time_weight, self.drop_cost, time_s, energy_j, missed)

@@ -30,13 +30,13 @@ class Fleet:
         self.battery_j = draws.of(devices, "battery_j", math.inf)
         self.idle_power_w = draws.of(devices, "idle_power_w")
         operations = np.array(workload.operations_by_depth)
+        self._work_by_depth = np.broadcast_to(workload.work_by_depth, len(operations))
         if devices.cycles_per_sample is None:
-            self.cycles_per_sample = draws.of(devices, "cycles_per_operation") * operations[workload.depths - 1]
+            cycles, by_depth = draws.of(devices, "cycles_per_operation"), operations
         else:
-            # The key is for the whole model, of which a shallow device trains a part.
-            self.cycles_per_sample = (
-                draws.of(devices, "cycles_per_sample") * (operations / operations[-1])[workload.depths - 1]
-            )
+            # The key is for a gradient of the whole model, of which a shallow device trains a part.
+            cycles, by_depth = draws.of(devices, "cycles_per_sample"), operations / operations[-1]
+        self.cycles_per_sample = cycles * (by_depth * self._work_by_depth)[workload.depths - 1]
 
         self.batch_size = np.minimum(self.samples, training.batch_size)
         epochs = training.epochs or 1
@@ -62,6 +62,10 @@ class Fleet:
     def job_size(self, devices: Any, steps: Any) -> Any:
         """Give the work of a job of this many full batches, over that of the scenario's job."""
         return steps * self.batch_size[devices] * self.cycles_per_sample[devices] / self.cycles[devices]
+
+    def expected_work(self, device: int) -> float:
+        """Give the gradients' worth of arithmetic that `cycles` counts for each of the device's batches."""
+        return self._work_by_depth.item(self.workload.depths.item(device) - 1)
 
     def cycle_factor(self, device: int, job: int) -> float:
         """Draw one job's cycles over those expected: log-normal, with a mean of 1."""

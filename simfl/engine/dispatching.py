@@ -25,7 +25,7 @@ class Dispatching:
     """All servers of a run dispatch through one of these, which numbers the decisions."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._maker = run, JobMaker(run.network, run.learner, run.settings.partial_work)
+        self._run, self._maker = run, JobMaker(run.network, run.learner)
         self._decisions = self._idle_decisions = 0
         self._shares_planned = False
         self.revise: Callable[[Candidates, int, Plan], simpy.Event] | None = None

@@ -26,6 +26,9 @@ class Job(Upload):
     start_s: float = nan
     leaves_s: float = nan
     steps: int = 0
+    undone: float = 0.0
+    """The part of its planned work that it left out, so as to send by its deadline."""
+
     cycles: float = nan
     qpu_s: float = nan
     frequency_hz: float = nan

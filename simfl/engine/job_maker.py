@@ -8,15 +8,15 @@ from simfl.engine.job import Job
 from simfl.learning.interface import Learner, Order
 from simfl.planning.network import Network
 from simfl.planning.planning import Assignment
+from simfl.planning.views import Senders
 from simfl.randomness import uniform_pair
 
 
 class JobMaker:
     """It numbers the jobs, takes their devices, and tells the learner and the medium of them."""
 
-    def __init__(self, network: Network, learner: Learner, partial_work: bool) -> None:
+    def __init__(self, network: Network, learner: Learner) -> None:
         self._network, self._learner = network, learner
-        self._partial_work = partial_work and network.deadline_s < math.inf
         self._updates = self._dispatches = 0
 
     def make_jobs(self, assignment: Assignment, versions: list[int]) -> list[Job]:
@@ -26,7 +26,7 @@ class JobMaker:
         devices, (planned_steps, planned_bits, planned_w, blocks) = list(draws), cohort._choices
         cells = cohort.cell.tolist() if links.cells > 1 else None
         downloads = network.downlink.send(devices, now_s)
-        upload_s = cohort.upload_s(np.maximum(shares, 1e-30)).tolist() if self._partial_work else []
+        upload_s = self._time_to_keep_s(assignment) if network.partial_work else []
         jobs, dispatch, deadline_s, holds_power = (
             [],
             self._dispatches,
@@ -55,7 +55,7 @@ class JobMaker:
                 job.block = int(blocks.item(place))
             job.version = versions[job.server]
             steps = None if planned_steps is None else int(planned_steps.item(place))
-            if self._partial_work:
+            if network.partial_work:
                 steps = self._steps_in_time(job, steps, upload_s[place])
             if steps is not None:
                 size = float(fleet.job_size(device, steps))
@@ -68,11 +68,20 @@ class JobMaker:
         network.medium.expect(jobs)
         return jobs
 
+    def _time_to_keep_s(self, assignment: Assignment) -> list[float]:
+        """Estimate how long before its deadline each device must stop training."""
+        senders = Senders(assignment.cohort, assignment.frequencies_hz)
+        airtimes_s = senders._safe_upload_s(np.maximum(assignment.shares, 1e-30))
+        return self._network.medium.time_to_keep_s(airtimes_s, senders.busy_s).tolist()
+
     def _steps_in_time(self, job: Job, planned: int | None, upload_s: float) -> int | None:
         """Give the steps after which a device stops so as to send by its deadline, if it cannot take them all."""
         left_s = self._network.deadline_s - job.download.attempts * job.download.attempt_s - upload_s
         job_s = job.cycles / job.frequency_hz + job.qpu_s
         step_s = job_s * float(self._network.fleet.job_size(job.device, 1))
-        if (job_s if planned is None else planned * step_s) <= left_s or not left_s >= step_s:
+        needed_s = job_s if planned is None else planned * step_s
+        if needed_s <= left_s or not left_s >= step_s:
             return planned
-        return int(left_s / step_s)
+        steps = int(left_s / step_s)
+        job.undone = 1 - steps * step_s / needed_s
+        return steps

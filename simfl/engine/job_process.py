@@ -66,7 +66,7 @@ class JobProcesses:
             return
 
         if not learner.works_as_planned:
-            job.cycles *= learner.work(job.update)
+            job.cycles *= learner.work(job.update) / self._fleet.expected_work(job.device)
         cpu_w = self._fleet.capacitance.item(job.device) * job.frequency_hz**3
         yield meter.spend(job, COMPUTE, job.cycles / job.frequency_hz, cpu_w)
         meter.close(job)

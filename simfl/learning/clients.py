@@ -42,12 +42,14 @@ class Clients:
         self._has_finished = False
 
         # Running statistics and an algorithm's further vectors are sent as they are.
-        self.exact_bits = [
+        self._exact_bits = [
             BITS_PER_VALUE * (statistics + len(self._algorithm.uploads) * (layer.stop - layer.start))
             for layer, statistics in zip(layers, self._layout.statistic_counts, strict=True)
         ]
-        bits, memory = self.uploader.trial(layers, like)
-        self.expected_bits = self._with_exact(bits)
+        trial, memory = self.uploader.trial(layers, like)
+        self.sent_values, position_bits = zip(*map(trial._sent_of, layers), strict=True)
+        self.expected_bits = self._with_exact(trial.layer_bits(layers))
+        self.unquantised_bits = self._with_exact(position_bits)
         self._check_room("upload.compressor", memory)
         self._workers = Workers(trainer, workers, settings.server.cohort, like.nbytes, lambda: trainer.model.forks)
         if self._algorithm.stateless:
@@ -126,7 +128,7 @@ class Clients:
         self.references.current, self.references.gathered = state.get("references", {}), state["gathered"]
 
     def _with_exact(self, layer_bits: tuple[float, ...]) -> tuple[float, ...]:
-        return tuple(bits + exact for bits, exact in zip(layer_bits, self.exact_bits, strict=False))
+        return tuple(bits + exact for bits, exact in zip(layer_bits, self._exact_bits, strict=False))
 
     def _check_first(self, result: Result) -> None:
         self._has_finished = True

@@ -30,13 +30,17 @@ class Compressed(NamedTuple):
         return tuple(float(self.header_bits + self._bits(layer)) for layer in layers)
 
     def _bits(self, layer: slice) -> float:
+        count, position_bits = self._sent_of(layer)
+        return count * self.bits_per_value + position_bits
+
+    def _sent_of(self, layer: slice) -> tuple[int, int]:
+        """Give the number of a layer's values that are sent, and the bits that say which they are."""
         size = layer.stop - layer.start
         if self.sent is None:
-            return size * self.bits_per_value
+            return size, 0
         count = int(np.count_nonzero(self.sent[layer]))
         # Positions go as a bitmap or as a list of indices, whichever is shorter, and one bit says which.
-        positions = min(size, count * math.ceil(math.log2(max(size, 1))))
-        return count * self.bits_per_value + positions + 1
+        return count, min(size, count * math.ceil(math.log2(max(size, 1)))) + 1
 
 
 Compressor = Callable[[Parameters, Context], Any]

@@ -16,6 +16,7 @@ from simfl.learning.contexts import Memory, ReceivingContext
 from simfl.learning.interface import Arrival, Learner, Order, Trained
 from simfl.learning.jobs import Job
 from simfl.learning.layout import Parts, read_only
+from simfl.learning.local_model import step_work
 from simfl.learning.privacy import GaussianMechanism
 from simfl.learning.room import check_room
 from simfl.learning.scoring import Scorer, class_counts
@@ -208,9 +209,11 @@ class Federation(Learner):
         return Workload(
             layer_sizes=tuple(layer.stop - layer.start for layer in self._layout.layers),
             layer_bits=self._clients.expected_bits,
-            exact_bits=tuple(self._clients.exact_bits),
+            exact_bits=self._clients.unquantised_bits,
+            sent_values=self._clients.sent_values,
             download_bits=BITS_PER_VALUE * values,
             operations_by_depth=model.operations_by_depth,
+            work_by_depth=tuple(step_work(self._settings.training, layer.stop) for layer in self._layout.layers),
             samples=samples,
             depths=depths,
             heterogeneity=distances.sum(axis=0) / 2,

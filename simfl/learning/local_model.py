@@ -19,6 +19,16 @@ LOSS_WORK = 1 / 3
 Adjust = Callable[[Parameters], Parameters]
 
 
+def step_work(training: Training, weights: int) -> float:
+    """Give the arithmetic of one step of the scenario's optimiser on this many weights, over that of a gradient."""
+    return {"spsa": 2 * LOSS_WORK, "natural": 1 + _metric_work(weights)}.get(training.optimizer, 1.0)
+
+
+def _metric_work(weights: int) -> float:
+    # Each weight's derivative of the state passes through half of the circuit, on average.
+    return LOSS_WORK * weights / 2
+
+
 class Recipe(NamedTuple):
     """How `LocalModel.train` trains in one job."""
 
@@ -97,8 +107,7 @@ class LocalModel:
             metric, qpu_s = self._model.metric(self._vector(parameters), rows, self._client)
         except NotImplementedError:
             raise InputError("training.optimizer = natural needs a circuit's metric, which this model lacks") from None
-        # Each weight's derivative of the state passes through half of the circuit, on average.
-        self.tally.work += len(rows) * LOSS_WORK * self._size / 2
+        self.tally.work += len(rows) * _metric_work(self._size)
         self.tally.qpu_s += qpu_s
         return metric[: self._size, : self._size]
 

@@ -27,14 +27,14 @@ class Uploader(Seam):
         self.ideal_reference = upload.reference == "ideal" and name in ("sign-mask", None)
         self.bits = upload.bits if name in ("quantise", "top-k", None) else None
 
-    def trial(self, layers: Layers, like: Parameters) -> tuple[tuple[float, ...], Memory]:
-        """Give the bits of a first upload, and the memory that it leaves. A compressor with state is not tried out."""
+    def trial(self, layers: Layers, like: Parameters) -> tuple[Compressed, Memory]:
+        """Give a likely first upload, and the memory that it leaves. A compressor with state is not tried out."""
         context = Context(self._scenario, 0, 0, 1, 0.0, layers, None, {}, self.bits)
         if self.stateless and self.plugin is not send_all:
             change = np.random.default_rng(0).standard_normal(len(like)).astype(like.dtype)
             if upload := self.compress(change, context):
-                return upload.layer_bits(layers), context.memory
-        return Compressed(like).layer_bits(layers), context.memory
+                return upload, context.memory
+        return Compressed(like), context.memory
 
     def compress(self, change: Parameters, context: Context, planned_bits: int | None = None) -> Compressed | None:
         """Give the upload, in which what is not sent is 0. It has at most the planner's bits for each value."""

@@ -103,7 +103,8 @@ def _among_those_in_time(senders: Senders, solve: Callable[["RateProblem", Float
     with np.errstate(all="ignore"):
         floors = problem.floors()
         places = served(floors, senders)
-        if len(places) == 0:
+        # A device that may stop early needs its band all the same.
+        if len(places) == 0 or (senders._network.partial_work and len(places) < len(senders)):
             return np.array(equal(senders))
         shares[places] = solve(problem.among(places), floors[places]) if len(places) > 1 else 1.0
     return shares

@@ -51,6 +51,8 @@ class Cheapest:
         if (needed <= best).all():
             return best
         hopeless = cycles * math.exp(-2 * _DEVIATIONS * spread) / cpus.highest + least_s > spare_s * (1 + 1e-9)
+        # A device that may send part of its work gains a step from every cycle.
+        hopeless &= not cohort._network.partial_work
         cpus = cpus._replace(needed=np.where(hopeless, 0, np.maximum(needed, cpus.needed)))
         # A job that the deadline will stop anyway may as well crawl, and then the others need not hurry either.
         choices = np.array([self._best(cpus, cycles), cpus.least()])
@@ -66,7 +68,7 @@ class Cheapest:
         if cohort._choices.bits is None:
             # A compressor's next upload may be larger than its last.
             bits = np.maximum(bits, np.cumsum(workload.layer_bits)[workload.depths[cohort._devices] - 1])
-        steady, airtimes_s = np.array_equal(bits, cohort.bits), cohort.upload_s(bits=bits)
+        steady, airtimes_s = np.array_equal(bits, cohort.bits), cohort._safe_upload_s(bits=bits)
         if not (isinstance(medium, Ofdma) and medium.coding.airtime_is_known):
             turns = len(cohort) if isinstance(medium, Tdma) else 1
             return np.zeros(len(cohort)), _UNKNOWN_AIRTIME * turns * airtimes_s
@@ -93,5 +95,6 @@ def _enough_band(cohort: Cohort, cpus: Processors, best: Floats) -> Floats:
                 shares = np.zeros(len(cohort))
                 shares[places] = floors[places] / floors[places].sum()
             if shares.all():
-                break
-    return shares
+                return shares
+    # Where devices may stop early, the allocation leaves none of them without band.
+    return np.full(len(cohort), 1 / len(cohort)) if cohort._network.partial_work else shares

@@ -45,8 +45,11 @@ class Network:
     deadline_s: float
     """The time that a job is allowed from its dispatch; infinite without a deadline."""
 
+    partial_work: bool
+    """Whether a device that would miss its deadline takes fewer steps."""
+
     scenario: Any
-    """The scenario, which views pass on to users' code. Nothing built in reads it."""
+    """The scenario, which views pass on to planners and policies."""
 
     @cached_property
     def cumulative_samples(self) -> Floats:

@@ -14,7 +14,6 @@ from simfl.physics import Floats
 from simfl.physics.compute import Processors
 from simfl.planning.network import Network
 from simfl.randomness import generator, uniform_pair
-from simfl.workload import BITS_PER_VALUE
 
 Devices = NDArray[np.int64]
 
@@ -156,8 +155,9 @@ class View:
 
     def bits_at(self, bits_per_value: ArrayLike) -> Floats:
         """Give the size of each upload at this precision. Below 32 bits, each layer also needs its scale."""
-        scales = np.less(bits_per_value, BITS_PER_VALUE) * self._network.fleet.workload.depths[self._devices]
-        return self.values * bits_per_value + BITS_PER_VALUE * scales  # type: ignore[operator]
+        workload = self._network.fleet.workload
+        trained = np.arange(len(workload.layer_sizes)) < workload.depths[self._devices, None]
+        return (workload.layer_bits_at(bits_per_value) * trained).sum(axis=-1)
 
     def rate_bps(self, share: ArrayLike | None = None, power_w: ArrayLike | None = None) -> Floats:
         """Give each link's Shannon rate at the known gain: by default on an equal share, and at full power."""
@@ -197,6 +197,11 @@ class View:
         steps = self._network.fleet.frequency_steps
         return Processors(self.capacitance, self.min_frequency_hz, self.max_frequency_hz, steps)
 
+    def _safe_upload_s(self, share: ArrayLike | None = None, bits: ArrayLike | None = None) -> Floats:
+        """Estimate each upload's time on the air. A block that is still to be drawn is taken to be the worst."""
+        block = self._network.medium.worst_free_block() if self._choices.block is None else None
+        return self.upload_s(share, bits=bits, block=block)
+
     def _scaled_by_steps(self, of_fleet: Floats) -> Floats:
         if self._choices.steps is None:
             return of_fleet[self._devices]
@@ -208,6 +213,8 @@ class View:
         def each(given: Any) -> Floats:
             return np.broadcast_to(np.asarray(given, float), len(self))
 
+        if block is None and self._choices.block is not None:
+            block = self._choices.block.astype(np.int64)
         size = each(self.bits if bits is None else bits)
         power = each(self.power_w if power_w is None else power_w) * self._network.medium.clarity(block)
         return self._devices, size, self.gain, power, each(self._network.medium.equal_share if share is None else share)

@@ -26,6 +26,9 @@ class FixedBlocks(Ofdma):
     def clarity(self, block: Any) -> Any:
         return self._clarity.mean() if block is None else self._clarity[block]
 
+    def worst_free_block(self) -> int | None:
+        return min(self.free_blocks, key=self._clarity.item, default=None)
+
     def expect(self, uploads: list[Any]) -> None:
         for upload in uploads:
             if upload.block < 0:

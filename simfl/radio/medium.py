@@ -170,6 +170,14 @@ class Medium:
         """Give noise over noise plus interference on a fixed block, or its mean over the blocks for None."""
         return 1.0
 
+    def worst_free_block(self) -> int | None:
+        """Give the free block with the most interference, where the band is cut into fixed ones."""
+        return None
+
+    def time_to_keep_s(self, airtimes_s: Floats, ready_s: Floats) -> Floats:
+        """Give how long before a common deadline each of some uploads must be ready, given when they would be."""
+        return airtimes_s
+
     def take_tables(self) -> dict[str, dict[str, np.ndarray]]:
         """Give the columns of any rows for the trace's other tables that have come up since the last call."""
         return {}

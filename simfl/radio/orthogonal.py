@@ -56,6 +56,12 @@ class Tdma(Ofdma):
         self._sender = upload
         return self._send(upload, now_s)
 
+    def time_to_keep_s(self, airtimes_s: Floats, ready_s: Floats) -> Floats:
+        """Keep time for an upload's own turn, and for the turns of those that would be ready after it."""
+        last_first, kept_s = np.argsort(-ready_s, kind="stable"), np.empty(len(ready_s))
+        kept_s[last_first] = np.cumsum(airtimes_s[last_first])
+        return kept_s
+
     def withdraw(self, upload: Upload, now_s: float) -> None:
         if upload is not self._sender:
             self._waiting.pop(upload, None)

@@ -74,6 +74,7 @@ def build_network(scenario: Scenario, workload: Workload) -> Network:
         logs=logs,
         seed=scenario.seed,
         deadline_s=server.deadline_s or math.inf,
+        partial_work=server.partial_work and server.deadline_s is not None,
         scenario=scenario,
     )
 

@@ -43,14 +43,17 @@ class Twin(TrainingGround):
         """Give all that an agent's training depends on."""
         values, workload = portable_values(self.scenario), self._workload
         described = {name: values[name] for name in self._keys_that_matter}
+        work = np.ravel(workload.work_by_depth)
         if self.scenario.devices.cycles_per_sample is None:
-            described[self.JOB_SIZE] = float(workload.operations_by_depth[-1])
+            described[self.JOB_SIZE] = float(workload.operations_by_depth[-1] * work[-1])
+        elif work[-1] != 1:
+            described[self.JOB_SIZE] = float(work[-1])
         if self.radio_matters:
             described["the model's model bits"] = workload.download_bits
             described["the upload's bits"] = list(workload.layer_bits)
             described["the time on the QPU"] = float(np.mean(workload.qpu_s_per_sample))
         if np.ptp(workload.depths):
-            described["the cost of each depth"] = list(workload.operations_by_depth)
+            described["the cost of each depth"] = (workload.operations_by_depth * work).tolist()
         if self._follows_users_rule:
             described["seed of the label mixes"] = digest(np.nan_to_num(workload.heterogeneity).tolist())
         if self.any_size:
@@ -80,13 +83,21 @@ class Twin(TrainingGround):
         workload = dataclasses.replace(
             real,
             samples=draws_of(scenario).of(scenario.data, "samples_per_device"),
-            depths=np.resize(real.depths[:count], count),
+            depths=self._depths(scenario),
             heterogeneity=real.heterogeneity if self._follows_users_rule else np.broadcast_to(np.nan, count),
             qpu_s_per_sample=np.resize(np.ravel(real.qpu_s_per_sample)[:count], count),
         )
         with one_run():
             simulation = build_simulation(scenario, Learner(workload), policy)
         return Episode(simulation, scenario, drop_cost(scenario, simulation.run.network.fleet))
+
+    def _depths(self, episode: Scenario) -> np.ndarray:
+        """Draw the depths anew like the rest of the fleet, unless the devices' times on their QPUs go with them."""
+        real, count = self._workload, episode.devices.count
+        if np.any(real.qpu_s_per_sample):
+            return np.resize(real.depths[:count], count)
+        layers = len(real.layer_sizes)
+        return np.minimum(draws_of(episode).of(episode.devices, "depth", layers), layers).astype(np.int64)
 
     def _set_up(self, scenario: Scenario, workload: Workload) -> None:
         self.has_batteries = scenario.devices.battery_j is not None

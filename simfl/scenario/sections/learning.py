@@ -9,8 +9,13 @@ from simfl.scenario.sections.model import LEARNS
 
 IN_COHORTS = when("server.aggregation", "sync", "semi-async")
 BATCHED = When(
-    "model.kind is not none, or training.steps is set",
-    lambda scenario: scenario.model.kind != "none" or scenario.training.steps is not None,
+    "model.kind is not none, or training.steps, server.planner or server.partial_work is set",
+    lambda scenario: bool(
+        scenario.model.kind != "none"
+        or scenario.training.steps
+        or scenario.server.planner is not None
+        or scenario.server.partial_work
+    ),
 )
 SELECTION_RULES = (
     "uniform",

@@ -1,0 +1,91 @@
+"""What the server expects of a job agrees with what happens, also where two features meet."""
+
+import pytest
+
+from simfl import Plan
+from simfl.runner.policy_training import twin_of
+from tests.runs import LOGISTIC, TIMING, run
+
+# Ten steps take 1 s at full speed, and 4,000 bits take 1 s on 2,000 Hz at an SNR of 3.
+PAIR = TIMING | {
+    "rounds": 1,
+    "model.layers": 1,
+    "model.parameters": 125,
+    "training.steps": 10,
+    "training.batch_size": 20,
+    "devices.count": 2,
+    "devices.cycles_per_sample": 1e7,
+    "radio.coding": "adaptive",
+    "radio.fading": "none",
+    "radio.bandwidth_hz": 4000,
+    "radio.path_gain": 30,
+    "radio.noise_w": 1,
+    "server.decode_time_s": 0,
+}
+PARTIAL = {"server.partial_work": True, "server.deadline_s": 1.75}
+
+
+def noting(seen, name):
+    def policy(cohort):
+        seen.extend(getattr(cohort, name))
+        return cohort.max_frequency_hz
+
+    return {"cpu.policy": policy}
+
+
+def test_the_size_at_a_planned_precision_includes_what_is_never_quantised():
+    seen, keys = [], {"rounds": 1, "training.algorithm": "scaffold", "radio.coding": "single"}
+    planner = {"server.planner": lambda candidates, count: Plan([0], bits=4)}
+    assert run(LOGISTIC, keys, planner, noting(seen, "bits")).updates.bits.tolist() == seen
+
+
+def test_the_size_at_a_planned_precision_counts_only_the_values_that_are_sent():
+    seen, keys = [], {"rounds": 1, "upload.compressor": "top-k", "radio.coding": "single"}
+    planner = {"server.planner": lambda candidates, count: Plan([0], bits=4)}
+    assert run(LOGISTIC, keys, planner, noting(seen, "bits")).updates.bits.tolist() == seen
+
+
+@pytest.mark.parametrize("optimizer", ["spsa", "natural"])
+def test_the_expected_cycles_are_those_of_the_optimiser(optimizer):
+    seen, keys = [], {"rounds": 1, "training.steps": 1, "training.optimizer": optimizer, "devices.depth": [1, 3]}
+    updates = run(keys, {"devices.count": 2}, noting(seen, "cycles")).updates.sort_values("device")
+    assert updates.cycles.tolist() == pytest.approx(seen)
+
+
+@pytest.mark.parametrize("planner", [{}, {"server.planner": "matching"}])
+def test_the_optimal_rule_leaves_time_for_a_block_with_interference(planner):
+    # An SINR of 1 on the second block makes an upload take 2 s.
+    keys = {"radio.block_interference_w": [0, 2], "server.deadline_s": 3.5, "cpu.time_weight": 0.001}
+    assert run(PAIR, keys, planner, {"cpu.policy": "optimal"}).updates.outcome.tolist() == ["delivered"] * 2
+
+
+@pytest.mark.parametrize("keys", [{}, {"cpu.policy": "optimal", "cpu.time_weight": 0.001}])
+def test_a_device_that_does_part_of_its_work_does_as_much_as_it_can(keys):
+    updates = run(PAIR, PARTIAL, keys).updates
+    assert updates.outcome.tolist() == ["delivered"] * 2 and updates.steps.tolist() == [7, 7]
+
+
+def test_the_allocation_keeps_band_for_a_device_that_could_not_take_all_its_steps():
+    updates = run(PAIR, PARTIAL, {"devices.cycles_per_sample": [2e7, 1e6]}).updates.sort_values("device")
+    assert updates[["outcome", "steps"]].to_numpy().tolist() == [["delivered", 3], ["delivered", 10]]
+
+
+def test_devices_that_do_part_of_their_work_stop_in_time_for_their_turns():
+    keys = {"radio.access": "tdma", "radio.time_weight": 1, "server.deadline_s": 1.35}
+    updates = run(PAIR, PARTIAL, keys).updates
+    assert updates.outcome.tolist() == ["delivered"] * 2 and sorted(updates.steps) == [3, 8]
+
+
+def test_the_agent_is_charged_for_the_work_that_a_slow_cpu_leaves_out():
+    twin, jobs = twin_of("default", PAIR | PARTIAL | {"cpu.policy": "ddpg"}), []
+    episode = twin.episode(0, lambda cohort: [1e9, 2e9])
+    episode.simulation.run.on_dispatch = jobs.extend
+    episode.simulation.complete()
+    assert [episode.measures(job)[1] for job in jobs] == pytest.approx([1 - job.steps / 10 for job in jobs])
+    assert jobs[0].steps < jobs[1].steps < 10
+
+
+def test_the_agent_meets_other_depths_in_each_episode():
+    twin = twin_of("default", {"model.kind": "none", "devices.depth": {"choice": [1, 2, 3]}})
+    fleets = [twin.episode(seed, lambda cohort: 1e9).simulation.run.network.fleet for seed in range(2)]
+    assert fleets[0].workload.depths.tolist() != fleets[1].workload.depths.tolist()
