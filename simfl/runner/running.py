@@ -25,7 +25,8 @@ from simfl.runner.journal import ReplayDiffersError
 from simfl.runner.stored_run import StoredRun
 from simfl.scenario import Scenario, Source
 from simfl.scenario.files import path_digest
-from simfl.scenario.reading import resolve, restored, source_name
+from simfl.scenario.reading import resolve, source_name
+from simfl.scenario.stored import restored
 from simfl.trace.columns import FORMAT_VERSION
 from simfl.trace.loading import load, run_trace
 from simfl.trace.manifest import RUN_FILE, RunManifest, read_manifest, write_manifest

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from simfl.randomness import generator
 from simfl.scenario.keys import PerDevice, Section, Spread
-from simfl.scenario.schema import Scenario, markers
+from simfl.scenario.schema import markers
 
 
 class Draws(NamedTuple):
@@ -19,10 +19,6 @@ class Draws(NamedTuple):
     def of(self, settings: Section, key: str, unset: float = np.nan) -> NDArray[np.float64]:
         """Give a read-only value of the key for each device. Adding devices leaves the others' draws alone."""
         return _drawn(f"{type(settings).__name__.lower()}.{key}", getattr(settings, key), *self, unset)
-
-
-def per_device(scenario: Scenario, name: str, unset: float = np.nan) -> NDArray[np.float64]:
-    return _drawn(name, scenario.get(name), scenario.seed, scenario.devices.count, unset)
 
 
 def _drawn(name: str, spread: Spread | None, seed: int, count: int, unset: float) -> NDArray[np.float64]:

@@ -12,9 +12,9 @@ from pydantic import ValidationError
 from simfl import limits
 from simfl.errors import InputError, announce, suggest
 from simfl.io.storage import home_expanded
-from simfl.plugins import holds_objects, named, unpack
+from simfl.plugins import unpack
 from simfl.scenario.combinations import check_combination, ignored_keys
-from simfl.scenario.files import BACKSLASH_HINT, FILE_KEYS, anchored, check_files_exist
+from simfl.scenario.files import BACKSLASH_HINT, anchored, check_files_exist
 from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, can_be_unset, default_values, nest, plugin_key
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
@@ -83,36 +83,6 @@ def validated(values: dict[str, Any], chosen: frozenset[str] = frozenset()) -> S
     check_combination(scenario)
     check_files_exist(scenario)
     return scenario
-
-
-def restored(stored: dict[str, Any], plugins: Mapping[str, Any]) -> Scenario:
-    """The scenario that `Scenario.stored` wrote, given again the plug-in objects that it could only name."""
-    values = default_values()
-    for name in KEYS:
-        table, _, leaf = name.rpartition(".")
-        value = values[name] = (stored.get(table, {}) if table else stored).get(leaf, values[name])
-        if name in FILE_KEYS and names_an_object(value):
-            if named(plugins.get(name)) != value:
-                raise InputError(
-                    f"{name} was the Python object {value}; pass it again: simfl.resume(folder, {{{name!r}: ...}})"
-                )
-            values[name] = plugins[name]
-    for group in ALTERNATIVES:
-        # An alternative that is newer than the run must not replace the one that it used.
-        values |= {
-            name: None for name in group if name.rpartition(".")[2] not in stored.get(name.partition(".")[0], {})
-        }
-    for name in plugins:
-        if not holds_objects(values.get(name)):
-            raise InputError(f"{name} was not a Python object in this run, and resuming cannot change it")
-    return validated(values)
-
-
-def names_an_object(stored: Any) -> bool:
-    """Tell whether a stored value holds the name of a Python object, which could not itself be stored."""
-    if isinstance(stored, dict):
-        return any(map(names_an_object, stored.values()))
-    return isinstance(stored, str) and stored.startswith("<") and stored.endswith(">")
 
 
 def source_name(source: Source) -> str:

@@ -12,8 +12,8 @@ import tomlkit
 from simfl.plugins import unpack
 from simfl.scenario.combinations import unmet_condition
 from simfl.scenario.files import FILE_KEYS
-from simfl.scenario.reading import names_an_object
-from simfl.scenario.schema import KEYS, SECTIONS, default_values, plugin_key, unchecked
+from simfl.scenario.schema import KEYS, default_values, plugin_key, unchecked
+from simfl.scenario.stored import names_an_object, stored_values
 
 Values = dict[str, Any]
 """Values by their dotted keys."""
@@ -28,13 +28,13 @@ class StudyRun(NamedTuple):
 
 def scenario_toml(stored: Mapping[str, Any]) -> str:
     """Write every key that has an effect or differs from its default."""
-    values = _dotted(stored)
+    values = stored_values(stored)
     return _document(_worth_writing(values, [values]), _warnings([values]))
 
 
 def study_toml(runs: Sequence[StudyRun]) -> str:
     """Write the keys that all runs share, then the `[sweep]`, and then what is particular to each variant."""
-    known = [(labels, _dotted(scenario)) for labels, scenario in runs if scenario is not None]
+    known = [(labels, stored_values(scenario)) for labels, scenario in runs if scenario is not None]
     if not known:
         return _document({}, ["No run has started, so no scenario is known."])
     remarks = _warnings([values for _, values in known])
@@ -94,11 +94,6 @@ class _Grid:
         others = {name: value for name, value in labels.items() if name not in self.axes}
         words = (value if name == "variant" else f"{name} = {value}" for name, value in others.items())
         return ", ".join(words), *(repr(labels[name]) for name in self.axes)
-
-
-def _dotted(stored: Mapping[str, Any]) -> Values:
-    values = {name: value for name, value in stored.items() if name not in SECTIONS}
-    return values | {f"{table}.{leaf}": value for table in SECTIONS for leaf, value in stored.get(table, {}).items()}
 
 
 def _without(values: Values, names: Sequence[str]) -> Values:

@@ -17,8 +17,9 @@ from simfl.models.interface import Model
 from simfl.plugins import one_run, unpack
 from simfl.scenario import Scenario
 from simfl.scenario.files import input_paths, path_digest
-from simfl.scenario.reading import flatten, names_an_object
+from simfl.scenario.reading import flatten
 from simfl.scenario.schema import default_values, nest
+from simfl.scenario.stored import names_an_object, stored_values
 from simfl.trace.origin import MODEL_KEYS
 from simfl.trace.trained import TrainedModel
 
@@ -53,9 +54,9 @@ def _scenario(stored: dict[str, Any], plugins: Mapping[str, Any]) -> Scenario:
     values, given = default_values(), flatten(plugins, Path.cwd())
     if others := [key for key in given if key not in values or not key.startswith(MODEL_KEYS)]:
         raise InputError(f"{others[0]} is not a plug-in of the model")
+    kept = stored_values(stored)
     for key, default in values.items():
-        table, _, leaf = key.rpartition(".")
-        value = (stored.get(table, {}) if table else stored).get(leaf, default)
+        value = kept.get(key, default)
         if key in given:
             arguments = {} if isinstance(given[key], dict) else unpack(value)[1]
             if names_an_object(arguments):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from simfl import InputError, Notice, read_scenario
-from simfl.scenario.draws import per_device
+from simfl.scenario.draws import Draws
 
 
 @pytest.mark.parametrize("preset", ["default", "esqfl", "esqfl-tuned", "semi-async", "semi-async-tuned"])
@@ -92,7 +92,7 @@ def test_bad_files(tmp_path, text, message):
 
 
 def test_adding_devices_leaves_the_others_draws_alone():
-    few, many = (per_device(read_scenario("default", {"devices.count": n}), "radio.distance_m") for n in (10, 500))
+    few, many = (Draws(0, n).of(read_scenario().radio, "distance_m") for n in (10, 500))
     assert np.array_equal(few, many[:10]) and 640 <= many.min() < 650 and 1150 < many.max() <= 1160
 
 

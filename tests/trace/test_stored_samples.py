@@ -2,12 +2,16 @@
 
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import simfl
+from simfl.runner.assembly import make_learner
+from simfl.scenario.stored import restored
+from simfl.scenario.writing import scenario_toml
 from tests.runs import assert_same_tables, run
 
 SAMPLES = Path(__file__).parents[2] / "traces"
@@ -58,8 +62,17 @@ def test_a_killed_run_of_format_1_opens_and_comes_to_an_end(tmp_path):
     ]
     assert trace.devices.mean_snr_db.tolist() == pytest.approx(before.devices.mean_snr_db.tolist())
     assert_same_tables(simfl.load(folder / "stopped-1"), before)
+    assert trace.runs["data.mean_mix"][0] == "equal"
 
 
 def test_a_policy_of_format_1_still_drives_the_default_scenario_well():
     learnt, best = (simfl.analysis.cost(run({"cpu.policy": policy, "rounds": 2})) for policy in (POLICY, "optimal"))
     assert best.cost.item() <= learnt.cost.item() <= 1.02 * best.cost.item()
+
+
+@pytest.mark.filterwarnings("ignore::simfl.Notice")
+def test_the_scenario_of_format_1_deals_the_samples_as_its_run_did():
+    trace = simfl.load(SAMPLES / "sample-v1")
+    written = tomllib.loads(scenario_toml(trace.info["scenario"]))
+    for scenario in (restored(trace.info["scenario"], {}), simfl.read_scenario(written)):
+        assert make_learner(scenario).workload.heterogeneity == pytest.approx(trace.devices.heterogeneity.to_numpy())
