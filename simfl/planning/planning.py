@@ -1,6 +1,6 @@
 """From a planner's answer to a full assignment, with the scenario's policies filling in what it left out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -34,7 +34,16 @@ class Assignment(NamedTuple):
 class Planning:
     """The planner and the policies of one run. Without `server.planner`, the planner only picks devices."""
 
-    def __init__(self, network: Network, planner: Policy, frequency: Policy, allocation: Policy | None) -> None:
+    def __init__(
+        self,
+        network: Network,
+        planner: Policy,
+        frequency: Policy,
+        allocation: Policy | None,
+        refused: Mapping[str, str],
+    ) -> None:
+        """`refused` holds the fields that a plan must leave out, each with the reason."""
+        self._refused = refused
         self._network, self.planner, self.frequency, self._allocation = network, planner, frequency, allocation
         self.observers = [policy.observe for policy in (planner, frequency, allocation) if policy and policy.observe]
 
@@ -64,6 +73,8 @@ class Planning:
             if answer is not None and field != "devices"
         }
         if given:
+            for field in sorted(given.keys() & self._refused):
+                raise checks.fault(f"a plan with {field}, but {self._refused[field]}")
             fixed = {field: checks.in_range(field, given[field], cohort) for field in Choices._fields if field in given}
             cohort._choices = Choices(**fixed)
 

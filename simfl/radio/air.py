@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,7 +55,10 @@ class Air(Aligned):
                 raise InputError("radio.access = air sends every value as an analog symbol, so a plan cannot set bits")
         if self._airtime_s > limit_s:
             return NO_BURST
-        return self._over_subchannels(ready, now_s) if self._by_subchannel else self._over_one_fade(ready, now_s)
+        burst = self._over_subchannels(ready, now_s) if self._by_subchannel else self._over_one_fade(ready, now_s)
+        # A shallow device is silent while the deeper layers are sent, which lowers its mean power.
+        sent = np.array([sum(upload.layer_bits) for upload in burst.senders]) / sum(self._layer_bits)
+        return replace(burst, powers_w=burst.powers_w * sent)
 
     def burst_s(self, now_s: float) -> float:
         return self._airtime_s

@@ -26,6 +26,7 @@ from simfl.plugins import guarded, is_plugin, make, plugin_name, unpack
 from simfl.radio.access import MEDIA, Setting, choose_downlink
 from simfl.radio.links import Links
 from simfl.scenario import Scenario
+from simfl.scenario.conflicts import refused_plan_fields
 from simfl.scenario.draws import Draws
 from simfl.trace.cost import cost
 from simfl.workload import BITS_PER_VALUE, Workload
@@ -53,7 +54,7 @@ def build_simulation(scenario: Scenario, learner: Learner, cpu_policy: Any = Non
     if allocates:
         shares = _policy("radio.allocation", scenario.radio.allocation, allocation.policies(cpu.objective))
     schedule = Schedule(scenario.rounds, scenario.evaluate_every, scenario.stop_accuracy)
-    planning = Planning(network, planner, frequencies, shares)
+    planning = Planning(network, planner, frequencies, shares, refused_plan_fields(scenario))
     return Simulation(Run(schedule, server, network, planning, learner), rounds)
 
 

@@ -49,6 +49,7 @@ class Twin(TrainingGround):
         elif work[-1] != 1:
             described[self.JOB_SIZE] = float(work[-1])
         if self.radio_matters:
+            # Saved policies know each entry by these words.
             described["the model's model bits"] = workload.download_bits
             described["the upload's bits"] = list(workload.layer_bits)
             described["the time on the QPU"] = float(np.mean(workload.qpu_s_per_sample))

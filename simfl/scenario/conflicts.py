@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from simfl.scenario.keys import When, when
 from simfl.scenario.sections.layout import SEVERAL_CELLS
+from simfl.scenario.sections.model import LEARNS
 from simfl.scenario.sections.radio import ADAPTIVE, AIR, AT_MEASURED_RATES, BROADCASTS
 
 
@@ -21,6 +22,8 @@ BY_PROBABILITY = When(
 )
 NOISY = When("privacy.noise_multiplier is above 0", lambda scenario: scenario.privacy.noise_multiplier > 0)
 NOT_THE_MEAN = When("server.combine is not mean", lambda scenario: scenario.server.combine != "mean")
+ROBUST = when("server.combine", "median", "trimmed-mean", "krum")
+ONE_AT_A_TIME = when("server.aggregation", "semi-async", "async")
 UNPLACED = When("radio.snr_db, radio.path_gain or radio.snr_log is set", lambda scenario: not scenario.radio.has_places)
 OFDMA_AT_A_FIXED_RATE = When(
     "radio.access is ofdma at a fixed rate",
@@ -103,8 +106,8 @@ CONFLICTS = (
     Conflict(AT_MEASURED_RATES, BROADCASTS, "measured rates tell no gain for the downlink; set radio.downlink_bps"),
     Conflict(when("radio.snr_log"), BROADCASTS, "a log of the uplink tells no downlink; set radio.downlink_bps"),
     Conflict(
-        when("server.combine", "median", "trimmed-mean", "krum"),
-        when("server.aggregation", "semi-async", "async"),
+        ROBUST,
+        ONE_AT_A_TIME,
         "updates are then merged one at a time, so there is none to outvote an attacker",
     ),
     Conflict(AIR, NOT_THE_MEAN, "the server hears only the sum of the updates"),
@@ -130,3 +133,18 @@ CONFLICTS = (
     ),
     Conflict(NOISY, when("upload.reference", "ideal"), "that reference holds the updates without noise"),
 )
+
+UNWEIGHTED_MERGE = When(
+    "server.aggregation is semi-async or async, or server.combine is median, trimmed-mean or krum",
+    lambda scenario: LEARNS.holds(scenario) and (ONE_AT_A_TIME.holds(scenario) or ROBUST.holds(scenario)),
+)
+
+
+def refused_plan_fields(scenario: Any) -> dict[str, str]:
+    """Give the fields of a plan that would silently do nothing in this scenario, each with the reason."""
+    reasons = {}
+    if UNWEIGHTED_MERGE.holds(scenario):
+        reasons["weights"] = f"all updates count alike where {UNWEIGHTED_MERGE.words}"
+    if AT_MEASURED_RATES.holds(scenario):
+        reasons["power_w"] = "measured rates do not depend on the power, so a lower one would save energy at no cost"
+    return reasons

@@ -223,3 +223,16 @@ def test_the_lyapunov_example_keeps_every_device_within_its_budget(v):
     spent_j = trace.updates[trace.updates.start_s >= settled_s].groupby("device").energy_j.sum()
     assert (spent_j / asked).tolist() == pytest.approx([0.01] * 10, rel=0.03)
     assert run(work, {"rounds": 5}).updates.energy_j.mean() > 0.1
+
+
+@pytest.mark.parametrize(
+    ("keys", "field"),
+    [
+        ({"server.aggregation": "semi-async"}, "weights"),
+        ({"server.combine": "median"}, "weights"),
+        ({"radio.uplink_bps": 1e6}, "power_w"),
+    ],
+)
+def test_a_field_that_could_have_no_effect_is_refused(keys, field):
+    with pytest.raises(InputError, match=f"returned a plan with {field}, but"):
+        run(LOGISTIC, keys, planning(0, **{field: 0.01}))

@@ -121,3 +121,8 @@ def test_the_noise_of_a_sum_reaches_the_model_and_the_trace():
 def test_a_plan_cannot_quantise_a_sum_in_the_air(send):
     with pytest.raises(simfl.InputError, match="cannot set bits"):
         send([0.1], 3200, AIR, {"server.planner": lambda candidates, count: simfl.Plan(candidates.devices, bits=4)})
+
+
+def test_a_shallow_device_pays_only_for_the_layers_that_it_sends_in_the_air(send):
+    trace = send([0.1, 0.1], 64_000, AIR, at_snrs(1, 1), {"model.layers": 4, "devices.depth": [1, 4]})
+    assert spans(trace, "upload").sort_values("device").energy_j.tolist() == pytest.approx([0.05e-3, 0.2e-3])
