@@ -23,6 +23,6 @@ def announce(notices: Iterable[str]) -> None:
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:
-    """A sentence that names the valid word nearest to a misspelt one."""
+    """Give a sentence that names the valid word nearest to a misspelt one."""
     nearest = difflib.get_close_matches(word, list(valid), n=1, cutoff=0)
     return f"Did you mean {nearest[0]!r}?" if nearest else ""

@@ -11,7 +11,7 @@ _unpack_words = struct.Struct("<QQ").unpack
 
 
 def generator(seed: int, purpose: str, *indices: int) -> np.random.Generator:
-    """The generator for one purpose, and optionally one device and job."""
+    """Give the generator for one purpose, and optionally one device and job."""
     key = (zlib.crc32(purpose.encode()), *indices)
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 

@@ -13,7 +13,7 @@ from simfl.scenario.files import code_digest, digest
 
 
 def cached_agent(twin: TrainingGround, progress: Callable[[str, int, int], None]) -> Agent:
-    """A missing or damaged entry is trained. A second process that wants it waits for the first."""
+    """Load the agent, or train it if its entry is missing or damaged. A second process waits for the first."""
     file = cache_folder("policies") / f"{digest([twin.description(), code_digest()])[:32]}.npz"
     with taking_turns(file.with_suffix(".lock"), 300):
         with suppress(InputError):

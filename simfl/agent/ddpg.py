@@ -127,7 +127,7 @@ class _Learner:
         )
 
     def update(self, pace: float) -> float:
-        """One gradient step for each network. Returns the critic's loss."""
+        """Take one gradient step for each network, and give the critic's loss."""
         stored = self._replay.columns
         rows, starts, sizes = self._replay.sample(self._settings.batch_size, self._rng)
         state_action, measured = stored["state_action"][rows], stored["measures"][rows]
@@ -167,20 +167,20 @@ class _Learner:
         self._later.learn(_relative_errors(predicted / jobs, self._settings.discount * target / jobs)[:, None], pace)
 
     def _price_of_battery(self, rows: Rows, energy: Array) -> Array:
-        """How much the later cost rises for each unit of energy spent now."""
+        """Give how much the later cost rises for each unit of energy spent now."""
         cost, left = self._later_cost(self._later.network, rows, energy)
         by_state = self._later.network.backward(cost[:, None], learn=False)
         return -by_state[:, BATTERY] * self.agent.feature_gains[BATTERY] / left
 
     def _later_cost(self, network: Network, rows: Rows, energy: Array) -> tuple[Array, Array]:
-        """The cost of the device's later jobs once it has spent `energy` on this one, and the battery then left."""
+        """Give the cost of a device's later jobs once it has spent `energy` on this one, and the battery then left."""
         stored = self._replay.columns
         states, gain = stored["state_action"][rows, :-1], self.agent.feature_gains[BATTERY]
         return later_cost(network, states, gain, stored["battery"][rows], stored["jobs_left"][rows], energy)
 
 
 def _relative_errors(predicted: Array, observed: Array) -> Array:
-    """The gradient, by the prediction's logarithm, of a loss that is least at the mean of what is observed."""
+    """Give the gradient, by the prediction's logarithm, of a loss that is least at the mean of what is observed."""
     return (predicted - observed) / (predicted + 0.1)
 
 

@@ -96,7 +96,7 @@ class Replay:
         self._rows = _append(self.columns, self._rows, next_row=next_rows, **single)
 
     def sample(self, jobs: int, rng: np.random.Generator) -> tuple[Rows, Rows, Rows]:
-        """About `jobs` rows, and the start and size of each cohort among them."""
+        """Draw about `jobs` rows, and give them with the start and size of each cohort among them."""
         picked = rng.integers(self._cohort_count, size=-(-jobs * self._cohort_count // self._rows))
         sizes = self._cohorts["size"][picked]
         ends = sizes.cumsum()

@@ -32,7 +32,7 @@ _PLAIN = slice(4, 6)
 
 
 def observe(cohort: Cohort) -> Floats:
-    """Shape (devices, features). What a scenario lacks, such as a battery, is 0."""
+    """Give a row of `FEATURES` for each device. What a scenario lacks, such as a battery, is 0."""
     scenario, cycles, highest_hz = cohort.scenario, cohort.cycles, cohort.max_frequency_hz
     size, capacitance, power_w = len(cycles), cohort.capacitance, cohort.power_w
     jobs_left = 1 + (scenario.rounds - cohort.round) * scenario.server.cohort / scenario.devices.count

@@ -48,7 +48,7 @@ class Network:
         return self._inputs[-1] @ last[:-1] + inputs @ self._direct + last[-1]
 
     def backward(self, by_output: Array, *, learn: bool) -> Array:
-        """From a loss's gradient by the last call's output, its gradient by the input. `learn` sets `gradient`."""
+        """Turn a loss's gradient by the last call's output into that by the input. `learn` also sets `gradient`."""
         flowing = by_output
         for place in reversed(range(len(self._layers))):
             if learn:

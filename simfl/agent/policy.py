@@ -42,7 +42,7 @@ class Agent:
 
     @classmethod
     def untrained(cls, actor: Network, features: Floats, trained_on: dict[str, Any]) -> "Agent":
-        """With its scales set from a sample of `features`."""
+        """Make a new agent, with its scales set from a sample of `features`."""
         spread = features.std(axis=0)
         lowest, highest = features[:, LOWEST].min(), features[:, HIGHEST].max()
         log_range = np.array([(lowest + highest) / 2, max((highest - lowest) / 2, 1e-6)])

@@ -1,4 +1,4 @@
-"""From an assignment to jobs."""
+"""Turning what the planner and the policies decided into jobs."""
 
 import math
 

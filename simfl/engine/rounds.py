@@ -50,7 +50,7 @@ def under_a_cloud(run: Run, dispatching: Dispatching) -> Process:
 
 
 def _at_the_edge(run: Run, dispatching: Dispatching, server: Server, count: int) -> Process:
-    """The cloud has dispatched the first cohort. Later ones are as large, and come from this cell's ready devices."""
+    """Run one cell's cohorts. The cloud has dispatched the first, and the later ones are as large."""
     for edge_round in range(run.settings.edge_rounds or 1):
         if edge_round:
             yield from dispatching.dispatch_in_cell(server.number, count)

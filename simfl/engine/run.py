@@ -63,7 +63,7 @@ class Run:
             self.ledger.record_logs(max(job.round for job in jobs))
 
     def renew_fades(self) -> None:
-        """Where fades can be seen, a device that was passed over must not keep its bad one for ever."""
+        """Draw new fades where planners can see them, or a device that was passed over would keep its bad one."""
         if self.network.medium.knows_fade:
             self.network.links.fades.next_round()
 

@@ -21,7 +21,7 @@ def draw_fade(first: float, second: float, rician_k: float) -> float:
 
 
 def moving_field(shifts_hz: Floats, phases: Floats, time_s: float) -> complex:
-    """A sum of equally strong paths, whose autocorrelation is J₀(2π · doppler · lag) (Clarke's model)."""
+    """Give a sum of equally strong paths, whose autocorrelation is J₀(2π · doppler · lag) (Clarke's model)."""
     return complex(np.exp(1j * (math.tau * time_s * shifts_hz + phases)).sum()) / math.sqrt(PATHS)
 
 

@@ -27,7 +27,7 @@ def in_disc(uniforms: Floats, least_m: float, radius_m: float) -> Points:
 
 
 def in_hexagon(uniforms: Floats, least_m: float, radius_m: float) -> Points:
-    """As `in_disc`, for a hexagon whose corners lie `radius_m` from the centre, at 30°, 90° and so on."""
+    """Spread points evenly over a hexagon whose corners lie `radius_m` from the centre, at 30°, 90° and so on."""
     inner_m = radius_m * math.sqrt(3) / 2
     # A bearing is as likely as the area that lies along it.
     bearings = np.linspace(-math.pi / 6, math.pi / 6, 1001)

@@ -1,4 +1,4 @@
-"""`simfl.train_policy`."""
+"""Training a scenario's DDPG agent without running the scenario."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from simfl.scenario.reading import resolve
 def train_policy(
     scenario: Source = "default", overrides: Mapping[str, Any] | None = None, *, progress: Progress = silent
 ) -> Agent:
-    """The DDPG agent for a scenario. Pass it as `cpu.policy`, save it, or plot its `learning_curve`."""
+    """Give the DDPG agent for a scenario. Pass it as `cpu.policy`, save it, or plot its `learning_curve`."""
     with reproducible_arithmetic():
         return cached_agent(twin_of(scenario, overrides), progress)
 

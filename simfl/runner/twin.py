@@ -62,7 +62,7 @@ class Twin(TrainingGround):
         return described
 
     def episode(self, seed: int, policy: Any, cohort: int | None = None, rounds: int | None = None) -> Episode:
-        """With batteries an episode is a whole run; without, long enough to meet each device about once."""
+        """Build a whole run if there are batteries, and else one long enough to meet each device about once."""
         # Training must leave no trace in a user's policy, or a run would depend on whether its agent was cached.
         twin = self._portable.open() if self._portable.has_objects else self.scenario
         cohort, fleet = cohort or twin.server.cohort, twin.devices.count

@@ -23,7 +23,7 @@ def unmet_condition(scenario: Scenario, name: str) -> When | None:
 
 
 def ignored_keys(scenario: Scenario, chosen: set[str]) -> list[str]:
-    """A sentence for each of the `chosen` keys that has no effect."""
+    """Give a sentence for each of the `chosen` keys that has no effect."""
     notices = [
         f"{name} has no effect here: it applies only when {condition.words}"
         for name in sorted(chosen)

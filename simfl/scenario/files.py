@@ -27,7 +27,7 @@ FILE_KEYS = [
 
 
 def with_paths(name: str, value: Any, change: Callable[[Path], object]) -> Any:
-    """The value of key `name`, with `change` applied to each path in it."""
+    """Give the value of key `name`, with `change` applied to each path in it."""
     if name not in FILE_KEYS:
         return value
     if isinstance(value, list):
@@ -45,7 +45,7 @@ def with_paths(name: str, value: Any, change: Callable[[Path], object]) -> Any:
 
 
 def anchored(name: str, value: Any, folder: Path) -> Any:
-    """The value with its paths made absolute, and its folders and patterns of logs replaced by their files."""
+    """Give the value with its paths made absolute, and its folders and patterns of logs replaced by their files."""
     value = with_paths(name, value, lambda path: (folder / home_expanded(path)).resolve())
     if name in FILE_KEYS and any(marker.logs for marker in markers(name, InputPath)):
         paths = value if isinstance(value, list) else [value]
@@ -55,7 +55,7 @@ def anchored(name: str, value: Any, folder: Path) -> Any:
 
 
 def input_paths(scenario: Scenario) -> Iterator[tuple[str, Path]]:
-    """Each file or folder that the scenario names, with its key."""
+    """Give each file or folder that the scenario names, with its key."""
     for name in FILE_KEYS:
         found: list[Path] = []
         with_paths(name, scenario.get(name), found.append)
@@ -76,18 +76,18 @@ def check_files_exist(scenario: Scenario) -> None:
 
 
 def portable_values(scenario: Scenario) -> dict[str, Any]:
-    """Every value, with each file and plug-in object replaced by a digest of its content."""
+    """Give every value, with each file and plug-in object replaced by a digest of its content."""
     values = {name: with_paths(name, value, _content_digest) for name, value in scenario.flat().items()}
     return {name: object_digest(name, value) if holds_objects(value) else value for name, value in values.items()}
 
 
 def fingerprint(scenario: Scenario) -> str:
-    """A digest of all that decides a run's result: the values, the files they name and simfl's own code."""
+    """Give a digest of all that decides a run's result: the values, the files they name and simfl's own code."""
     return digest([portable_values(scenario), code_digest()])
 
 
 def digest(content: Any) -> str:
-    """A digest of plain values."""
+    """Give a digest of plain values."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
@@ -96,7 +96,7 @@ def _content_digest(path: Path) -> str:
 
 
 def path_digest(path: Path) -> str:
-    """A digest of a file's bytes, or of the files that a folder of data consists of."""
+    """Give a digest of a file's bytes, or of the files that a folder of data consists of."""
     if path.is_dir():
         return digest({name: path_digest(file) for name, file in input_files(path).items()})
     status = path.stat()
@@ -113,7 +113,7 @@ def _file_digest(path: Path, *status: int) -> str:
 
 @cache
 def code_digest() -> str:
-    """A digest of the part of simfl that decides a run's result."""
+    """Give a digest of the part of simfl that decides a run's result."""
     package = Path(__file__).parents[1]
     files = [file for file in package.rglob("*") if file.suffix in (".py", ".npz")]
     names = {file: file.relative_to(package).as_posix() for file in files}

@@ -25,7 +25,7 @@ _TOTALS = ("total", "totals", "grand_total", "sum")
 
 
 def expand_fleet_table(layer: dict[str, Any], device_column: str | None) -> dict[str, Any]:
-    """The layer with the table's columns and length in place of its name, for later layers to override.
+    """Give the layer with the table's columns and length in place of its name, for later layers to override.
 
     Given the data's `device_column`, the rows' names become `devices.names`, by which samples find their device.
     """
@@ -81,7 +81,7 @@ def _key_columns(table: Table, named_by: int | None) -> list[tuple[int, str]]:
 
 
 def _sorted_devices(table: Table, column: int) -> tuple[list[str], Any]:
-    """The names and their rows, sorted as a natural partition numbers its devices."""
+    """Give the names and their rows, sorted as a natural partition numbers its devices."""
     names, devices = categories(table.text(column))
     repeated = np.ones(len(devices), dtype=bool)
     repeated[np.unique(devices, return_index=True)[1]] = False

@@ -37,7 +37,7 @@ class When:
 
 
 def when(key: str, *values: str) -> When:
-    """The condition that another key has one of `values`, or any value at all if none is given."""
+    """Give the condition that another key has one of `values`, or any value at all if none is given."""
     if not values:
         return When(f"{key} is set", lambda scenario: scenario.get(key) is not None)
     return When(f"{key} is {' or '.join(values)}", lambda scenario: unpack(scenario.get(key))[0] in values)

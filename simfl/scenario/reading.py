@@ -74,7 +74,7 @@ def resolve(source: Source, *overrides: Mapping[str, Any], folder: Path | None =
 
 
 def validated(values: dict[str, Any], chosen: frozenset[str] = frozenset()) -> Scenario:
-    """The scenario with exactly these dotted values."""
+    """Give the scenario with exactly these dotted values."""
     try:
         scenario = Scenario.model_validate(nest(values))
     except ValidationError as error:
@@ -86,12 +86,12 @@ def validated(values: dict[str, Any], chosen: frozenset[str] = frozenset()) -> S
 
 
 def source_name(source: Source) -> str:
-    """What a run of this source is called."""
+    """Give the name for a run of this source."""
     return "scenario" if isinstance(source, Mapping | Scenario) else Path(source).stem
 
 
 def read_toml(file: Path) -> dict[str, Any]:
-    """The content of a scenario or study file."""
+    """Give the content of a scenario or study file."""
     try:
         if file.stat().st_size > limits.SCENARIO_BYTES:
             raise InputError(f"{file} is larger than the limit of {limits.SCENARIO_BYTES // 2**20} MiB")
@@ -106,7 +106,7 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
-    """The key and value in `key=value`, where the value is TOML or else plain text."""
+    """Give the key and value in `key=value`, where the value is TOML or else plain text."""
     name, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"--set takes key=value, not {text!r}")
@@ -120,7 +120,7 @@ Layers = list[dict[str, Any]]
 
 
 def _layers(source: Source, folder: Path, reading: tuple[Path, ...]) -> tuple[Layers, Layers]:
-    """The layers that presets give, and those that the user wrote, each from the bottom up."""
+    """Give the layers that presets give, and those that the user wrote, each from the bottom up."""
     if isinstance(source, Scenario):
         return [source.flat()], []
     if isinstance(source, Mapping):
@@ -149,7 +149,7 @@ def _layers(source: Source, folder: Path, reading: tuple[Path, ...]) -> tuple[La
 
 
 def dotted_entries(content: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Each key of nested or dotted content, by its dotted name, with its value."""
+    """Give each key of nested or dotted content, by its dotted name, with its value."""
     seen = set()
     for name, value in _leaves(content, ""):
         if name in seen:
@@ -178,7 +178,7 @@ def _leaves(content: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]
 
 
 def flatten(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """Plain values by dotted key, with paths made absolute from `folder`."""
+    """Give plain values by dotted key, with paths made absolute from `folder`."""
     return {name: anchored(name, plain(name, value), folder) for name, value in dotted_entries(content)}
 
 
@@ -198,7 +198,7 @@ def _nearest_key(name: str) -> str:
 
 
 def plain(name: str, value: Any) -> Any:
-    """NumPy values, tuples and paths as TOML would give them."""
+    """Turn NumPy values, tuples and paths into what TOML would give."""
     if isinstance(value, str) and value.lower() == "none" and can_be_unset(name):
         return None
     if hasattr(value, "tolist"):

@@ -51,7 +51,7 @@ class Scenario(Section):
         return isinstance(other, Scenario) and self.flat() == other.flat()
 
     def get(self, name: str) -> Any:
-        """The value of a dotted key, such as "radio.snr_db"."""
+        """Give the value of a dotted key, such as "radio.snr_db"."""
         return reduce(getattr, name.split("."), self)
 
     @property
@@ -61,11 +61,11 @@ class Scenario(Section):
         return any(cause is not None for cause in causes)
 
     def flat(self) -> dict[str, Any]:
-        """Every value by its dotted key."""
+        """Give every value by its dotted key."""
         return {name: self.get(name) for name in KEYS}
 
     def stored(self) -> dict[str, Any]:
-        """Nested plain values for JSON, where a plug-in object is only named."""
+        """Give nested plain values for JSON, where a plug-in object is only named."""
         return nest({name: named(value) for name, value in self.flat().items()})
 
 
@@ -90,17 +90,17 @@ ALTERNATIVES = (
 
 
 def default_values() -> dict[str, Any]:
-    """The `default` preset, by dotted key."""
+    """Give the `default` preset, by dotted key."""
     return {name: field.default for name, field in KEYS.items()}
 
 
 def markers(name: str, kind: type[Marker]) -> list[Marker]:
-    """The annotations of one kind, such as `When` or `PerDevice`, on a key."""
+    """Give the annotations of one kind, such as `When` or `PerDevice`, on a key."""
     return [marker for marker in KEYS[name].metadata if isinstance(marker, kind)]
 
 
 def can_be_unset(name: str) -> bool:
-    """Whether the key takes the text "none", which stands for the null that TOML lacks."""
+    """Tell whether the key takes the text "none", which stands for the null that TOML lacks."""
     field = KEYS.get(name)
     return field is not None and (type(None) in get_args(field.annotation) or field.default is None)
 
@@ -124,7 +124,7 @@ def unchecked(values: dict[str, Any]) -> Scenario:
 
 
 def nest(flat: dict[str, Any]) -> dict[str, Any]:
-    """Dotted keys as tables."""
+    """Turn dotted keys into tables."""
     nested: dict[str, Any] = {table: {} for table in SECTIONS}
     for name, value in flat.items():
         table, _, leaf = name.rpartition(".")

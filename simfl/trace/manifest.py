@@ -101,7 +101,7 @@ def part_file(folder: Path, part: int, name: str) -> Path:
 
 
 def table_files(folder: Path, manifest: RunManifest, table: str) -> list[Path]:
-    """The files that hold a table's rows, in order."""
+    """Give the files that hold a table's rows, in order."""
     if table not in manifest.rows:
         return []
     if manifest.status == "complete" or table == "devices":

@@ -32,7 +32,7 @@ ATTACKED = When("attack.share is above 0", lambda scenario: scenario.attack.shar
 
 
 def _compressor_is(*names: str) -> When:
-    """A user's compressor may read the key too."""
+    """Give the condition that the compressor is one of these, or a user's, which may read any key."""
     return When(
         f"upload.compressor is {' or '.join(names)}, or a plug-in",
         lambda scenario: unpack(scenario.upload.compressor)[0] in names or is_plugin(scenario.upload.compressor),
