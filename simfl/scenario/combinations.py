@@ -18,7 +18,7 @@ PER_DEVICE_KEYS = [name for name in KEYS if markers(name, PerDevice)]
 
 
 def unmet_condition(scenario: Scenario, name: str) -> When | None:
-    """Why the key has no effect in this scenario; None if it has one."""
+    """Give the reason that the key has no effect in this scenario, or None if it has one."""
     return next((condition for condition in markers(name, When) if not condition.holds(scenario)), None)
 
 

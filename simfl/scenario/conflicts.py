@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from simfl.scenario.keys import When, when
 from simfl.scenario.sections.layout import SEVERAL_CELLS
+from simfl.scenario.sections.learning import NO_PLANNER
 from simfl.scenario.sections.model import LEARNS
 from simfl.scenario.sections.radio import ADAPTIVE, AIR, AT_MEASURED_RATES, BROADCASTS
 
@@ -143,7 +144,9 @@ UNWEIGHTED_MERGE = When(
 def refused_plan_fields(scenario: Any) -> dict[str, str]:
     """Give the fields of a plan that would silently do nothing in this scenario, each with the reason."""
     reasons = {}
-    if UNWEIGHTED_MERGE.holds(scenario):
+    # That rule only asks for equal weights, which is what such a merge gives.
+    asks_for_equal = NO_PLANNER.holds(scenario) and when("server.sampling", "power-of-choice").holds(scenario)
+    if UNWEIGHTED_MERGE.holds(scenario) and not asks_for_equal:
         reasons["weights"] = f"all updates count alike where {UNWEIGHTED_MERGE.words}"
     if AT_MEASURED_RATES.holds(scenario):
         reasons["power_w"] = "measured rates do not depend on the power, so a lower one would save energy at no cost"

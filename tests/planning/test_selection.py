@@ -80,3 +80,9 @@ def test_matching_finds_the_best_of_all_assignments_and_the_blocks_really_interf
     assert updates.groupby("block").decode_probability_1.mean().tolist() == pytest.approx(chance[best, range(3)])
     assert updates.groupby("block").layers_decoded.mean().tolist() == pytest.approx(chance[best, range(3)], abs=0.08)
     assert updates.power_w.tolist() == pytest.approx([0.01] * 900)
+
+
+@pytest.mark.parametrize("rule", ["async", "buffered"])
+def test_power_of_choice_weighs_equal_devices_alike_in_every_dispatch(rule):
+    keys = {"devices.count": 15, "rounds": 2, "server.sampling": "power-of-choice", "server.aggregation": rule}
+    assert run(LOGISTIC, keys).updates.weight.unique().tolist() == [128]

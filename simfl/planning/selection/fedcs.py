@@ -3,7 +3,6 @@
 import numpy as np
 
 from simfl.planning.views import Candidates, Cohort
-from simfl.radio.orthogonal import Tdma
 
 
 class FedCs:
@@ -17,7 +16,7 @@ class FedCs:
 
     def __call__(self, candidates: Candidates, count: int) -> list[int]:
         asked = candidates.among(candidates.sample(count * self._shortlist))
-        order, ends_s = (_in_turn if isinstance(candidates._network.medium, Tdma) else _side_by_side)(asked, count)
+        order, ends_s = (_in_turn if candidates.scenario.radio.access == "tdma" else _side_by_side)(asked, count)
         if self._round_s is None:
             half_s = ends_s[min(count, (len(asked) + 1) // 2) - 1]
             self._round_s = candidates.deadline_s if candidates.deadline_s < np.inf else half_s

@@ -34,5 +34,5 @@ def power_of_choice(candidates: Candidates, count: int, shortlist: int = 2) -> P
     asked = candidates.among(candidates.rng.choice(candidates.devices, size, replace=False, p=chances))
     loss = np.where(asked.jobs == 0, np.inf, np.nan_to_num(asked.local_loss))
     picked = asked.devices[np.lexsort((asked.rng.random(size), -loss))[:count]]
-    # Size has counted in the draw, unless every device was drawn.
-    return Plan(picked, weights=1 if size < len(candidates) else None)
+    # Size has counted in the draw, unless every device was drawn. A buffer may mix both kinds, so they share a scale.
+    return Plan(picked, weights=candidates.samples.mean() if size < len(candidates) else None)
