@@ -30,7 +30,7 @@ class GaussianMechanism:
 
     def __init__(self, privacy: Privacy, devices: int, cohort: int | None) -> None:
         if not find_spec("dp_accounting"):
-            raise InputError("privacy.noise_multiplier needs an accountant: pip install 'simfl[privacy]'")
+            raise InputError("privacy.noise_multiplier needs an accountant: install simfl's `privacy` extra")
         self._privacy, self._devices, self._cohort = privacy, devices, cohort
         self.exposure = np.zeros(devices)
         """Each device's number of merges, where one in which it had the part r of the largest weight counts r²."""

@@ -9,15 +9,23 @@ from simfl.scenario.files import FILE_KEYS
 from simfl.scenario.reading import validated
 from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, default_values
 
-_BEFORE_THE_KEY = {"data.mean_mix": "equal"}
-"""What simfl did before each of these keys existed, where that is not the key's default."""
-
 
 def stored_values(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Give by dotted key what `Scenario.stored` wrote, and what a run meant by lacking a newer key."""
     values = {name: value for name, value in stored.items() if name not in SECTIONS}
     values |= {f"{table}.{leaf}": value for table in SECTIONS for leaf, value in stored.get(table, {}).items()}
-    return values | {name: value for name, value in _BEFORE_THE_KEY.items() if name not in values}
+    return values if "data.mean_mix" in values else values | _meant_in_format_1(values)
+
+
+def _meant_in_format_1(values: dict[str, Any]) -> dict[str, Any]:
+    """Give the settings that format 1 left unsaid, where today's defaults differ."""
+    meant: dict[str, Any] = {"data.mean_mix": "equal"}
+    optimizer = values.get("server.optimizer")
+    if values.get("server.learning_rate") is None and (
+        optimizer != "sgd" or values["server.aggregation"] == "buffered"
+    ):
+        meant["server.learning_rate"] = 0.01 if optimizer == "adam" else 1.0
+    return meant
 
 
 def restored(stored: Mapping[str, Any], plugins: Mapping[str, Any]) -> Scenario:

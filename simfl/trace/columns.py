@@ -84,7 +84,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "snr_db": Column(float, "The same as faded."),
         "fade": Column(float, "χ, the gain at upload over the mean gain; NaN if it never got that far."),
         "known_fade": Column(float, "χ as policies saw it at dispatch; 1 where they know only the mean."),
-        "threshold": Column(float, "SINR that each coded layer needs; NaN if it never sent."),
+        "threshold": Column(float, "SINR that a coded layer of average size needs; NaN if it never sent."),
         "bits": Column(float, "Bits put on the air, indices included; in proportion for an upload that was cut."),
         "layers_decoded": Column(int, "Layers of the model that the server got."),
         "staleness": Column(int, "Merges between its download and its end."),
@@ -103,7 +103,7 @@ TABLES: dict[str, dict[str, Column]] = {
     "evaluations": {
         "round": Column(int, "Rounds ended; 0 is the untrained model."),
         "time_s": Column(float, "Simulated time."),
-        "depth": Column(int, "Layers used; 1 for a classical model."),
+        "depth": Column(int, "Layers used; 1 for a model that has only one."),
         "accuracy": Column(float, "On the held-out samples, 0 to 1."),
         "loss": Column(float, "Cross-entropy on them, in nats."),
         "fidelity": Column(

@@ -12,6 +12,7 @@ import simfl
 from simfl.runner.assembly import make_learner
 from simfl.scenario.stored import restored
 from simfl.scenario.writing import scenario_toml
+from simfl.scenario.stored import restored
 from tests.runs import assert_same_tables, run
 
 SAMPLES = Path(__file__).parents[2] / "traces"
@@ -63,6 +64,12 @@ def test_a_killed_run_of_format_1_opens_and_comes_to_an_end(tmp_path):
     assert trace.devices.mean_snr_db.tolist() == pytest.approx(before.devices.mean_snr_db.tolist())
     assert_same_tables(simfl.load(folder / "stopped-1"), before)
     assert trace.runs["data.mean_mix"][0] == "equal"
+
+
+def test_a_scenario_of_format_1_keeps_the_servers_step_that_it_left_unset():
+    stored = simfl.load(SAMPLES / "sample-v1").info["scenario"]
+    stored["server"] |= {"optimizer": "adam"}
+    assert restored(stored, {}).server.learning_rate == 0.01
 
 
 def test_a_policy_of_format_1_still_drives_the_default_scenario_well():

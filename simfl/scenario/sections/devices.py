@@ -52,7 +52,9 @@ class Devices(Section):
     )
     capacitance: Annotated[Spread, PerDevice(0, 1e3)] = key(1e-28, "κ in energy = κ · cycles · f².")
     battery_j: Annotated[Spread | None, PerDevice(0)] = key(None, "Energy at the start; unlimited if unset.")
-    idle_power_w: Annotated[Spread, PerDevice(0)] = key(0.0, "Power whenever a device has nothing to do.")
+    idle_power_w: Annotated[Spread, PerDevice(0)] = key(
+        0.0, "Power that a device always draws, beside that of its work."
+    )
     mean_online_s: Annotated[Spread | None, PerDevice(0)] = key(
         None, "Mean of the exponential time for which a device stays. Always there if unset."
     )
@@ -76,8 +78,9 @@ class Cpu(Section):
     time_weight: Fraction = key(0.5, "σ in cost = σ · time + (1 − σ) · energy.")
     drop_cost: NonNegative | None = key(
         None,
-        "Added to the cost for each planned update that the server does not get. If unset, 0 where nothing can "
-        "stop a job, else twice the cost of the fleet's dearest job at full speed, so that giving up never pays.",
+        "Added to the cost for each planned update that the server does not get. If unset, it is twice the cost "
+        "of the fleet's dearest job at full speed, so that giving up never pays, and is not charged for an upload "
+        "that fails to decode or a download that fails.",
     )
 
 
