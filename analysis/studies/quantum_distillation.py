@@ -1,6 +1,7 @@
 """The quantum paper's Figs. 7 and 8: IPFD against IPKD, and the weight of the fidelity."""
 
-from study_output import panels, run_study, save, show
+from quantum_shared import run_paper_study, show
+from study_output import panels, save
 
 from simfl import analysis, plots
 
@@ -8,16 +9,17 @@ WEIGHT, POINT = "model.fidelity_weight", ["model.encoder", "data.alpha"]
 
 
 def compare_methods() -> None:
-    study, keys = run_study("quantum_distillation"), [*POINT, "variant", "depth"]
+    study, keys = run_paper_study("quantum_distillation"), [*POINT, "variant", "depth"]
     accuracy = analysis.final_accuracy(study, per_run=True)
-    show("Accuracy less IPKD's", analysis.paired(accuracy, "accuracy", "variant", "IPKD"), keys, ["difference"])
+    show("Accuracy less IPKD's", analysis.paired(accuracy, "accuracy", "variant", "IPKD"), "difference", keys)
     shallow = study.evaluations.query("depth < 3")
     for number in (0, 100):
         table = analysis.average(shallow[shallow["round"] == number], "distillation_loss", by=keys)
-        show(f"After round {number}", table, keys, ["distillation_loss"])
+        show(f"After round {number}", table, "distillation_loss", keys, scale=1, digits=2)
     late = shallow.query("round > 50").groupby([*keys, "seed"], observed=True)["distillation_loss"]
     jitter = late.agg(lambda values: values.diff().abs().mean()).rename("change").reset_index()
-    show("From round to round, after 50", analysis.average(jitter, "change", by=keys), keys, ["change"])
+    changes = analysis.average(jitter, "change", by=keys)
+    show("From round to round, after 50", changes, "change", keys, scale=1, digits=4)
 
     axes = panels(2, 2)
     for row, alpha in zip(axes, (0.1, 10.0), strict=True):
@@ -31,10 +33,10 @@ def compare_methods() -> None:
 
 
 def compare_weights() -> None:
-    study, keys = run_study("quantum_weight"), [*POINT, WEIGHT]
+    study, keys = run_paper_study("quantum_weight"), [*POINT, WEIGHT]
     runs = analysis.final_accuracy(study, "full", per_run=True)
-    show("Full depth", analysis.average(runs), keys, ["accuracy"])
-    show("Less λ = 0", analysis.paired(runs, "accuracy", WEIGHT, 0.0), keys, ["difference"])
+    show("Full depth", analysis.average(runs), "accuracy", keys)
+    show("Less λ = 0", analysis.paired(runs, "accuracy", WEIGHT, 0.0), "difference", keys)
 
     axes = panels(1, 2)
     for ax, encoder in zip(axes.flat, ("angle", "amplitude"), strict=True):

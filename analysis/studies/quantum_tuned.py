@@ -1,24 +1,55 @@
-"""`esqfl-tuned` against the paper's model with its step tuned, and without each of its changes."""
+"""`esqfl-tuned` against its best rivals, and its rule for the power split against a grid at 0 dB."""
 
-from study_output import panels, run_study, save, show
+from power_split import grid
+from quantum_shared import show
+from quantum_tuning import COMMON, trials
+from study_output import panels, save
 
+import simfl
 from simfl import analysis, plots
 
-COMPARED = ["tuned", "paper, amplitude, best step", "paper, best step", "paper"]
+PRESET = "esqfl-tuned"
+BEST_TRIALS = {
+    "mesh": "offset 0.05, scale 16, cosine from 0.03, momentum",
+    "RY and CZ": "offset 0.05, scale 16, cosine from 0.2",
+    "Vanilla QFL": "offset 0.05, scale 16, step 0.04",
+    "searched wiring, sent whole": "offset 0.05, scale 16, step 0.04",
+    "logistic, 36 weights": "standard scaling, cosine from 0.03, momentum",
+    "logistic, 68 weights": "standard scaling, cosine from 0.03, momentum",
+}
+"""What `quantum_tuning` found for each rival. The preset holds its own best trial."""
+
+
+def compare_models() -> None:
+    rivals = {model: trials(model)[f"{model}: {trial}"] for model, trial in BEST_TRIALS.items()}
+    # The closest rival's two best trials were level on validation data, so both are shown.
+    rivals["Vanilla QFL, runner-up"] = trials("Vanilla QFL")["Vanilla QFL: offset 0.05, scale 16, cosine from 0.2"]
+    study = COMMON | {"variants": {PRESET: {}} | rivals, "sweep": {"seed": list(range(10, 20))}}
+    study = simfl.sweep(study, out="traces/quantum_tuned")
+    table = analysis.final_accuracy(study)
+    show("Accuracy", table, "accuracy", ["variant", "depth"])
+    whole = analysis.final_accuracy(study, "full", per_run=True).assign(depth="full")
+    gains = analysis.paired(whole, "accuracy", "variant", PRESET)
+    show("The whole model, less the preset's", gains, "difference", ["variant", "depth"])
+
+    axes = panels(1, 2)
+    nested = table["variant"].isin([PRESET, "mesh", "RY and CZ"])
+    plots.against(table[nested], "depth", "accuracy", axes[0, 0]).set_title("Circuits that work at every depth")
+    plots.against(analysis.average(whole), "variant", "accuracy", axes[0, 1]).set(title="At full depth", xlabel="")
+    axes[0, 0].figure.set_figheight(4.2)
+    save(axes, "quantum_tuned")
+
+
+def compare_splits() -> None:
+    variants = {PRESET: {}} | {str(split): {"radio.power_split": split} for split in grid()}
+    study = COMMON | {"radio.snr_db": 0, "variants": variants, "sweep": {"seed": [10, 11, 12]}}
+    table = analysis.final_accuracy(simfl.sweep(study, out="traces/quantum_tuned"))
+    show("Accuracy at 0 dB by power split", table, "accuracy", ["variant", "depth"])
 
 
 def main() -> None:
-    study, keys = run_study("quantum_tuned"), ["variant", "depth"]
-    runs = analysis.final_accuracy(study, per_run=True)
-    show("Accuracy", analysis.average(runs), keys, ["accuracy"])
-    show("Less the tuned preset's", analysis.paired(runs, "accuracy", "variant", "tuned"), keys, ["difference"])
-
-    axes = panels(1, 3)
-    for depth, ax in enumerate(axes.flat, 1):
-        plots.curves(analysis.select(study, {"variant": COMPARED}), "round", depth=depth, ax=ax)
-        ax.set(title=f"Depth {depth}", ylim=(0.15, 0.95))
-        ax.get_legend().set(title=None, visible=depth == 1)
-    save(axes, "quantum_tuned")
+    compare_models()
+    compare_splits()
 
 
 if __name__ == "__main__":

@@ -1,29 +1,58 @@
-"""The search for the steps in quantum_tuned.toml: the same for each model, on validation data."""
+"""The settings of `esqfl-tuned` and of its rivals: each model gets the same eight trials, on validation data."""
 
-from study_output import show
+from itertools import product
+from typing import Any
+
+from study_output import STUDIES
 
 import simfl
 from simfl import analysis
 
-SEARCH = {
-    "evaluate_every": 100,
-    "data": {"evaluate_on": "validation"},
-    "sweep": {"training.learning_rate": [0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 1.0, 2.0], "seed": [1000, 1001, 1002, 1003]},
-    "variants": {
-        "tuned": {"base": "esqfl-tuned"},
-        "paper": {"base": "esqfl"},
-        "paper, amplitude": {"base": "esqfl", "model.encoder": "amplitude"},
-    },
+Keys = dict[str, Any]
+
+COMMON = {"base": "esqfl-tuned", "evaluate_every": 100}
+CIRCUIT = {"model.entropy_samples": 0}
+RIVAL = CIRCUIT | {"model.initial_angle": 0.1}
+LOGISTIC = {"model.kind": "logistic", "radio.coding": "single"}
+MODELS = {
+    "searched wiring": CIRCUIT,
+    "mesh": RIVAL | {"model.layout": "mesh"},
+    "RY and CZ": RIVAL | {"model.kind": f"{STUDIES / 'quantum_plain_layer.py'}:layer"},
+    "Vanilla QFL": RIVAL | {"model.kind": "qnn", "radio.coding": "single"},
+    "searched wiring, sent whole": CIRCUIT | {"model.slimmable": False, "radio.coding": "single"},
+    "logistic, 36 weights": LOGISTIC | {"data.components": 8},
+    "logistic, 68 weights": LOGISTIC,
 }
+COSINE = {"training.schedule": "cosine"}
+MOMENTUM = {"server.optimizer": "momentum", "server.learning_rate": 0.5}
+STEPS = {
+    "step 0.04": {"training.learning_rate": 0.04},
+    "cosine from 0.04": COSINE | {"training.learning_rate": 0.04},
+    "cosine from 0.2": COSINE | {"training.learning_rate": 0.2},
+    "cosine from 0.03, momentum": COSINE | MOMENTUM | {"training.learning_rate": 0.03},
+}
+CIRCUIT_INPUTS = {
+    "offset 0.1, scale 8": {"model.input_offset": 0.1, "model.logit_scale": 8},
+    "offset 0.05, scale 16": {"model.input_offset": 0.05, "model.logit_scale": 16},
+}
+LOGISTIC_INPUTS = {f"{scaling} scaling": {"data.scaling": scaling} for scaling in ("minmax", "standard")}
+
+
+def trials(model: str) -> dict[str, Keys]:
+    inputs = LOGISTIC_INPUTS if model.startswith("logistic") else CIRCUIT_INPUTS
+    return {
+        f"{model}: {one}, {step}": MODELS[model] | inputs[one] | STEPS[step] for one, step in product(inputs, STEPS)
+    }
 
 
 def main() -> None:
-    runs = analysis.final_accuracy(simfl.sweep(SEARCH, out="traces/quantum_tuning"), per_run=True)
-    keys = ["variant", "training.learning_rate"]
-    # All depths count alike.
-    runs = runs.groupby([*keys, "seed"], as_index=False, observed=True)["accuracy"].mean()
-    table = analysis.average(runs, "accuracy", by=keys).sort_values(["variant", "accuracy"], ascending=False)
-    show("Accuracy, averaged over depths", table, keys, ["accuracy"])
+    """Print every trial, and name each model's best by its mean accuracy over depths and seeds."""
+    variants = {name: keys for model in MODELS for name, keys in trials(model).items()}
+    search = COMMON | {"data.evaluate_on": "validation", "variants": variants, "sweep": {"seed": [1000, 1001]}}
+    table = analysis.final_accuracy(simfl.sweep(search, out="traces/quantum_tuning"))
+    by_depth = 100 * table.pivot_table("accuracy", "variant", "depth", sort=False, observed=True)
+    best = {model: by_depth.loc[list(trials(model))].mean(axis=1).idxmax() for model in MODELS}
+    print(by_depth.round(1).fillna("").to_string(), "\nThe best:", *best.values(), sep="\n", flush=True)
 
 
 if __name__ == "__main__":
