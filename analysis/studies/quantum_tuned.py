@@ -8,7 +8,7 @@ from study_output import panels, save
 import simfl
 from simfl import analysis, plots
 
-PRESET = "esqfl-tuned"
+PRESET, SEEDS = "esqfl-tuned", list(range(10, 20))
 BEST_TRIALS = {
     "mesh": "offset 0.05, scale 16, cosine from 0.03, momentum",
     "RY and CZ": "offset 0.05, scale 16, cosine from 0.2",
@@ -24,7 +24,7 @@ def compare_models() -> None:
     rivals = {model: trials(model)[f"{model}: {trial}"] for model, trial in BEST_TRIALS.items()}
     # The closest rival's two best trials were level on validation data, so both are shown.
     rivals["Vanilla QFL, runner-up"] = trials("Vanilla QFL")["Vanilla QFL: offset 0.05, scale 16, cosine from 0.2"]
-    study = COMMON | {"variants": {PRESET: {}} | rivals, "sweep": {"seed": list(range(10, 20))}}
+    study = COMMON | {"variants": {PRESET: {}} | rivals, "sweep": {"seed": SEEDS}}
     study = simfl.sweep(study, out="traces/quantum_tuned")
     table = analysis.final_accuracy(study)
     show("Accuracy", table, "accuracy", ["variant", "depth"])
@@ -42,13 +42,21 @@ def compare_models() -> None:
 
 def compare_splits() -> None:
     variants = {PRESET: {}} | {str(split): {"radio.power_split": split} for split in grid()}
-    study = COMMON | {"radio.snr_db": 0, "variants": variants, "sweep": {"seed": [10, 11, 12]}}
+    study = COMMON | {"radio.snr_db": 0, "variants": variants, "sweep": {"seed": SEEDS[:3]}}
     table = analysis.final_accuracy(simfl.sweep(study, out="traces/quantum_tuned"))
     show("Accuracy at 0 dB by power split", table, "accuracy", ["variant", "depth"])
 
 
+def list_seeds() -> None:
+    """Print the preset's runs one by one, since they end in different minima. Seed 0 is what a plain run gives."""
+    study = simfl.sweep(COMMON | {"sweep": {"seed": [0, *SEEDS]}}, out="traces/quantum_tuned")
+    by_seed = analysis.final_accuracy(study, per_run=True).pivot_table("accuracy", "depth", "seed")
+    print(f"\nThe preset by seed\n{(100 * by_seed).round(1).to_string()}")
+
+
 def main() -> None:
     compare_models()
+    list_seeds()
     compare_splits()
 
 
