@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -27,3 +28,8 @@ def outside_data():
         return folder
 
     return find
+
+
+def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored, and the processes that the tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
