@@ -52,7 +52,12 @@ def network(units: int, soft_targets: float | None = None) -> Keys:
 FAMILIES = {
     "Circuits": Family(
         {"training.epochs": 2, "training.learning_rate": 0.4, "model.entropy_samples": 0},
-        {f"{12 * layers} weights": {"model.layers": layers, "model.slimmable": False} for layers in (1, 2, 3)},
+        # A nested circuit adds up three depths' losses, which triples its first layer's step. Rivals may do so too.
+        {
+            f"{12 * layers} weights{name}": {"model.layers": layers, "model.slimmable": False} | step
+            for layers in (1, 2, 3)
+            for name, step in {"": {}, ", triple step": {"training.learning_rate": 1.2}}.items()
+        },
         {f"{12 * layers} weights": {"model.layers": layers} for layers in (2, 3)},
         [12, 24, 36],
     ),
