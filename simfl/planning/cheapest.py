@@ -22,13 +22,17 @@ _UNKNOWN_AIRTIME = 10
 class Cheapest:
     """Minimise σ · time + (1 − σ) · energy of the computing, without missing a deadline that full speed would meet."""
 
-    def __init__(self, cpu: Cpu, leaving_cost_per_s: Floats | None, shares_follow_need: bool) -> None:
+    def __init__(
+        self, cpu: Cpu, leaving_cost_per_s: Floats | None, shares_follow_need: bool, rounds: int, turnout: float
+    ) -> None:
         """`leaving_cost_per_s` is each device's chance of leaving in a second, times the cost of a lost update.
 
         `shares_follow_need` says whether the allocation gives more band to a sender that would else be late.
+        `turnout` is the part of the fleet that has a job in each of the run's `rounds`.
         """
         self._weight, self._sums = cpu.time_weight, cpu.objective == "sum"
         self._leaving_cost_per_s, self._shares_follow_need = leaving_cost_per_s, shares_follow_need
+        self._rounds, self._turnout = rounds, turnout
 
     def __call__(self, cohort: Cohort) -> Floats:
         cpus = cohort._processors
@@ -48,6 +52,10 @@ class Cheapest:
         least_s, most_s = self._upload_s(cohort, cpus, best)
         most_cycles = cycles * math.exp(_DEVIATIONS * spread)
         needed = most_cycles / np.maximum(spare_s - most_s * (1 + 1e-6), 1e-100)
+        if (needed > (affordable := self._affordable_hz(cohort))).any():
+            # A margin that empties the battery early would lose more jobs than it saves.
+            barely = cycles / np.maximum(spare_s - np.maximum(least_s, cohort.upload_s()) * (1 + 1e-6), 1e-100)
+            needed = np.minimum(needed, np.maximum(affordable, barely))
         if (needed <= best).all():
             return best
         hopeless = cycles * math.exp(-2 * _DEVIATIONS * spread) / cpus.highest + least_s > spare_s * (1 + 1e-9)
@@ -61,6 +69,11 @@ class Cheapest:
         if self._sums:
             return np.choose((self._weight * times_s + energy_costs).argmin(axis=0), choices)
         return choices[(self._weight * times_s.max(axis=1) + energy_costs.sum(axis=1)).argmin()]
+
+    def _affordable_hz(self, cohort: Cohort) -> Floats:
+        """Give the frequency at which each device would compute away half its battery by the end of the run."""
+        jobs_left = 1 + (self._rounds - cohort.round) * self._turnout
+        return np.sqrt(cohort.battery_j / np.maximum(2 * jobs_left * cohort.capacitance * cohort.cycles, 1e-100))
 
     def _upload_s(self, cohort: Cohort, cpus: Processors, best: Floats) -> tuple[Floats, Floats]:
         """Give the least time that each upload can need after the computing, and the time to keep free for it."""

@@ -111,7 +111,9 @@ def _cheapest(scenario: Scenario, fleet: Fleet, allocates: bool) -> Cheapest:
         stay_s = draws_of(scenario).of(scenario.devices, "mean_online_s")
         leaving_cost_per_s = drop_cost(scenario, fleet) / np.maximum(stay_s, 1e-100)
     follows_need = allocates and scenario.radio.allocation in ("optimal", "roulette")
-    return Cheapest(scenario.cpu, leaving_cost_per_s, follows_need)
+    return Cheapest(
+        scenario.cpu, leaving_cost_per_s, follows_need, scenario.rounds, scenario.server.cohort / scenario.devices.count
+    )
 
 
 def _policy(key: str, value: Any, built_in: Mapping[str, Any], method: str = "__call__") -> Policy:

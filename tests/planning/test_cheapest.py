@@ -57,3 +57,10 @@ def test_where_devices_leave_optimal_hurries_and_costs_less_than_other_rules():
     keys = {"devices.mean_online_s": 4, "devices.mean_offline_s": 1, "devices.count": 100, "rounds": 40}
     costs = {policy: cost_and_delivery(keys, {"cpu.policy": policy})[0] for policy in ("optimal", "max", "greedy")}
     assert costs["optimal"] < min(costs["max"], costs["greedy"])
+
+
+def test_a_margin_for_the_deadline_does_not_empty_the_batteries():
+    spread = {"rounds": 30, "devices.cycle_variation": 0.25, "devices.battery_j": 6, "cpu.policy": "optimal"}
+    spread |= {"model.kind": "none", "radio.allocation": "equal"}
+    free, limited = (run(spread, deadline).updates for deadline in ({}, {"server.deadline_s": 2}))
+    assert len(limited) >= 0.97 * len(free) > 250

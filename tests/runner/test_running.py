@@ -21,7 +21,8 @@ def test_stored_tables_equal_those_in_memory_and_open_without_simfl(tmp_path):
     assert_same_tables(trace, run(LOGISTIC))
     for name, columns in TABLES.items():
         table = pd.read_parquet(tmp_path / "new" / "run" / f"{name}.parquet")
-        assert list(table)[: len(columns)] == list(columns)
+        declared = [name for name, column in columns.items() if name in table or not column.optional]
+        assert list(table)[: len(declared)] == declared
         assert table.empty or table.equals(getattr(trace, name))
 
 
