@@ -55,7 +55,7 @@ class Bench:
 
     def circuits(self):
         """How many circuits the gradient of one sample takes."""
-        return self.model._circuits()["gradient"][-1].count
+        return self.model._circuits()["gradient"][-1].number
 
     def finite_differences(self, parameters, **client):
         shifts = 1e-6 * np.eye(len(parameters))
