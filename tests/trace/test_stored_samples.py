@@ -22,7 +22,9 @@ POLICY = SAMPLES / "sample-v1-policy" / "default.npz"
 def assert_holds(trace, files_by_table):
     for name, files in files_by_table.items():
         stored = pd.concat(map(pd.read_parquet, files), ignore_index=True)
-        assert getattr(trace, name)[list(stored)].equals(stored), name
+        opened = getattr(trace, name)[list(stored)]
+        # Parquet does not keep the categories of a table without rows.
+        assert opened.equals(stored) if len(stored) else opened.empty, name
 
 
 @pytest.mark.parametrize("folder", sorted(SAMPLES.glob("sample-v?")), ids=lambda folder: folder.name)
