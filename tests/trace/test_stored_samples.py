@@ -12,7 +12,6 @@ import simfl
 from simfl.runner.assembly import make_learner
 from simfl.scenario.stored import restored
 from simfl.scenario.writing import scenario_toml
-from simfl.scenario.stored import restored
 from tests.runs import assert_same_tables, run
 
 SAMPLES = Path(__file__).parents[2] / "traces"
