@@ -65,7 +65,8 @@ class RateProblem(NamedTuple):
 
     def among(self, senders: Any) -> "RateProblem":
         """Give the problem of some senders only."""
-        return self._make([*(column[senders] for column in self[:5]), *self[5:]])
+        per_sender = ("nats", "gain", "max_power_w", "limit_s", "ready_s")
+        return self._replace(**{name: getattr(self, name)[senders] for name in per_sender})
 
     def floors(self) -> Floats:
         """Give the least share with which each sender ends within its limit; it is infinite if none is enough."""
