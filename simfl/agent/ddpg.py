@@ -31,6 +31,7 @@ WARM_UP = 0.1
 
 
 def train(twin: TrainingGround, progress: Callable[[str, int, int], None]) -> Agent:
+    """Play episodes at random and then with the noisy actor, and after each take gradient steps from the replay."""
     settings = twin.scenario.ddpg
     # A large cohort takes long to simulate and teaches much, so fewer are run and each is studied longer.
     plentiful = twin.in_cohorts and not (settings.steps or twin.has_batteries)
@@ -69,7 +70,7 @@ def train(twin: TrainingGround, progress: Callable[[str, int, int], None]) -> Ag
 
 
 def _episodes(twin: TrainingGround, rng: np.random.Generator, act: Callable[[Floats], Floats]) -> Iterator[Experience]:
-    """Their seeds are far from any that a user would pick, so that no run meets a fleet that was trained on."""
+    """Play episodes without end. Their seeds are far from any user's, so no run meets a fleet that was trained on."""
     cohort, empty = twin.scenario.server.cohort, 0
     while empty < max(3, 1000 // twin.scenario.devices.count):
         other_size = twin.any_size and rng.random() < 0.3
@@ -115,6 +116,7 @@ class _Learner:
             self.remember(episode)
 
     def remember(self, episode: Experience) -> None:
+        """Store an episode's jobs in the units that the networks use."""
         agent, features = self.agent, episode.features
         self._replay.add(
             episode,

@@ -89,6 +89,7 @@ class Replay:
         self._rows = self._cohort_count = 0
 
     def add(self, episode: Experience, **columns: np.ndarray) -> None:
+        """Store an episode's cohorts, and these columns for its jobs."""
         next_rows = np.where(episode.next_rows < 0, -1, episode.next_rows + self._rows)
         starts = self._rows + np.cumsum(episode.sizes) - episode.sizes
         self._cohort_count = _append(self._cohorts, self._cohort_count, start=starts, size=episode.sizes)

@@ -10,7 +10,7 @@ Array = NDArray[np.floating]
 
 
 class Network:
-    """The linear path carries power laws exactly, since inputs and outputs are logarithms."""
+    """A network whose inputs and outputs are logarithms, so that its linear path carries power laws exactly."""
 
     def __init__(self, widths: list[int], weights: Array | None = None) -> None:
         self.widths = widths

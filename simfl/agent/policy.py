@@ -68,6 +68,7 @@ class Agent:
         return ((log_frequencies - self.log_range[0]) / self.log_range[1]).astype(np.float32)
 
     def log_frequencies(self, features: Floats, noise: Floats | float = 0.0) -> Floats:
+        """Give the actor's choice for each row of features, within that device's range."""
         centre, half_width = self.log_range
         lowest, highest = features[:, LOWEST], features[:, HIGHEST]
         wanted = np.clip(centre + half_width * self.actor(self.states(features))[:, 0], lowest, highest)

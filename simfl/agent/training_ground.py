@@ -28,6 +28,7 @@ class Episode(NamedTuple):
         return cost(self.scenario.cpu.time_weight, self.drop_cost, time_s, energy_j, missed)
 
     def dispatch_cost(self, jobs: list[Job]) -> float:
+        """Give the cost of jobs that began together. Their times add up, or only the longest counts."""
         energies_j, missed, times_s = zip(*map(self.measures, jobs), strict=True)
         return self.cost(
             sum(energies_j), sum(missed), (max if self.scenario.cpu.objective == "cohort" else sum)(times_s)

@@ -25,7 +25,10 @@ class _Due(simpy.Event):
 
 
 class Clock(simpy.Environment):
-    """Of events at one time, the servers' come first, and then the jobs' in the order of their ranks, from 1 to 2."""
+    """The simulated clock. Of events at one time, the servers' come first, and then the jobs' by rank.
+
+    A job's rank is a keyed draw between 1 and 2, so that no device wins ties by its number.
+    """
 
     def __init__(self) -> None:
         super().__init__(0.0)

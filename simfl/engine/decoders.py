@@ -9,7 +9,7 @@ from simfl.engine.job import Job
 
 
 class Decoders:
-    """Unlike `simpy.Resource`, it says which decoder a job got, and a free decoder costs no event."""
+    """A pool of decoders. Unlike `simpy.Resource`, it says which one a job got, and a free one costs no event."""
 
     def __init__(self, env: simpy.Environment, count: int) -> None:
         self._env, self._free = env, list(range(count))
@@ -24,6 +24,7 @@ class Decoders:
         return turn
 
     def release(self, job: Job) -> None:
+        """Pass the job's decoder on to the job that has waited longest, or free it."""
         if self._waiting:
             successor, turn = self._waiting.popleft()
             successor.decoder = job.decoder

@@ -18,11 +18,11 @@ from simfl.planning.plan import Plan, Wait
 from simfl.planning.views import Candidates, Moment
 
 Dispatch = Generator[simpy.Event, Any, list[Job]]
-"""It gives the jobs that were started, which are none if time has passed instead."""
+"""A part of a process that returns the jobs which it started. There are none if time has passed instead."""
 
 
 class Dispatching:
-    """All servers of a run dispatch through one of these, which numbers the decisions."""
+    """The step from a free place to a running job. All servers share one, which numbers their decisions."""
 
     def __init__(self, run: Run) -> None:
         self._run, self._maker = run, JobMaker(run.network, run.learner)
@@ -97,7 +97,8 @@ class Dispatching:
 
     def _stand_by(self, answer: Plan | Wait) -> Process:
         """Let time pass after a decision that started no job."""
-        run, self._idle_decisions = self._run, self._idle_decisions + 1
+        run = self._run
+        self._idle_decisions += 1
         if self._idle_decisions > limits.IDLE_DECISIONS:
             raise run.planning.planner.checks.fault(
                 f"no device {limits.IDLE_DECISIONS:,} times in a row. To end a run, return simfl.Wait(math.inf)"

@@ -15,16 +15,20 @@ _OUTCOME_CODES = {name: code for code, name in enumerate(OUTCOMES)}
 
 @dataclass(slots=True, eq=False)
 class Job(Upload):
-    """Fields that are named like columns of `updates` mean the same here."""
+    """A device's work on one update. Fields that are named like columns of `updates` mean the same here."""
 
     round: int = 0
     draws: int = 0
+    """How often its device was picked for the cohort."""
+
     weight: float = nan
     version: int = 0
     """The number of merges that the model had been through when the device downloaded it."""
 
     start_s: float = nan
     leaves_s: float = nan
+    """When its device will go offline."""
+
     steps: int = 0
     undone: float = 0.0
     """The part of its planned work that it left out, so as to send by its deadline."""
@@ -33,6 +37,8 @@ class Job(Upload):
     qpu_s: float = nan
     frequency_hz: float = nan
     known_fade: float = nan
+    """The fade as the planner could see it, which is 1 where senders do not know theirs."""
+
     server: int = 0
     download: Download = INSTANT
 
@@ -52,6 +58,8 @@ class Job(Upload):
     """Whether a deadline, its battery or its leaving could still stop it. None can once the server has its signal."""
 
     with_medium: bool = True
+    """Whether the medium still expects or carries its upload."""
+
     turn: simpy.Event | None = None
     """The event that it waits for until the medium has settled its upload."""
 
@@ -61,11 +69,13 @@ class Job(Upload):
     activity: int = -1
     since_s: float = 0.0
     length_s: float | None = None
-    """None for a wait whose end is not known."""
+    """The length of the span, or None for a wait whose end is not known."""
 
     allowed_s: float = 0.0
+    """How long a wait may last before a limit stops the job."""
+
     drawing_w: float = 0.0
-    """Beside the idle power."""
+    """The power that the activity draws beside the idle power."""
 
     @property
     def latency_s(self) -> float:

@@ -13,7 +13,7 @@ from simfl.randomness import uniform_pair
 
 
 class JobMaker:
-    """It numbers the jobs, takes their devices, and tells the learner and the medium of them."""
+    """The source of a run's jobs. It numbers them, marks their devices busy, and tells the learner and the medium."""
 
     def __init__(self, network: Network, learner: Learner) -> None:
         self._network, self._learner = network, learner
@@ -21,18 +21,15 @@ class JobMaker:
 
     def make_jobs(self, assignment: Assignment, versions: list[int]) -> list[Job]:
         """Make a dispatch's jobs. `versions` counts the merges of each server: of the only one, or of each cell's."""
-        network, (cohort, draws, frequencies_hz, shares, weights) = self._network, assignment
-        fleet, links, knowledge, (now_s, round_, _) = network.fleet, network.links, network.knowledge, cohort._moment
-        devices, (planned_steps, planned_bits, planned_w, blocks) = list(draws), cohort._choices
+        cohort, draws, frequencies_hz, shares, weights = assignment
+        planned_steps, planned_bits, planned_w, blocks = cohort._choices
+        network, devices, now_s, round_ = self._network, list(draws), cohort.time_s, cohort.round
+        fleet, links, knowledge = network.fleet, network.links, network.knowledge
         cells = cohort.cell.tolist() if links.cells > 1 else None
         downloads = network.downlink.send(devices, now_s)
         upload_s = self._time_to_keep_s(assignment) if network.partial_work else []
-        jobs, dispatch, deadline_s, holds_power = (
-            [],
-            self._dispatches,
-            now_s + network.deadline_s,
-            planned_w is not None,
-        )
+        dispatch, deadline_s, holds_power = self._dispatches, now_s + network.deadline_s, planned_w is not None
+        jobs = []
         for place, device in enumerate(devices):
             index = knowledge.jobs.item(device)
             knowledge.jobs[device], knowledge.last_round[device] = index + 1, round_

@@ -21,7 +21,7 @@ Process = Generator[simpy.Event, Any, None]
 
 
 class JobProcesses:
-    """It makes the SimPy process of each job. `bits` counts all that has been put on the air."""
+    """The SimPy processes of the jobs in flight. `bits` counts all that they have put on the air."""
 
     def __init__(
         self, clock: Clock, meter: Meter, uplink: Uplink, fleet: Fleet, learner: Learner, server: Server
@@ -40,7 +40,6 @@ class JobProcesses:
         """Stop a job because the run has ended."""
         job.length_s = None
         self._stop(job, "unfinished")
-        job.layers_decoded = 0
 
     def _life(self, job: Job, on_end: Callable[[Job], None]) -> Process:
         try:
@@ -95,7 +94,8 @@ class JobProcesses:
         self._count_bits(job, sent.bits)
 
     def _decode(self, job: Job) -> Process:
-        meter, sent, decoders, job.can_stop = self._meter, job.transmission, self._decoders[job.cell], False
+        meter, sent, decoders = self._meter, job.transmission, self._decoders[job.cell]
+        job.can_stop = False
         if sent.attempts:
             if sent.after in self._processes:
                 yield meter.wait(job, QUEUE, self._processes[sent.after])

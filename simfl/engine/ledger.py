@@ -15,7 +15,7 @@ from simfl.trace.recorder import Recorder
 
 
 class Ledger:
-    """Whatever the trace says of jobs and energy passes through here."""
+    """The one place through which jobs and their energy enter the trace."""
 
     def __init__(self, clock: Clock, network: Network, learner: Learner, recorder: Recorder, settings: Server) -> None:
         self._clock, self._network, self._learner, self._recorder = clock, network, learner, recorder
@@ -56,6 +56,7 @@ class Ledger:
                 entries.clear()
 
     def record_medium(self) -> None:
+        """Move the rows that the medium has gathered, such as its use of resource blocks, into the trace."""
         for table, columns in self._network.medium.take_tables().items():
             self._recorder.tables[table].extend(columns)
 

@@ -17,11 +17,14 @@ DONE, FAILED, CUT = map(RESULTS.index, ("done", "failed", "cut"))
 
 
 class Stopped(Exception):
-    """It is raised in a job's process when a limit ends the job. Its argument is the job's outcome."""
+    """A limit has ended the job in whose process this is raised. The argument is the job's outcome."""
 
 
 class Meter:
-    """A span is begun by `spend` or `wait`, whose event the job's process yields, and is ended by `close`."""
+    """The timer and energy meter of spans. A span is one activity of one job, such as computing.
+
+    `spend` or `wait` begins a span and gives the event that the job's process yields. `close` ends it.
+    """
 
     def __init__(self, clock: Clock, recorder: Recorder) -> None:
         self._clock = clock

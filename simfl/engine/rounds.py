@@ -24,7 +24,8 @@ def in_cohorts(run: Run, dispatching: Dispatching) -> Process:
 
 def continuously(run: Run, dispatching: Dispatching) -> Process:
     """Refill each place as soon as its job ends. A round is as many ended jobs as there are places."""
-    [server], run.jobs_per_round = run.servers, run.settings.cohort
+    [server] = run.servers
+    run.jobs_per_round = run.settings.cohort
     while not run.ending:
         if server.in_flight < run.settings.cohort:
             yield from dispatching.dispatch(run.settings.cohort - server.in_flight)
@@ -76,6 +77,7 @@ class Rounds(NamedTuple):
 
 
 def choose_rounds(settings: Settings) -> Rounds:
+    """Give the process and the merging rule that `server.aggregation` and `server.edge_rounds` ask for."""
     rounds = {
         "sync": Rounds(in_cohorts, None),
         "semi-async": Rounds(in_cohorts, 1),

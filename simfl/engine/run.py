@@ -24,7 +24,10 @@ class Schedule(NamedTuple):
 
 
 class Run:
-    """`ending` is empty until the run is over. It is then one of the trace's `ENDINGS`, and `reason` says more."""
+    """The state of one run.
+
+    `ending` is empty until the run is over. It is then one of the trace's `ENDINGS`, and `reason` says more.
+    """
 
     def __init__(
         self, schedule: Schedule, settings: Settings, network: Network, planning: Planning, learner: Learner
@@ -49,6 +52,7 @@ class Run:
         return self.rounds + 1
 
     def start(self, jobs: list[Job]) -> None:
+        """Give each new job its process."""
         for job in jobs:
             self.ledger.in_flight[job.update] = job
             self.servers[job.server].in_flight += 1
@@ -68,6 +72,7 @@ class Run:
             self.network.links.fades.next_round()
 
     def end_round(self) -> None:
+        """Count a round, evaluate the model if that is due, and end the run after its last round."""
         self.learner.end_round()
         self.ledger.record_logs(self.round)
         self.renew_fades()
@@ -81,6 +86,7 @@ class Run:
             self.on_round()
 
     def evaluate(self) -> None:
+        """Record the global model's scores, and end the run if it has diverged or reached its target."""
         self._evaluated_round = self.rounds
         if not (scores := self.learner.evaluate(self.rounds)):
             return

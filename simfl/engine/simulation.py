@@ -13,7 +13,7 @@ from simfl.planning.views import Candidates
 
 
 class Simulation:
-    """It starts the servers of a `Run`, and moves the clock until the run has ended."""
+    """The driver of a `Run`. It starts the servers, and moves the clock until the run has ended."""
 
     def __init__(self, run: Run, rounds: Rounds) -> None:
         self.run, self._rounds, self._dispatching = run, rounds, Dispatching(run)

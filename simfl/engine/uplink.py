@@ -11,7 +11,10 @@ from simfl.radio.medium import Medium, Transmission
 
 
 class Uplink:
-    """A busy medium runs ahead to the next event of any kind, before which no upload can start or be withdrawn."""
+    """The link between the jobs' processes and the medium.
+
+    A busy medium runs ahead to the next event of any kind, before which no upload can start or be withdrawn.
+    """
 
     def __init__(self, clock: Clock, medium: Medium) -> None:
         self._clock, self.medium, self._driving = clock, medium, False
@@ -27,7 +30,8 @@ class Uplink:
 
     def withdraw(self, job: Job) -> Transmission | None:
         """Tell the medium that the job's upload is over, or will never come."""
-        medium, job.with_medium, job.turn = self.medium, False, None
+        medium = self.medium
+        job.with_medium, job.turn = False, None
         sent = medium.withdraw(job, self._clock._now)
         if medium.settled or medium.busy:
             self._follow_up()

@@ -38,7 +38,7 @@ FIELDS: dict[str, Callable[[Floats, Cohort], Floats]] = {
 
 
 class Actions:
-    """Rows are the whole fleet if the agent picks the devices, and else the places in the cohort."""
+    """The agent's observations and actions. Rows are the whole fleet if it picks devices, and else the cohort."""
 
     def __init__(self, fields: Sequence[str], fleet: int, cohort: int) -> None:
         self.fields = [fields] if isinstance(fields, str) else list(fields)
@@ -55,11 +55,13 @@ class Actions:
         return np.nan_to_num(np.column_stack(columns), posinf=0, neginf=-LIMIT)
 
     def observation(self, question: Question) -> Array:
+        """Give each row a 1 if it is filled, and then its device's features less their typical values."""
         observation, rows = np.zeros((self.rows, 1 + len(FEATURES)), np.float32), self._shown(question)[1]
         observation[rows, 0], observation[rows, 1:] = 1, np.clip(self.features(question) - self.typical, -LIMIT, LIMIT)
         return observation
 
     def plan(self, question: Question, action: Array) -> Plan:
+        """Put the agent's action into the plan that the scenario's own rule gave."""
         (candidates, count, plan), (view, rows) = question, self._shown(question)
         columns = dict(zip(self.fields, np.reshape(action, (self.rows, -1))[rows].T, strict=True))
         if (scores := columns.pop("devices", None)) is not None:

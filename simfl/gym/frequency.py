@@ -32,7 +32,8 @@ class FrequencyEnv(SteppedRuns):
     ) -> None:
         super().__init__(render_mode)
         resolved = read_scenario(scenario, overrides)
-        self._twin, self._rounds, places = twin_of(resolved, None), resolved.rounds, resolved.server.cohort
+        self._twin, self._rounds = twin_of(resolved, None), resolved.rounds
+        places = resolved.server.cohort
         self.action_space = gymnasium.spaces.Box(-1, 1, (places,), np.float32)
         self.observation_space = gymnasium.spaces.Box(-LIMIT, LIMIT, (places, 1 + len(FEATURES)), np.float32)
         self._begin(0)

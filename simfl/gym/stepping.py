@@ -23,7 +23,10 @@ LIMIT = 20.0
 
 
 class SteppedRuns(gymnasium.Env[Array, Array]):
-    """An episode is `truncated` when its rounds are over, and `terminated` when it ends for any other reason."""
+    """An environment whose episodes are runs.
+
+    An episode is `truncated` when its rounds are over, and `terminated` when it ends for any other reason.
+    """
 
     _episode: Episode | None = None
     _decisions: Generator[Question, Any, None]

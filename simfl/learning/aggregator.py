@@ -22,7 +22,7 @@ from simfl.randomness import generator
 
 
 class Aggregator:
-    """It never changes a model in place, so a download is a reference and not a copy."""
+    """A server's model, inbox and optimiser. A merge makes a new model, so a download need not be a copy."""
 
     def __init__(
         self,
@@ -89,6 +89,7 @@ class Aggregator:
             self._inbox.dues = [0.0] * len(self._inbox.dues)
 
     def state(self) -> dict[str, Any]:
+        """Give the arrays that a checkpoint keeps of this server."""
         return {
             "model": self.model._asdict(),
             "merged": self.merged,

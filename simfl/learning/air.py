@@ -23,6 +23,7 @@ class AirSum:
         """The common factor, and the deviation of the noise on the symbols."""
 
     def add(self, weighted: Parameters, analog: Analog, rng: np.random.Generator) -> None:
+        """Note how far one sender's weighted change is from what the server hears of it."""
         gains = analog.amplitude * (rng.random(len(weighted)) < analog.kept)
         self.distortion[: len(weighted)] += (gains - 1) * weighted
         self.levels = np.maximum(self.levels, [math.sqrt(np.mean(np.square(weighted, dtype=float))), analog.noise])

@@ -45,6 +45,7 @@ class Algorithm(Seam):
         return trained, {name: self.vector(sent, parameters, "sent").copy() for name, sent in context._sent.items()}
 
     def receive(self, sent: Mapping[str, Parameters], context: ReceivingContext, like: Parameters) -> None:
+        """Hand a decoded upload's further vectors to the algorithm's server side."""
         self.guard(self.plugin.receive)(sent, context)
         self.settle(context.memory)
         if set(context.downloads) != set(self.downloads):

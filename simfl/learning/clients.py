@@ -9,14 +9,14 @@ from simfl.learning.attacks import Attackers
 from simfl.learning.contexts import Context, Memory
 from simfl.learning.depths import device_depths
 from simfl.learning.interface import Trained
-from simfl.learning.jobs import Job
+from simfl.learning.jobs import LocalJob
 from simfl.learning.layout import Parts
 from simfl.learning.local_optimisers import is_plain_sgd
 from simfl.learning.privacy import clipped
 from simfl.learning.references import References
 from simfl.learning.room import check_room
 from simfl.learning.settings import Settings
-from simfl.learning.trainer import Assignment, Result, Trainer
+from simfl.learning.trainer import Result, Task, Trainer
 from simfl.learning.uploading import Uploader
 from simfl.learning.workers import Call, Workers
 from simfl.logbook import Entry
@@ -58,23 +58,26 @@ class Clients:
             message = "training.algorithm runs on one core, as it is not marked with @simfl.stateless"
             warnings.warn(message, Notice, stacklevel=2)
 
-    def start(self, job: Job) -> None:
+    def start(self, job: LocalJob) -> None:
+        """Gather all that the job's training depends on, and let a free core begin it."""
         device, blend = job.order.device, self.uploader.blend
         depth, memory = self.depths.item(device), self._memories["training"].get(device, {})
         last_change = job.references.get("last_change") if blend < 1 else None
-        assignment = Assignment(job.order, depth, job.model, job.downloaded, memory, blend, last_change)
-        job.call = Call("training", Trainer.train, (assignment,))
+        task = Task(job.order, depth, job.model, job.downloaded, memory, blend, last_change)
+        job.call = Call("training", Trainer.train, (task,))
         # An algorithm that keeps state of its own must meet every job here, in one order.
         if self._algorithm.stateless:
             self._workers.submit(job.call)
 
-    def result(self, job: Job) -> Result:
+    def result(self, job: LocalJob) -> Result:
+        """Give the job's training, waiting for it or doing it now if need be."""
         if job.result is None and job.call:
             job.result = self._workers.result(job.call)
         assert job.result is not None
         return job.result
 
-    def finish(self, job: Job, logs: list[Entry]) -> Trained:
+    def finish(self, job: LocalJob, logs: list[Entry]) -> Trained:
+        """Keep the device's new memory, and turn its change into an upload: corrupted, compressed and clipped."""
         result, order = self.result(job), job.order
         job.call = job.result = None
         logs += result.logs
@@ -103,7 +106,7 @@ class Clients:
         job.sent = result.sent
         return Trained(self._with_exact(upload.layer_bits(layers)), result.loss, result.accuracy)
 
-    def withdraw(self, job: Job) -> None:
+    def withdraw(self, job: LocalJob) -> None:
         """Stop the training of a job that ended before it finished."""
         if job.call:
             self._workers.withdraw(job.call)

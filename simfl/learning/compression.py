@@ -44,11 +44,12 @@ class Compressed(NamedTuple):
 
 
 Compressor = Callable[[Parameters, Context], Any]
-"""It returns a `Compressed`, an array whose non-zero entries are sent, or None to send nothing."""
+"""A compressor returns a `Compressed`, an array whose non-zero entries are sent, or None to send nothing."""
 
 
 @stateless
 def send_all(change: Parameters, context: Context) -> Compressed:
+    """Send the change as it is."""
     return Compressed(change)
 
 

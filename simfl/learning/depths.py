@@ -9,6 +9,7 @@ from simfl.scenario.sections.devices import Devices
 
 
 def device_depths(devices: Devices, draws: Draws, layers: int) -> NDArray[np.int64]:
+    """Draw each device's depth. It is the whole model unless `devices.depth` is set."""
     if devices.depth is None:
         return np.broadcast_to(layers, draws.devices)
     depths = draws.of(devices, "depth").astype(np.int64)

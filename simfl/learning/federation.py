@@ -14,7 +14,7 @@ from simfl.learning.clients import Clients
 from simfl.learning.combiners import COMBINERS, mean
 from simfl.learning.contexts import Memory, ReceivingContext
 from simfl.learning.interface import Arrival, Learner, Order, Trained
-from simfl.learning.jobs import Job
+from simfl.learning.jobs import LocalJob
 from simfl.learning.layout import Parts, read_only
 from simfl.learning.local_model import step_work
 from simfl.learning.privacy import GaussianMechanism
@@ -29,7 +29,7 @@ from simfl.workload import BITS_PER_VALUE, Workload
 
 
 class Federation(Learner):
-    """See `Learner`. `workers` is the number of cores that train, or None for all of them where that pays."""
+    """A `Learner` that really trains. `workers` is the number of cores to train on, or None for as many as pay."""
 
     def __init__(
         self, settings: Settings, data: FederatedData, build_model: Callable[[Dataset], Model], workers: int | None = 1
@@ -46,7 +46,7 @@ class Federation(Learner):
         self._check(first)
 
         self._servers: dict[int, Aggregator] = {}
-        self._jobs: dict[int, Job] = {}
+        self._jobs: dict[int, LocalJob] = {}
         self._downloads = self._algorithm.first_downloads(first.weights)
         self._records: dict[int, Memory] = {}
         """What the algorithm keeps on the server about each device."""
@@ -64,7 +64,9 @@ class Federation(Learner):
     def start(self, order: Order) -> None:
         server = self._server(order.server)
         server.begin_job()
-        job = self._jobs[order.update] = Job(order, server.model, self._downloads, self._clients.references.current)
+        job = self._jobs[order.update] = LocalJob(
+            order, server.model, self._downloads, self._clients.references.current
+        )
         self._clients.start(job)
 
     def work(self, update: int) -> float:
@@ -139,7 +141,7 @@ class Federation(Learner):
             vars(self._mechanism).update(tree["privacy"])
         self._clients.restore(tree["clients"])
         for update, stored in tree.get("jobs", {}).items():
-            self._jobs[update] = Job.restored(stored)
+            self._jobs[update] = LocalJob.restored(stored)
             if not stored["finished"]:
                 self._clients.start(self._jobs[update])
 
@@ -156,7 +158,7 @@ class Federation(Learner):
             self._servers[number] = Aggregator(number, *parts)
         return self._servers[number]
 
-    def _pass_to_algorithm(self, job: Job, arrived: slice) -> None:
+    def _pass_to_algorithm(self, job: LocalJob, arrived: slice) -> None:
         # Jobs in flight still hold the vectors that they downloaded.
         self._downloads = {name: vector.copy() for name, vector in self._downloads.items()}
         order, sent = job.order, {name: read_only(vector[arrived]) for name, vector in job.sent.items()}

@@ -12,7 +12,7 @@ from simfl.models.interface import Parameters
 
 
 class Inbox:
-    """It keeps running sums for each layer, and the separate changes only if the combiner needs them."""
+    """Running sums for each layer and, only if the combiner needs them, the separate changes."""
 
     def __init__(self, layout: Layout, like: Parts, *, separate: bool) -> None:
         self._layout, self._separate = layout, separate
@@ -20,9 +20,12 @@ class Inbox:
         self.empty()
 
     def empty(self) -> None:
+        """Forget all updates, as after a merge."""
         self.sums.weights.fill(0)
         self.sums.statistics.fill(0)
         self.weights, self.dues = [0.0] * len(self._layout.layers), [0.0] * len(self._layout.layers)
+        """For each layer, the weight that arrived and the divisor of its sum, as `Weighting` defines them."""
+
         self.mixing = 1.0
         self.senders: list[list[float]] = []
         """Each update's device, its staleness, and its weight in each layer, which is 0 if that did not arrive."""
@@ -60,6 +63,7 @@ class Inbox:
         return Updates(changes, senders[chosen, 2 + place], read_only(devices), staleness)
 
     def state(self) -> dict[str, Any]:
+        """Give the arrays that a checkpoint keeps of this inbox."""
         return {
             "sums": self.sums._asdict(),
             "totals": np.array([self.weights, self.dues]),

@@ -70,7 +70,10 @@ class Arrival(NamedTuple):
 
 
 class Learner:
-    """The interface, and as it stands a timing-only run. A job is known by its number, `update`."""
+    """The calls that the engine makes, each naming a job by its number, `update`.
+
+    This base class answers them without training, which makes a timing-only run.
+    """
 
     restorable = False
     """Whether a run can resume from `state`. If not, a resumed run does the work again."""

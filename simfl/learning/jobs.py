@@ -13,7 +13,7 @@ from simfl.models.interface import Parameters
 
 
 @dataclass
-class Job:
+class LocalJob:
     """What a job downloaded and, once it has finished, what it uploads."""
 
     order: Order
@@ -42,7 +42,8 @@ class Job:
         }
 
     @classmethod
-    def restored(cls, state: dict[str, Any]) -> "Job":
+    def restored(cls, state: dict[str, Any]) -> "LocalJob":
+        """Make a job again from its `state`."""
         numbers: list[Any] = [None if number < 0 else number for number in state["order"].tolist()]
         job = cls(Order(*numbers), Parts(**state["model"]), state.get("downloaded", {}), state.get("references", {}))
         job.update, job.sent = Parts(**state["update"]) if "update" in state else None, state.get("sent", {})

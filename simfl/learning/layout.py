@@ -19,7 +19,10 @@ class Parts(NamedTuple):
 
 
 class Layout:
-    """Optimisers, compressors and combiners see the weights alone, so nothing that they do can reach a statistic."""
+    """Where a model's weights and running statistics lie in its vector.
+
+    Optimisers, compressors and combiners see the weights alone, so nothing that they do can reach a statistic.
+    """
 
     def __init__(self, model: Model) -> None:
         self._mask = mask = model.statistics
@@ -31,6 +34,7 @@ class Layout:
         self.statistic_counts = counts
 
     def split(self, vector: Parameters) -> Parts:
+        """Part the model's own vector into weights and statistics."""
         if self._mask is None:
             return Parts(vector, _NO_STATISTICS)
         return Parts(vector[~self._mask], vector[self._mask])

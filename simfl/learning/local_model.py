@@ -52,6 +52,7 @@ class Tally:
         self.used_optimiser = False
 
     def add(self, calls: list[tuple[int, float, float]], fit: Fit, samples: int, work_each: float = 1.0) -> None:
+        """Note one call of the model in `calls`, which is `gradients` or `losses`, and charge its work."""
         calls.append((samples, fit.loss, fit.accuracy))
         self.work += samples * work_each
         self.qpu_s += fit.qpu_s

@@ -8,7 +8,7 @@ from simfl.models.interface import Parameters
 from simfl.scenario.sections.learning import Training
 
 Direction = Callable[[Parameters], Parameters]
-"""It is given each gradient in turn, and gives the vector that the learning rate multiplies."""
+"""An optimiser is given each gradient in turn, and gives the vector that the learning rate multiplies."""
 
 
 class HeavyBall:
@@ -44,6 +44,7 @@ class Adam:
 
 
 def new_direction(training: Training) -> Direction:
+    """Give a fresh optimiser of the scenario's kind. SPSA and the natural gradient step as SGD does."""
     if training.optimizer == "adam":
         return Adam(0.9 if training.momentum is None else training.momentum)
     return HeavyBall(training.momentum or 0.0)

@@ -22,7 +22,7 @@ def clipped(change: Parameters, norm: float) -> Parameters:
 
 
 class GaussianMechanism:
-    """It adds noise to a server's sums, and keeps account of what each device has revealed.
+    """The noise on a server's sums, and the account of what each device has revealed.
 
     Two runs are neighbours if one device's updates are zero in one of them. `cohort` is the size of the cohorts, if
     each is a fresh uniform sample of the fleet, and else None.

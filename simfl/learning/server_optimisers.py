@@ -30,13 +30,14 @@ class Optimiser(NamedTuple):
     """A server's optimiser, and the number of moments that it keeps for each weight."""
 
     direction: Callable[[Parameters, Parameters, float], Parameters]
-    """It updates the moments in place."""
+    """From a change, the moments and the momentum to the step's direction. It updates the moments in place."""
 
     moments: int
     learning_rate: float
 
 
 def choose_optimiser(server: Server) -> Optimiser:
+    """Give the scenario's optimiser, with its usual step unless `server.learning_rate` is set."""
     usual = {
         "sgd": Optimiser(_plain, 0, 1.0),
         # Momentum multiplies a steady change by 1/(1 − β).

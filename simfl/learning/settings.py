@@ -10,7 +10,7 @@ from simfl.scenario.sections.learning import Attack, Privacy, Server, Training, 
 
 @dataclass(frozen=True)
 class Settings:
-    """The runner fills this in."""
+    """The scenario's sections on learning, and a few facts that the runner works out from the others."""
 
     draws: Draws
     rounds: int
@@ -21,7 +21,7 @@ class Settings:
     attack: Attack
     devices: Devices
     scenario: Scenario
-    """It is only handed on to plug-ins."""
+    """The whole scenario, which is only handed on to plug-ins."""
 
     jobs: int
     """The most jobs that the run can have."""

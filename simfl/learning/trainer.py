@@ -17,7 +17,7 @@ from simfl.models.interface import Client, Model, Parameters
 from simfl.randomness import generator
 
 
-class Assignment(NamedTuple):
+class Task(NamedTuple):
     """All that one job depends on."""
 
     order: Order
@@ -46,7 +46,7 @@ class Result(NamedTuple):
 
 
 class Trainer:
-    """It holds what all jobs share, so that a forked worker has it without a copy."""
+    """The data, model and algorithm that all jobs share. A forked worker has them without a copy."""
 
     def __init__(self, settings: Settings, data: FederatedData, model: Model) -> None:
         self._settings, self._data = settings, data
@@ -62,8 +62,9 @@ class Trainer:
         )
         return each * self.model.operations_by_depth[-1]
 
-    def train(self, assignment: Assignment) -> Result:
-        settings, data, order = self._settings, self._data, assignment.order
+    def train(self, task: Task) -> Result:
+        """Draw the job's batches, run the algorithm on them, and report what changed and what that cost."""
+        settings, data, order = self._settings, self._data, task.order
         rng = generator(settings.draws.seed, "training", order.device, order.job)
         rows = data.rows[data.offsets[order.device] : data.offsets[order.device + 1]]
         batches = self.model.regrouped(draw_batches(rows, settings.training, rng, order.steps))
@@ -71,16 +72,16 @@ class Trainer:
         model = LocalModel(
             self.model,
             self.layout,
-            assignment.model,
-            Client(order.device, assignment.depth, rng),
-            Recipe(settings.training, rate, assignment.blend, assignment.last_change),
+            task.model,
+            Client(order.device, task.depth, rng),
+            Recipe(settings.training, rate, task.blend, task.last_change),
             len(data.dataset.train.labels),
         )
-        layers = self.layout.layers[: assignment.depth]
-        start = assignment.model.weights[: layers[-1].stop]
+        layers = self.layout.layers[: task.depth]
+        start = task.model.weights[: layers[-1].stop]
         # The algorithm works on a copy of the memory, so that a job that is stopped leaves no mark.
-        memory = copy.deepcopy(assignment.memory) if assignment.memory else {}
-        downloaded = {name: read_only(vector[: len(start)]) for name, vector in assignment.downloaded.items()}
+        memory = copy.deepcopy(task.memory) if task.memory else {}
+        downloaded = {name: read_only(vector[: len(start)]) for name, vector in task.downloaded.items()}
         context = TrainingContext(
             settings.scenario, order.device, order.job, order.round, rate, layers, read_only(rows), memory, downloaded
         )

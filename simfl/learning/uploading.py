@@ -15,7 +15,7 @@ from simfl.plugins import is_plugin, unpack
 
 
 class Uploader(Seam):
-    """It turns a job's change into what the server will read."""
+    """The compressor, which turns a job's change into what the server will read."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__("upload.compressor", settings.upload.compressor, COMPRESSORS)

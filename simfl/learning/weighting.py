@@ -24,6 +24,7 @@ class Weighting(NamedTuple):
 
 
 def staleness_weight(server: Server, staleness: int) -> float:
+    """Give the discount of an update whose model has been through `staleness` merges since its download."""
     if server.staleness == "polynomial":
         return (staleness + 1) ** -server.staleness_a
     if server.staleness == "hinge":
@@ -56,5 +57,6 @@ def _mixed(server: Server, arrival: Arrival, depth: int) -> Weighting:
 
 
 def choose_weighting(server: Server) -> Callable[[Server, Arrival, int], Weighting]:
+    """Give the function that weighs an ended job under `server.aggregation`."""
     sync = _expected if server.normalise == "expected" else _received
     return {"sync": sync, "semi-async": _mixed, "async": _mixed, "buffered": _buffered}[server.aggregation]

@@ -40,9 +40,10 @@ class Call:
 
 
 class Workers:
-    """A call runs on a worker, or else here when its result is asked for. Its result is the same either way.
+    """A pool of forked processes. A call runs on one of them, or else here when its result is asked for.
 
-    With `count` None, there is a worker for each core, and they are used only where that saves time.
+    The result is the same either way. With `count` None, there is a worker for each core, and they are used only
+    where that saves time.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class Workers:
             self._recent_s[kind], self._spent_s = [seconds_each] * TIMED_CALLS, seconds_each * calls
 
     def submit(self, call: Call) -> Call:
+        """Let a worker begin the call as soon as one is free, if that pays."""
         if self._count > 1:
             self._waiting.setdefault(call.kind, {})[call] = None
             self._send_waiting(call.kind)

@@ -45,6 +45,7 @@ class Checks:
         return InputError(f"{self._name} returned {answer}")
 
     def devices(self, answer: Any, candidates: Candidates, count: int) -> list[int]:
+        """Give the picked devices, which must be at most `count` of the candidates."""
         picked, ready = self._numbers(answer, "iu", "device numbers"), candidates._ready
         if len(picked) > count:
             raise self.fault(f"{len(picked)} devices where at most {count} were wanted")
@@ -54,6 +55,7 @@ class Checks:
         return picked
 
     def one_each(self, answer: Any, devices: int, field: str = "") -> list[float]:
+        """Give one number for each device. A single number stands for all of them."""
         numbers = self._numbers(answer, "iuf", f"one number per device{field and f' as {field}'}")
         if len(numbers) == 1 and np.ndim(answer) == 0:
             return numbers * devices

@@ -17,6 +17,7 @@ class Matching:
         self._max_delay_s, self._max_energy_j = max_delay_s, max_energy_j
 
     def plan(self, candidates: Candidates, count: int) -> Plan | Wait:
+        """Solve the assignment of devices to blocks, and keep its best `count` pairs."""
         from scipy.optimize import linear_sum_assignment
 
         view, blocks = candidates, candidates.free_blocks

@@ -22,7 +22,10 @@ class Policy(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """All that is decided for one dispatch. Lists follow the cohort's devices, in ascending order."""
+    """All that is decided for one dispatch. Lists follow the cohort's devices, in ascending order.
+
+    `draws` says how often each device was picked, since a rule may pick one twice.
+    """
 
     cohort: Cohort
     draws: dict[int, int]

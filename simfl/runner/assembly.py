@@ -33,7 +33,7 @@ from simfl.trace.manifest import RunManifest, Totals
 from simfl.workload import Workload
 
 Progress = Callable[[str, int, int], None]
-"""It hears a stage's name, its steps done and its steps in all."""
+"""A function that is told a stage's name, its steps done and its steps in all."""
 
 POLICY_FILE = "policy.npz"
 
@@ -107,6 +107,7 @@ def ended(run: Run, learner: Learner) -> tuple[dict[str, Any], dict[str, np.ndar
 
 
 def new_manifest(name: str, scenario: Scenario, notices: list[str]) -> RunManifest:
+    """Describe a run that has not begun: its scenario, its input files and the versions that will run it."""
     inputs = {str(path): path_digest(path) for _, path in input_paths(scenario)}
     return RunManifest(
         name=name, notices=notices, versions=package_versions(), inputs=inputs, scenario=scenario.stored()

@@ -59,6 +59,7 @@ def build_simulation(scenario: Scenario, learner: Learner, cpu_policy: Any = Non
 
 
 def build_network(scenario: Scenario, workload: Workload) -> Network:
+    """Build the devices and the radio, for jobs of this size."""
     draws, radio, server = draws_of(scenario), scenario.radio, scenario.server
     logs: list[Entry] = []
     fleet = Fleet(scenario.devices, scenario.training, scenario.qpu.power_w or 0.0, workload, draws)

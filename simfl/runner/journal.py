@@ -23,6 +23,7 @@ class Journal(Learner):
         self._noted: list[tuple[str, Any, list[Any]]] = []
 
     def go_live(self, state: dict[str, np.ndarray]) -> None:
+        """End the replay: restore the real learner from its checkpoint, and ask it from now on."""
         self._learner.restore(state)
         self._past = None
 

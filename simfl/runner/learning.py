@@ -11,12 +11,14 @@ from simfl.scenario.draws import Draws
 
 
 def build_federation(scenario: Scenario, workers: int | None = 1) -> Federation:
+    """Load and share out the data, and build the model and its clients."""
     settings = learning_settings(scenario)
     data = load_federated_data(scenario.data, settings.draws, scenario.devices.names)
     return Federation(settings, data, partial(build_model, scenario), workers)
 
 
 def learning_settings(scenario: Scenario) -> Settings:
+    """Pick out of the scenario what the learning side may read."""
     server = scenario.server
     picks_uniformly = server.sampling == "uniform" and server.planner is None
     edge_rounds = server.edge_rounds

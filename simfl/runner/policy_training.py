@@ -20,5 +20,6 @@ def train_policy(
 
 
 def twin_of(scenario: Source, overrides: Mapping[str, Any] | None) -> Twin:
+    """Give the timing-only simulation on which the scenario's agent learns."""
     resolved = resolve(scenario, overrides or {}).scenario
     return Twin(resolved, make_learner(resolved).workload)

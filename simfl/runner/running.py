@@ -85,6 +85,7 @@ def resume(
 def run_into(
     folder: Path, scenario: Scenario, manifest: RunManifest, progress: Progress = silent, workers: int | None = 1
 ) -> None:
+    """Simulate into a folder, which must be new or empty."""
     check_unused(folder)
     with sole_use(folder):
         check_unused(folder)

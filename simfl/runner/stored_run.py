@@ -18,7 +18,10 @@ PART_BYTES = 8 * 2**20
 
 
 class StoredRun:
-    """Planners and channels rebuild their state by replay; only the learning side's arrays are checkpointed."""
+    """A run and its folder.
+
+    On resuming, planners and channels rebuild their state by replay. Only the learner's arrays are checkpointed.
+    """
 
     def __init__(self, scenario: Scenario, learner: Learner, writer: RunWriter, progress: Progress) -> None:
         self._learner, self._writer, self._progress = learner, writer, progress

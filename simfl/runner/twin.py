@@ -10,6 +10,7 @@ from simfl.agent.training_ground import Episode, TrainingGround
 from simfl.engine import Job
 from simfl.engine.rounds import choose_rounds
 from simfl.learning.interface import Learner
+from simfl.planning.frequency import fastest, greedy
 from simfl.plugins import is_plugin, one_run
 from simfl.runner.building import build_simulation, draws_of, drop_cost, stand_in_workload
 from simfl.scenario import Scenario
@@ -29,7 +30,7 @@ LARGEST_FLEET = 2000
 
 
 class Twin(TrainingGround):
-    """Each episode draws new devices and fades from the scenario's distributions."""
+    """The agent's source of episodes. Each draws new devices and fades from the scenario's distributions."""
 
     def __init__(self, scenario: Scenario, workload: Workload) -> None:
         self.in_cohorts = choose_rounds(scenario.server).in_cohorts
@@ -135,10 +136,9 @@ class Twin(TrainingGround):
 
     def _meets_a_limit(self) -> bool:
         """Try the slowest and the fastest CPUs, to see whether any job comes near a deadline, battery or absence."""
-        for seed, policy in enumerate(
-            [lambda cohort: cohort.min_frequency_hz, lambda cohort: cohort.max_frequency_hz] * 2
-        ):
-            run, jobs = (simulation := self.episode(2**62 + seed, policy).simulation).run, list[Job]()
+        for seed, policy in enumerate([greedy, fastest] * 2):
+            simulation = self.episode(2**62 + seed, policy).simulation
+            run, jobs = simulation.run, list[Job]()
             run.on_dispatch = jobs.extend
             simulation.complete()
             horizon_s = 100 * run.clock.now * self.scenario.rounds

@@ -44,6 +44,7 @@ class Oort:
         return view.devices[np.concatenate(picked)].tolist()
 
     def observe(self, results: Results) -> None:
+        """Add up samples × loss over each window of rounds, from which the pacing sees whether training has stalled."""
         utilities = self._samples[results.devices] * np.nan_to_num(results.local_loss)
         for window, utility in zip((results.round - 1) // self._window, utilities, strict=True):
             self._utility_by_window[window] = self._utility_by_window.get(window, 0.0) + utility
