@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from hindsight import hindsight_bound
 from study_output import STUDIES, panels, save, show
 
@@ -41,6 +42,16 @@ def best_of(name: str, variants: dict[str, dict[str, Any]]) -> dict[str, Any]:
     return variants[best]
 
 
+def show_bounds(runs: pd.DataFrame) -> None:
+    """Print the two bounds with hindsight, and the part of each run's cost that lies above them."""
+    scenarios = [simfl.read_scenario(STUDIES / "batteries.toml", {"seed": seed}) for seed in runs.seed]
+    for known, knows_cycles in (("fades", False), ("fades and cycles", True)):
+        bounds = np.array([hindsight_bound(scenario, knows_cycles=knows_cycles) for scenario in scenarios])
+        table = runs.assign(bound=bounds, left=1 - bounds / runs.cost)
+        for value in ("bound", "left"):
+            show(f"With hindsight of the {known}", analysis.average(table, value, ["variant"]), ["variant"], [value])
+
+
 def main() -> None:
     constants = {
         f"{megahertz} MHz": {"cpu": {"policy": "constant", "frequency_hz": megahertz * 1e6}}
@@ -61,9 +72,7 @@ def main() -> None:
     for rule in ("paced", "constant", "optimal"):
         paired = analysis.paired(analysis.cost(study, per_run=True), "cost", "variant", rule)
         print(f"\nDDPG against {rule}\n{paired[paired.variant == 'DDPG'].to_string(index=False)}")
-    scenarios = (simfl.read_scenario(STUDIES / "batteries.toml", {"seed": seed}) for seed in REPORTED_SEEDS)
-    bounds = [hindsight_bound(scenario) for scenario in scenarios]
-    print(f"\nNo policy, even with hindsight, costs less than {np.mean(bounds):.1f} on average")
+    show_bounds(analysis.cost(study, per_run=True).query("variant == 'DDPG'"))
     axes = panels(1, 2)
     plots.bars(analysis.cost(study), "variant", "cost", ax=axes[0, 0])
     plots.learning_curve(agent.learning_curve, ax=axes[0, 1])
