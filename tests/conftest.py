@@ -1,9 +1,13 @@
+import compileall
+import gc
 import os
 import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+import simfl
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -33,3 +37,10 @@ def outside_data():
 def pytest_configure():
     # A shell starts background jobs with Ctrl-C ignored, and the processes that the tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The tests start many processes, and each would compile the source anew where Python is told to write no bytecode.
+    compileall.compile_dir(Path(simfl.__file__).parent, quiet=2)
+
+
+def pytest_collection_finish():
+    # The garbage collector would else search all of torch and PennyLane again and again.
+    gc.freeze()
