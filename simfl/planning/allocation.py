@@ -30,8 +30,10 @@ def roulette(senders: Senders) -> Floats:
     """Search by the edge paper's Algorithm 3, for the most layers at a fixed rate and else for the least cost."""
     rng, coding = senders.rng, _coding(senders)
     if isinstance(coding, FixedRate):
-        uploads = coding.problem(senders._devices, senders.bits, senders.gain, senders.power_w)
-        return roulette_search(lambda shares, some: -uploads.among(some).layers(shares), np.zeros(len(senders)), rng)
+        from simfl.planning.layer_table import layers_of_senders  # It needs numba, as adaptive coding may not.
+
+        layers = layers_of_senders(coding.problem(senders._devices, senders.bits, senders.gain, senders.power_w))
+        return roulette_search(lambda shares, some: -layers(shares, some), np.zeros(len(senders)), rng)
 
     def search(problem: "RateProblem", floors: Floats) -> Floats:
         return roulette_search(lambda shares, some: problem.among(some).costs(shares), floors, rng)

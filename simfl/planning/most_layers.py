@@ -12,15 +12,9 @@ from functools import lru_cache
 import numpy as np
 
 from simfl.physics import Floats
-from simfl.physics.expected_layers import LayerProblem, Scheme
-from simfl.planning.layer_search import LOAD_STEP, fill_bids, fill_offers, trade
-
-_STRENGTH_STEP = 0.05
-"""Tabulated links differ in strength by this much in the natural logarithm, which is 0.2 dB."""
-
-_KEYS_PER_DEPTH = 2**20
-_MOST_NATS_PER_LAYER = 50.0
-"""No link carries more: it would need an SNR above 200 dB."""
+from simfl.physics.expected_layers import LayerProblem
+from simfl.planning.layer_search import fill_bids, fill_offers, trade
+from simfl.planning.layer_table import tabulate
 
 _OFFERS = 64
 _MANY_SENDERS = 50
@@ -40,7 +34,7 @@ def most_layers(problem: LayerProblem) -> Floats:
 
 def _with_fading(problem: LayerProblem) -> Floats:
     """Trade from the shares on either side of the clearing price, and from equal ones, and keep the best result."""
-    curves, places = _tabulate(problem)
+    curves, places = tabulate(problem)
     offers = np.tile(_offers(len(places)), (len(places), 1))
     layers = np.empty_like(offers)
     fill_offers(curves, places, offers, layers)
@@ -97,27 +91,3 @@ def _clearing_shares(offers: Floats, layers: Floats) -> Iterator[Floats]:
 @lru_cache(maxsize=64)
 def _offers(senders: int) -> Floats:
     return np.append(0, np.geomspace(0.02 / senders, 1, _OFFERS - 1))
-
-
-def _tabulate(problem: LayerProblem) -> tuple[Floats, Floats]:
-    """Give the curves between which the senders' links lie, and their places, as `layer_search` reads them."""
-    lightest = math.floor(math.log(problem.nats.min()) - LOAD_STEP)
-    deepest = int(problem.depths.max())
-    strengths = np.log(problem.strengths()) / _STRENGTH_STEP
-    below = np.floor(strengths)
-    keys = problem.depths * _KEYS_PER_DEPTH + below.astype(np.int64) + _KEYS_PER_DEPTH // 2
-    # A curve and the one above it have successive keys, so they are successive rows.
-    needed = np.union1d(keys, keys + 1)
-    curves = [_curve(problem.scheme, key, lightest, deepest) for key in needed.tolist()]
-    columns = (np.log(problem.nats) - lightest) / LOAD_STEP
-    return np.array(curves), np.column_stack([needed.searchsorted(keys), strengths - below, columns])
-
-
-@lru_cache(maxsize=4096)
-def _curve(scheme: Scheme, key: int, lightest: int, deepest: int) -> Floats:
-    """Give the expected layers of one link at each load from e^lightest nats per second and hertz."""
-    depth, level = divmod(key, _KEYS_PER_DEPTH)
-    strength = math.exp((level - _KEYS_PER_DEPTH // 2) * _STRENGTH_STEP)
-    heaviest = max(math.log(_MOST_NATS_PER_LAYER * deepest), lightest + 1)
-    nats = np.exp(np.arange(lightest, heaviest, LOAD_STEP))
-    return scheme.layers(depth, nats, scheme.snrs(strength, nats))
