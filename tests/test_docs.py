@@ -8,10 +8,11 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import simfl
+from simfl.cli import app
 from simfl.studies.plan import plan_study
-from tests.runs import cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,8 +36,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
             plan_study(content, {}) if content.keys() & {"sweep", "variants"} else simfl.read_scenario(content)
         elif language == "sh":
             for line in re.findall(r"^simfl (.*)", text, re.M):
-                finished = cli(*shlex.split(line, comments=True))
-                assert finished.returncode == 0, finished.stderr
+                finished = CliRunner().invoke(app, shlex.split(line, comments=True), catch_exceptions=False)
+                assert finished.exit_code == 0, finished.output
         elif not file:
             exec(compile(text, str(page), "exec"), names)
 

@@ -19,6 +19,22 @@ def test_it_passes_check_env(overrides):
     check_env(make(overrides).unwrapped)
 
 
+@pytest.mark.parametrize("access", ["nr", "noma", "air"])
+def test_an_agent_that_plans_on_a_shared_band_sees_the_run_that_it_then_makes(access):
+    keys = {"model.kind": "none", "rounds": 3, "radio.access": access}
+    env = gymnasium.make(
+        "simfl.gym:simfl/Plan-v0", scenario="fedavg", overrides=keys, reward=lambda step: step.energy_j
+    )
+    action, energy_j, over = np.full(env.action_space.shape, 0.5, np.float32), 0, False
+    env.reset(seed=0)
+    seed = env.unwrapped._episode.scenario.seed
+    while not over:
+        _, reward, _, over, _ = env.step(action)
+        energy_j += reward
+    trace = simfl.run("fedavg", keys | {"seed": seed, "server.planner": env.unwrapped.as_planner(lambda _: action)})
+    assert trace.updates.layers_decoded.any() and energy_j == pytest.approx(trace.runs.energy_j.item())
+
+
 @pytest.mark.parametrize("overrides", [PLAIN, STRESSED, PLAIN | {"server.aggregation": "buffered"}])
 def test_rewards_add_up_to_the_cost_in_the_trace_of_the_same_run(overrides):
     fixed = overrides | {

@@ -7,6 +7,8 @@ from simfl.io.archives import read_arrays, write_arrays
 from tests.runs import TIMING, assert_same_tables, run
 
 QUICK = {"model.kind": "none", "ddpg.steps": 60, "rounds": 3}
+# A sum is easier to learn, so a third of the usual training must do.
+OBJECTIVES = {"cohort": {}, "sum": {"cpu.objective": "sum", "ddpg.steps": 500}}
 STRESSED = {
     "model.kind": "none",
     "rounds": 20,
@@ -23,8 +25,8 @@ def mean_cost(*layers, seeds=range(100, 120)):
 
 @pytest.mark.parametrize("objective", ["cohort", "sum"])
 def test_within_two_percent_of_the_optimum_on_unseen_fleets_and_cohort_sizes(objective):
-    scenario = TIMING | {"cpu.objective": objective, "rounds": 1}
-    agent = simfl.train_policy("default", scenario)
+    scenario = TIMING | OBJECTIVES[objective] | {"rounds": 1}
+    agent = simfl.train_policy("default", OBJECTIVES[objective])
     for size in ({}, {"devices.count": 25, "server.cohort": 25}):
         learned, best = (mean_cost(scenario, size, {"cpu.policy": policy}) for policy in (agent, "optimal"))
         assert best <= learned <= 1.02 * best
@@ -32,7 +34,7 @@ def test_within_two_percent_of_the_optimum_on_unseen_fleets_and_cohort_sizes(obj
 
 @pytest.mark.parametrize(("objective", "steps"), [("cohort", 2), ("sum", 2), ("cohort", 4)])
 def test_within_two_percent_of_the_optimum_among_a_few_frequencies(objective, steps, tmp_path):
-    scenario = TIMING | {"cpu.objective": objective, "rounds": 1, "devices.frequency_steps": steps}
+    scenario = TIMING | OBJECTIVES[objective] | {"rounds": 1, "devices.frequency_steps": steps}
     simfl.train_policy("default", scenario).save(saved := tmp_path / "agent.npz")
     learned, best = (mean_cost(scenario, {"cpu.policy": policy}) for policy in (saved, "optimal"))
     assert best * (1 - 1e-9) <= learned <= 1.02 * best

@@ -99,7 +99,7 @@ def test_invariants(layers):
 
 
 def test_a_very_slow_device_makes_nothing_pile_up():
-    slow = {"server.aggregation": "async", "devices.cycles_per_sample": [1e9] + [1e6] * 9, "rounds": 240}
+    slow = {"server.aggregation": "async", "devices.cycles_per_sample": [1e9] + [1e6] * 9, "rounds": 140}
     scenario = simfl.read_scenario("default", LOGISTIC | slow | {"evaluate_every": 1000})
     simulation, held = build_simulation(scenario, make_learner(scenario)), []
 
@@ -116,6 +116,6 @@ def test_a_very_slow_device_makes_nothing_pile_up():
         simulation.complete()
     finally:
         tracemalloc.stop()
-    assert held[-1] - held[40] < 50_000
+    assert held[-1] - held[40] < 25_000
     jobs = simulation.run.network.knowledge.jobs
-    assert jobs[0] < 5 < 200 < jobs[1]
+    assert jobs[0] < 5 < 100 < jobs[1]

@@ -12,7 +12,7 @@ import pytest
 import simfl
 from simfl.models.dense import DenseNetwork
 from simfl.runner import stored_run
-from tests.runs import LOGISTIC, RULES, TIMING, assert_same_tables, assignments, cli, run
+from tests.runs import LOGISTIC, RULES, TIMING, assert_same_tables, assignments, run
 
 STATEFUL = LOGISTIC | {
     "rounds": 12,
@@ -114,7 +114,17 @@ def test_a_full_disk_at_any_write_loses_nothing(failing_write, tmp_path, part_ea
     assert_same_tables(simfl.resume(tmp_path), run(LOGISTIC))
 
 
-FREQUENT_PARTS = "import simfl.runner.stored_run as s, simfl.cli; s.PART_BYTES = 30_000; simfl.cli.main()"
+# The command, with frequent parts. It stalls at a given round, so that it cannot end before it is stopped.
+STALLING = """
+import sys, time, simfl.cli
+from simfl.runner import stored_run
+last_round, after_round = int(sys.argv.pop()), stored_run.StoredRun._after_round
+def stalling(self):
+    after_round(self)
+    time.sleep(100 * (self._run.rounds == last_round))
+stored_run.PART_BYTES, stored_run.StoredRun._after_round = 30_000, stalling
+simfl.cli.main()
+"""
 
 
 def parts_in(folder):
@@ -123,11 +133,12 @@ def parts_in(folder):
 
 @pytest.mark.parametrize("rule", RULES)
 def test_processes_killed_at_random_moments(rule, tmp_path):
-    overrides = STATEFUL | {"rounds": 500, "server.aggregation": rule, "upload.compressor": "top-k"}
+    overrides = STATEFUL | {"rounds": 70, "server.aggregation": rule, "upload.compressor": "top-k"}
     arguments, moments = ["run", *assignments(overrides), "--out", tmp_path], random.Random(rule)
-    for stop in (signal.SIGKILL, signal.SIGINT):
+    for stop, last_round in ((signal.SIGKILL, "30"), (signal.SIGINT, "60")):
         seen = max(parts_in(tmp_path), 0)
-        with subprocess.Popen([sys.executable, "-c", FREQUENT_PARTS, *arguments], stderr=subprocess.PIPE) as process:
+        stalling = [sys.executable, "-c", STALLING, *arguments, last_round]
+        with subprocess.Popen(stalling, stderr=subprocess.PIPE) as process:
             while parts_in(tmp_path) <= seen:
                 assert process.poll() is None
                 time.sleep(0.005)
@@ -143,5 +154,4 @@ def test_processes_killed_at_random_moments(rule, tmp_path):
         assert not simfl.load(tmp_path).complete
         arguments = ["run", "--resume", tmp_path]
     assert process.returncode == 130 and "--resume" in message and "Traceback" not in message
-    assert cli(*arguments).returncode == 0
-    assert_same_tables(simfl.load(tmp_path), run(overrides))
+    assert_same_tables(simfl.resume(tmp_path), run(overrides))

@@ -11,8 +11,8 @@ from tests.runs import LOGISTIC, TIMING, assert_same_tables, assignments, comman
 
 
 def test_default_learns_and_loses_deep_layers_sometimes():
-    traces = [simfl.run("default", {"seed": seed, "ddpg.seed": 0}) for seed in range(5)]
-    assert np.mean([trace.evaluations.accuracy.iloc[-1] for trace in traces]) >= 0.70
+    traces = [simfl.run("default", {"seed": seed, "ddpg.seed": 0, "evaluate_every": 100}) for seed in range(3)]
+    assert min(trace.evaluations.accuracy.iloc[-1] for trace in traces) >= 0.80
     assert set(traces[0].updates.layers_decoded) == {0, 1, 2, 3}
 
 
@@ -51,7 +51,7 @@ def test_one_seed_gives_the_same_tables_in_processes_that_share_a_cold_cache(tmp
 def test_a_run_needs_no_writable_cache(tmp_path):
     (tmp_path / "file").touch()
     environment = os.environ | {"SIMFL_CACHE": str(tmp_path / "file" / "cache")}
-    overrides = TIMING | {"cpu.policy": "ddpg", "ddpg.steps": 20}
+    overrides = TIMING | {"cpu.policy": "ddpg", "ddpg.steps": 20, "radio.allocation": "equal"}
     subprocess.run(command("run", *assignments(overrides), "--out", tmp_path / "run"), env=environment, check=True)
     assert_same_tables(simfl.load(tmp_path / "run"), run(overrides))
 
