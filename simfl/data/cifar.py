@@ -8,9 +8,9 @@ import numpy as np
 
 from simfl.data.records import Parts, Records
 from simfl.errors import InputError
+from simfl.io.folders import CIFAR_FOLDER
 
 ARCHIVE_NAME = "cifar-10-binary.tar.gz"
-FOLDER_NAME = "cifar-10-batches-bin"
 BATCH_NAMES = (*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin")
 
 _SHAPE = (3, 32, 32)
@@ -20,7 +20,7 @@ _BATCH_BYTES = 10_000 * _RECORD_BYTES
 
 def find_cifar(folder: Path) -> Path | None:
     """Find the folder of batches, or the archive, in a folder."""
-    unpacked = (place for place in (folder, folder / FOLDER_NAME) if (place / BATCH_NAMES[0]).is_file())
+    unpacked = (place for place in (folder, folder / CIFAR_FOLDER) if (place / BATCH_NAMES[0]).is_file())
     return next(unpacked, folder / ARCHIVE_NAME if (folder / ARCHIVE_NAME).is_file() else None)
 
 

@@ -27,7 +27,8 @@ class Samples:
 class Dataset:
     """What is trained on, and what is scored on: the test set, or the validation set when tuning.
 
-    A model that uses `as_tokens` or `reduced` gives the new data set's `preparation.arrays()` from its `fitted`.
+    A model that calls `as_tokens` or `reduced` must return the new data set's `preparation.arrays()` from its method
+    `fitted`, so that the run stores those steps too.
     """
 
     train: Samples

@@ -63,14 +63,14 @@ class Projection(NamedTuple):
 
 
 class SinglePrecision(NamedTuple):
-    """The last step for features that are quantities."""
+    """Gives float32. It is the last step for all features but tokens."""
 
     def apply(self, features: Features) -> Features:
         return np.ascontiguousarray(features, dtype=np.float32)
 
 
 class Tokens(NamedTuple):
-    """The only step for features that are whole-number IDs."""
+    """Gives int64. It is the only step for tokens, which are whole-number IDs that an embedding looks up."""
 
     def apply(self, features: Features) -> Features:
         if not are_whole(features):
@@ -98,7 +98,7 @@ def fit_steps(
         train = step.apply(train)
 
     if columns:
-        take(Filling(np.array([_usual(values, column) for column, values in zip(columns, train.T, strict=True)])))
+        take(Filling(np.array([_typical(values, column) for column, values in zip(columns, train.T, strict=True)])))
     if any(column.levels for column in columns):
         take(_one_hot(train, columns))
     if scaling != "none":
@@ -126,7 +126,7 @@ def _one_hot(train: Features, columns: tuple[Column, ...]) -> OneHot:
     return OneHot(np.repeat(np.arange(len(columns)), widths), np.concatenate(levels))
 
 
-def _usual(values: NDArray[np.float64], column: Column) -> float:
+def _typical(values: NDArray[np.float64], column: Column) -> float:
     """Give a column's commonest text, or its median."""
     if not len(known := values[~np.isnan(values)]):
         return 0.0

@@ -15,9 +15,11 @@ _LAYOUT = 'LEAF\'s JSON has "users", and "user_data" with the lists "x" and "y" 
 
 
 def read_leaf(source: Path, test_source: Path | None = None) -> Parts:
-    """Read a file, a folder of files, or a folder that holds `train/` and `test/`."""
+    """Read a file, a folder of files, or a folder that holds `train/` and `test/`. `test_source` replaces `test/`."""
     if (source / "train").is_dir():
-        source, test_source = source / "train", source / "test" if (source / "test").is_dir() else None
+        if test_source is None and (source / "test").is_dir():
+            test_source = source / "test"
+        source = source / "train"
     train = _read_files(source)
     # A few users may hold only some of FEMNIST's classes, and Shakespeare's include "a", "A" and "?".
     sure = train.labels.dtype.kind != "f" or are_whole(train.labels)

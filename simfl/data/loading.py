@@ -36,7 +36,9 @@ def load_federated_data(settings: Data, draws: Draws, names: Sequence[int | str]
         # The last entry gives −1 for a held-out sample of no known owner.
         devices = np.append(_device_of_each_owner(prepared.owner_names, settings, draws, names), -1)
         owners = devices[prepared.owners]
-        sizes, rows = np.bincount(owners[owners >= 0]), np.argsort(owners, kind="stable")[(owners < 0).sum() :]
+        sizes = np.bincount(owners[owners >= 0])
+        # The samples of writers outside the fleet sort first, and are left out.
+        rows = np.argsort(owners, kind="stable")[(owners < 0).sum() :]
         if prepared.held_out_owners is not None and devices[prepared.held_out_owners].max() >= 0:
             held_out_owners = devices[prepared.held_out_owners]
     return FederatedData(prepared.dataset, rows, np.concatenate([[0], np.cumsum(sizes)]), held_out_owners)
@@ -60,7 +62,7 @@ def load_prepared(settings: Data, devices: int) -> Prepared:
 
 @lru_cache(maxsize=2)
 def _prepared(settings_json: str, devices: int, contents: tuple[str, ...]) -> tuple[Prepared, list[Any]]:
-    """`contents` is only part of the cache's key, so that an edited file is read again."""
+    """Give the data set and its notices. `contents` is only in the cache's key, so an edited file is read again."""
     settings = Data.model_validate_json(settings_json)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", Notice)
@@ -107,6 +109,7 @@ def _device_numbers(listed: Sequence[int | str], owners: tuple[str, ...], settin
 
 
 def _sizes(settings: Data, draws: Draws, available: int) -> Integers:
+    """Give the number of samples for each device. Of equal parts, the first devices get the remainder."""
     count = draws.devices
     if count > available:
         raise InputError(f"devices.count = {count:,} is more than the {available:,} training samples")

@@ -13,6 +13,7 @@ from simfl.io.table_header import column_key
 
 Floats = NDArray[np.float64]
 
+# How many of each unit make a second, and the words for that unit.
 _UNITS = {
     1.0: "s sec secs second seconds",
     1e3: "ms msec msecs milli millis millisec millisecond milliseconds",
@@ -94,6 +95,7 @@ def _is_clock(times: Floats) -> bool:
 
 
 def _seconds(table: Table, column: int) -> Floats:
+    """Read a column of times as seconds, refusing numbers that seem to mean something else."""
     if table.holds_numbers(column):
         times = table.numbers(column)
         per_second = _per_second(table.names[column])

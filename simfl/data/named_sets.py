@@ -53,7 +53,6 @@ PUBLISHED = {
     ),
 }
 
-
 # Krizhevsky. The checksum is the archive's own.
 CIFAR_10 = Published(
     "https://www.cs.toronto.edu/~kriz/", ("c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",)
@@ -89,6 +88,7 @@ def _read_shipped() -> Parts:
 
 
 def _checked_cifar(folder: Path) -> Path:
+    """Find CIFAR-10 in a folder. Only its archive has a published checksum to compare."""
     if not (path := find_cifar(folder)):
         raise InputError(f"{folder} holds neither {ARCHIVE_NAME} nor the batches unpacked from it")
     if path.is_file():

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from simfl.errors import InputError
 
 LABEL_NAMES = ("label", "labels", "target", "class", "y")
-NAME_THE_LABELS = ". Name the labels in data.label_column"
-LARGEST = np.finfo(np.float32).max
+LABEL_HINT = ". Name the labels in data.label_column"
+LARGEST_FEATURE = np.finfo(np.float32).max
 
 
 class Records(NamedTuple):
@@ -31,7 +31,7 @@ class Column(NamedTuple):
 
 
 class Parts(NamedTuple):
-    """All that a source holds. `test` is None if it is not split, and only a table has `columns`."""
+    """A source's samples, as it splits them. A part that it lacks is None, and only a table has `columns`."""
 
     train: Records
     test: Records | None
@@ -46,7 +46,7 @@ def check_numbers(features: NDArray[Any], place: str) -> None:
     if features.dtype.kind not in "biuf" or not features.ndim or not features.size:
         raise InputError(f"{place}: features must be numbers, not {features.dtype} {features.shape}")
     if features.dtype.kind == "f":
-        faulty = ~(np.abs(features) <= LARGEST).reshape(len(features), -1).all(axis=1)
+        faulty = ~(np.abs(features) <= LARGEST_FEATURE).reshape(len(features), -1).all(axis=1)
         if faulty.any():
             raise InputError(f"{place}: sample {faulty.argmax()} has a feature that is not finite")
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfl import limits
-from simfl.data.records import LABEL_NAMES, NAME_THE_LABELS, Parts, Records, check_numbers
+from simfl.data.records import LABEL_HINT, LABEL_NAMES, Parts, Records, check_numbers
 from simfl.errors import InputError
 from simfl.scenario.sections.data import Data
 
@@ -56,14 +56,16 @@ class _Archive:
         return next((part for part in spellings if self.find(_FEATURE_NAMES, part)), None)
 
     def find(self, names: tuple[str, ...], part: str) -> str | None:
+        """Find the array with one of these names, which has the part's name before or after it."""
         spellings = (f"{a}_{b}".strip("_").lower() for name in names for a, b in ((name, part), (part, name)))
         return next((spelling for spelling in spellings if spelling in self._members), None)
 
-    def records(self, part: str, label_names: tuple[str, ...], device: str | None = None) -> Records:
+    def records(self, part: str, label_names: tuple[str, ...], device: str | None) -> Records:
+        """Read the samples of a part, whose name is "" in a file that is not split."""
         features = self._array(_FEATURE_NAMES, part)
         check_numbers(features, str(self.file))
         if len(found := [name for label in label_names if (name := self.find((label,), part))]) > 1:
-            raise InputError(f"{self.file}: the labels could be {' or '.join(map(repr, found))}{NAME_THE_LABELS}")
+            raise InputError(f"{self.file}: the labels could be {' or '.join(map(repr, found))}{LABEL_HINT}")
         owners = self._per_sample((device,), part, len(features)) if device else None
         return Records(features, self._per_sample(label_names, part, len(features)), owners)
 

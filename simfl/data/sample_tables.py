@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.data.records import LABEL_NAMES, NAME_THE_LABELS, Column, Parts, Records
+from simfl.data.records import LABEL_HINT, LABEL_NAMES, Column, Parts, Records
 from simfl.data.table_columns import describe_column, read_features
 from simfl.errors import InputError, Notice
 from simfl.io.categories import category_name
@@ -52,8 +52,10 @@ def read_tables(files: list[Path], settings: Data) -> Parts:
 
         features = read_features(table, columns, list(map(place, places)))
         _notice_gaps(table.file, columns, features)
-        has_owners = owner is not None and table.find(train.names[owner]) is not None
-        owners = table.text(place(owner)) if owner is not None and has_owners else None
+        # A test file need not say whose its samples are.
+        owners = None
+        if owner is not None and table.find(train.names[owner]) is not None:
+            owners = table.text(place(owner))
         return Records(features, table.text(place(label)), owners)
 
     parts = Parts(records(train), records(others[0]) if others else None, columns=columns)
@@ -71,7 +73,7 @@ def _read(file: Path, settings: Data) -> Table:
     label_names = LABEL_NAMES if settings.label_column is None else (str(settings.label_column),)
     as_text = [str(name) for name in (*label_names, settings.device_column, *settings.text_columns) if name is not None]
     if settings.header:
-        hint = f"{NAME_THE_LABELS if settings.label_column is None else ''}. {_NO_HEADER}"
+        hint = f"{LABEL_HINT if settings.label_column is None else ''}. {_NO_HEADER}"
         return read_table(file, label_names, as_text=as_text, hint=hint)
     if settings.label_column is None:
         raise InputError("data.header = false needs data.label_column: 0 for the first column, -1 for the last")
@@ -89,12 +91,13 @@ def _position(table: Table, given: str | int) -> int:
 
 
 def _unnamed_labels(table: Table, left_out: set[int | None]) -> int:
+    """Find the column of labels by its usual name, as the user has not named it."""
     # Beside x or z, y is a coordinate.
     names = set(LABEL_NAMES) - ({"y"} if {"x", "z"} & set(table.keys) else set())
     found = [column for column, key in enumerate(table.keys) if key in names and column not in left_out]
     if len(found) != 1:
         doubt = f"the labels could be {listed(table.names[column] for column in found)}" if found else None
-        raise InputError(f"{table.file}: {doubt or 'no column is clearly the labels'}{NAME_THE_LABELS}. {_NO_HEADER}")
+        raise InputError(f"{table.file}: {doubt or 'no column is clearly the labels'}{LABEL_HINT}. {_NO_HEADER}")
     return found[0]
 
 
@@ -142,7 +145,9 @@ def _notice_kinds(
         if place in texts:
             continue
         # In a file that is or was sorted by label, a row number gives the answer away.
-        if table.keys[place] in _ID_NAMES or (len(values) > 20 and all(map(_all_differ, (values[:50], values)))):
+        if table.keys[place] in _ID_NAMES or (
+            len(values) > 20 and all(map(_are_distinct_integers, (values[:50], values)))
+        ):
             warnings.warn(f"{where} looks like an ID; if so, list it in data.ignore_columns", Notice, stacklevel=2)
         elif column.levels and all(re.match(r"\W{0,2}[0-9]", level) for level in column.levels):
             warnings.warn(
@@ -153,5 +158,5 @@ def _notice_kinds(
             )
 
 
-def _all_differ(values: NDArray[np.float64]) -> bool:
+def _are_distinct_integers(values: NDArray[np.float64]) -> bool:
     return len(np.unique(values)) == len(values) and bool((values % 1 == 0).all())

@@ -9,6 +9,7 @@ from simfl.randomness import generator
 
 FEATURES, CLASSES = 60, 10
 
+# A device has 50 + lognormal(4, 2) samples, and feature j has the variance j^−1.2.
 _MEAN_SAMPLES = 50 + np.exp(4 + 2**2 / 2)
 _DEVIATIONS = np.arange(1, FEATURES + 1) ** -0.6
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.data.records import LARGEST, Column
+from simfl.data.records import LARGEST_FEATURE, Column
 from simfl.io.categories import FLAGS, NO_VALUE, categories, places_among, spelt_alike
 from simfl.io.table import Table
 from simfl.io.table_header import NUMBER
@@ -60,5 +60,5 @@ def _numbers(table: Table, place: int) -> NDArray[np.float64]:
             table.refuse(place, other[codes], f"true or false is needed, as in other rows{_HINT}")
             return np.where(flags, words == "true", np.nan)[codes]
     values = table.numbers(place, gaps=True, hint=_HINT)
-    table.refuse(place, np.abs(values) > LARGEST, "it is too large for single precision")
+    table.refuse(place, np.abs(values) > LARGEST_FEATURE, "it is too large for single precision")
     return values

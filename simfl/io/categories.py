@@ -54,11 +54,14 @@ def as_values(names: Sequence[str]) -> tuple[int | float | str, ...]:
     """Give the names as numbers if all are numbers, as truth values if all are those, and else as they are."""
     if all(name.lower() in FLAGS for name in names):
         return tuple(name.lower() == "true" for name in names)
-    if not all(math.isfinite(_order(name)[0]) for name in names):
+    if not all(map(_is_number, names)):
         return tuple(names)
     return tuple(float(name) if "." in name else int(name) for name in names)
 
 
+def _is_number(name: str) -> bool:
+    return name.removeprefix("-").replace(".", "", 1).isdecimal()
+
+
 def _order(name: str) -> tuple[float, str, str]:
-    is_number = name.removeprefix("-").replace(".", "", 1).isdecimal()
-    return float(name) if is_number else math.inf, name.casefold(), name
+    return float(name) if _is_number(name) else math.inf, name.casefold(), name

@@ -6,12 +6,15 @@ from pathlib import Path
 
 from simfl.errors import InputError
 
+CIFAR_FOLDER = "cifar-10-batches-bin"
+
+_DATA_SUBFOLDERS = ("train", "test", CIFAR_FOLDER)
 _NOT_A_LOG = r"(?i)\..*|readme.*|licen[cs]e.*|.*\.md|thumbs\.db|desktop\.ini|~\$.*"
 
 
 def input_files(folder: Path) -> dict[str, Path]:
-    """Give the files that a folder of data consists of, by relative name: its own, and those in train/ and test/."""
-    folders = [place for place in (folder, folder / "train", folder / "test") if place.is_dir()]
+    """Give the files that a folder of data consists of, by relative name. Only subfolders that readers open count."""
+    folders = [folder, *(folder / name for name in _DATA_SUBFOLDERS if (folder / name).is_dir())]
     files = (file for place in folders for file in place.iterdir() if file.is_file())
     return {file.relative_to(folder).as_posix(): file for file in files}
 

@@ -18,7 +18,8 @@ def sole_use(folder: Path) -> Iterator[None]:
         held = _acquire(folder / ".lock", 0, 0.3)
     except Timeout as error:
         # A soft lock cannot tell whether a process on another machine still lives.
-        hint = f". If none is running on any machine, delete {error.lock_file}" * error.lock_file.endswith("-soft")
+        is_soft = error.lock_file.endswith("-soft")
+        hint = f". If none is running on any machine, delete {error.lock_file}" if is_soft else ""
         raise InputError(f"{folder} is in use by another simfl process{hint}") from None
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None

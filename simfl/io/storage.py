@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and the folder for what can be rebuilt."""
 
+import itertools
 import os
 import tempfile
 import uuid
@@ -35,6 +36,12 @@ def home_expanded(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def unused_path(folder: Path, stem: str, suffix: str = "") -> Path:
+    """Give the first of stem-1, stem-2 and so on that the folder lacks."""
+    paths = (folder / f"{stem}-{number}{suffix}" for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())
+
+
 def remove_drafts(folder: Path) -> None:
     """Clear what a killed process left half written."""
     for draft in folder.rglob(f".{'[0-9a-f]' * 8}.*.*"):
@@ -43,7 +50,7 @@ def remove_drafts(folder: Path) -> None:
 
 def cache_folder(topic: str) -> Path:
     """Give a writable folder under `SIMFL_CACHE` or the user's cache; a temporary one where those are read-only."""
-    folder = Path(os.environ.get("SIMFL_CACHE") or platformdirs.user_cache_dir("simfl")) / topic
+    folder = home_expanded(os.environ.get("SIMFL_CACHE") or platformdirs.user_cache_dir("simfl")) / topic
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

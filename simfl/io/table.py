@@ -27,6 +27,7 @@ class Table:
 
     @cached_property
     def keys(self) -> list[str]:
+        """The columns' names without letter case or punctuation, by which they are found."""
         return [column_key(name) for name in self.names]
 
     def find(self, *names: str) -> int | None:
@@ -82,24 +83,23 @@ class Table:
             )
 
     def _parsed(self, column: int, hint: str) -> NDArray[np.float64]:
+        """Turn a column of text into numbers, refusing any that could be read in two ways."""
         text, codes = self.distinct(column)
         text = text.str.replace("−", "-")
         present = ~text.str.lower().isin(NO_VALUE)
-        for faulty, cause in (
-            (
-                present & ~text.str.fullmatch(NUMBER),
-                f"a plain number is needed, with no unit or thousands separator{hint}",
-            ),
-            (
-                text.str.contains(",") & (self.separator == ","),
-                "a comma-separated file needs decimal points, and no thousands separators",
-            ),
-        ):
+
+        def refuse(faulty: pd.Series, cause: str) -> None:
             self.refuse(column, faulty.to_numpy(dtype=bool)[codes], cause)
+
+        refuse(
+            present & ~text.str.fullmatch(NUMBER),
+            f"a plain number is needed, with no unit or thousands separator{hint}",
+        )
+        if self.separator == ",":
+            refuse(text.str.contains(","), "a comma-separated file needs decimal points, and no thousands separators")
         if (doubtful := text.str.fullmatch(_MAYBE_THOUSANDS)).any():
-            self.refuse(
-                column,
-                (doubtful & (text.str[-4:-3] != self._decimal_mark)).to_numpy(dtype=bool)[codes],
+            refuse(
+                doubtful & (text.str[-4:-3] != self._decimal_mark),
                 "this could be a decimal or a thousands separator. Remove it, or add a fourth decimal",
             )
         return text.where(present, "nan").str.replace(",", ".").to_numpy(dtype=object).astype(float)[codes]

@@ -13,6 +13,7 @@ from simfl.io.categories import FLAGS
 
 NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
 SPACES = " "
+"""The separator that stands for any run of spaces and tabs."""
 
 _SEPARATORS = (",", ";", "\t")
 _LINES_SEARCHED = 100
@@ -68,7 +69,10 @@ def _first_lines(file: Path, stream: TextIO) -> list[str]:
 
 
 def _search(lines: list[str], separators: tuple[str, ...], keys: set[str]) -> Header | None:
-    """A title may hold an expected name too, so a row of another width below it takes its place."""
+    """Find the header: a row with an expected name, as wide as a row of values below it.
+
+    A title may hold such a name too, so a later row takes its place if it has another width or more names.
+    """
     best: Header | None = None
     for row, line in enumerate(lines, 1):
         if best and any(map(_is_value, re.split("[,;\t]" if best.separator != SPACES else r"\s", line))):

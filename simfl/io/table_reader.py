@@ -17,8 +17,6 @@ from simfl.errors import InputError
 from simfl.io.table import Table, trimmed
 from simfl.io.table_header import NUMBER, SPACES, Header, column_key, find_header, numbered_columns
 
-__all__ = ["Table", "column_key", "read_table"]
-
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
 
 
@@ -26,7 +24,8 @@ def read_table(file: Path, expected: Collection[str] | None, *, as_text: Collect
     """Read a table, whose header is the row with one of the `expected` names. Rows above it are titles.
 
     If `expected` is None, there is no header, and the columns are named "0", "1" and so on. Columns named in
-    `as_text` are not read as numbers, which would round long IDs. `hint` ends the error for a missing header.
+    `as_text` are not read as numbers, which would round long IDs; without a header, "-1" there is the last column.
+    `hint` ends the error for a missing header.
     """
     packed = file.suffix.lower() == ".gz"
     try:
@@ -48,6 +47,7 @@ def read_table(file: Path, expected: Collection[str] | None, *, as_text: Collect
 
 
 def _size(file: Path, packed: bool) -> int:
+    """Give the bytes of a file once unpacked, counting no further than just past the limit."""
     if not packed:
         return file.stat().st_size
     with gzip.open(file) as stream:
@@ -75,9 +75,10 @@ def _read_parquet(file: Path) -> Table:
 def _read_text(file: Path, stream: TextIO, header: Header, as_text: Collection[str]) -> Table:
     header_row, separator, names = header
     _go_below(stream, header_row)
-    text_keys = set(map(column_key, as_text))
     # One more column than the header has, for a separator at the end of each row.
-    names.append("")
+    names = [*names, ""]
+    # Only beside commas is "1.500" sure to be one and a half.
+    text_columns = _columns_named(header, as_text) if separator == "," else range(len(names))
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             cells = pd.read_csv(
@@ -85,12 +86,7 @@ def _read_text(file: Path, stream: TextIO, header: Header, as_text: Collection[s
                 sep=r"\s+" if separator == SPACES else separator,
                 names=range(len(names)),
                 index_col=False,
-                # Only beside commas is "1.500" sure to be one and a half.
-                dtype={
-                    column: str
-                    for column, name in enumerate(names)
-                    if separator != "," or column_key(name) in text_keys
-                },
+                dtype=dict.fromkeys(text_columns, str),
                 keep_default_na=False,
                 na_values=[""],
                 skip_blank_lines=False,
@@ -110,7 +106,16 @@ def _read_text(file: Path, stream: TextIO, header: Header, as_text: Collection[s
     return _without_blanks(table)
 
 
+def _columns_named(header: Header, wanted: Collection[str]) -> list[int]:
+    if not header.row:
+        width = len(header.names)
+        return [column for column in range(width) if str(column) in wanted or str(column - width) in wanted]
+    keys = set(map(column_key, wanted))
+    return [column for column, name in enumerate(header.names) if column_key(name) in keys]
+
+
 def _go_below(stream: TextIO, row: int) -> None:
+    """Move to the line after this one, which is counted from 1."""
     stream.seek(0)
     for _ in range(row):
         stream.readline()
@@ -139,11 +144,16 @@ def _refuse_shifted_rows(table: Table, stream: TextIO, header_row: int) -> None:
     for column in named:
         if (short := widths <= column).any() and (not header_row or _matches(table, column, NUMBER).any()):
             table.refuse(column, short, "the row has fewer cells than the others, so any of them could be missing")
-    if table.separator != ",":
-        return
-    long = widths > width
+    if table.separator == ",":
+        _refuse_decimal_commas(table, named, remarks, widths > width, bool(header_row))
+
+
+def _refuse_decimal_commas(
+    table: Table, named: list[int], remarks: list[int], long: np.ndarray, has_header: bool
+) -> None:
+    """Refuse digits after a whole number, where they make their row too `long` or stand in a column of remarks."""
     # Rows that all end in a comma are common, so without a header to count against they are taken as they are.
-    suspects = named[1:] if long.any() and (header_row or not long.all()) else remarks
+    suspects = named[1:] if long.any() and (has_header or not long.all()) else remarks
     for column in suspects:
         cut = _matches(table, column - 1, r"[+-]?[0-9]+(\.0)?") & _matches(table, column, r"[0-9]+(\.0)?")
         table.refuse(

@@ -56,6 +56,7 @@ def plugin_failure(key: str, value: Any, error: BaseException) -> InputError:
 
 
 def _target(key: str, value: Any) -> Any:
+    """Give the Python object that a value names, executing its file if it has one."""
     if (reference := split_reference(value)) is None:
         return unpack(value)[0]
     file, name = reference
@@ -69,6 +70,7 @@ def _target(key: str, value: Any) -> Any:
 
 
 def _with_arguments(key: str, value: Any, target: Any, arguments: dict[str, Any]) -> Any:
+    """Bind a plug-in's arguments, refusing a name that it does not take."""
     if not arguments:
         return target
     if not callable(target):

@@ -13,6 +13,8 @@ BLOCKS_BY_MHZ = {
 
 
 class Carrier(NamedTuple):
+    """A band as its number of resource blocks, the width of each, and the length of a slot."""
+
     blocks: int
     block_hz: float
     slot_s: float
@@ -21,7 +23,10 @@ class Carrier(NamedTuple):
 
 
 def divide(bandwidth_hz: float, subcarrier_hz: float | None) -> Carrier:
-    """Divide a band; one between the standard's sizes, in proportion. By default the spacing is the least that fits."""
+    """Divide a band into resource blocks, interpolating between the standard's sizes.
+
+    Without `subcarrier_hz`, the spacing is the least that the standard allows for so wide a band.
+    """
     subcarrier_hz = subcarrier_hz or (15e3 if bandwidth_hz <= 50e6 else 30e3)
     table = BLOCKS_BY_MHZ[subcarrier_hz]
     blocks = int(np.interp(bandwidth_hz / 1e6, [0, *table], [0, *table.values()]) + 1e-9)

@@ -9,7 +9,7 @@ from simfl.scenario.keys import PerDevice, When
 from simfl.scenario.network_faults import network_faults
 from simfl.scenario.power_split import split_faults
 from simfl.scenario.schema import ALTERNATIVES, KEYS, RATE_KEYS, Scenario, markers
-from simfl.scenario.sections.circuit_faults import model_faults
+from simfl.scenario.sections.circuit_faults import circuit_faults
 from simfl.scenario.sections.data import data_faults
 from simfl.scenario.sections.model import CIRCUIT_KINDS
 from simfl.scenario.sections.radio import SUPERPOSED, stated_layers
@@ -40,11 +40,12 @@ def ignored_keys(scenario: Scenario, chosen: set[str]) -> list[str]:
 
 
 def check_combination(scenario: Scenario) -> None:
+    """Refuse the scenario at its first fault. Each rule may count on those before it having found none."""
     for rule in (
         _argument_faults,
         _size_faults,
         data_faults,
-        model_faults,
+        circuit_faults,
         _device_faults,
         _radio_faults,
         network_faults,

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from simfl.scenario.keys import When, when
 from simfl.scenario.sections.layout import SEVERAL_CELLS
-from simfl.scenario.sections.learning import NO_PLANNER
+from simfl.scenario.sections.learning import NO_PLANNER, NOISY
 from simfl.scenario.sections.model import LEARNS
 from simfl.scenario.sections.radio import ADAPTIVE, AIR, AT_MEASURED_RATES, BROADCASTS
 
@@ -21,7 +21,6 @@ BY_PROBABILITY = When(
     "server.normalise is expected",
     lambda scenario: scenario.server.normalise == "expected" and scenario.server.aggregation == "sync",
 )
-NOISY = When("privacy.noise_multiplier is above 0", lambda scenario: scenario.privacy.noise_multiplier > 0)
 NOT_THE_MEAN = When("server.combine is not mean", lambda scenario: scenario.server.combine != "mean")
 ROBUST = when("server.combine", "median", "trimmed-mean", "krum")
 ONE_AT_A_TIME = when("server.aggregation", "semi-async", "async")
@@ -64,7 +63,7 @@ CONFLICTS = (
     ),
     Conflict(
         when("radio.block_interference_w"),
-        When("layout.cells is above 1", lambda scenario: scenario.layout.cells > 1),
+        SEVERAL_CELLS,
         "the interference of other cells is then simulated, and not given",
     ),
     Conflict(when("radio.channel"), when("radio.snr_log"), "each gives the links' fades"),
@@ -144,7 +143,7 @@ UNWEIGHTED_MERGE = When(
 def refused_plan_fields(scenario: Any) -> dict[str, str]:
     """Give the fields of a plan that would silently do nothing in this scenario, each with the reason."""
     reasons = {}
-    # That rule only asks for equal weights, which is what such a merge gives.
+    # Power of choice sets weights too, but only equal ones, which is what such a merge gives.
     asks_for_equal = NO_PLANNER.holds(scenario) and when("server.sampling", "power-of-choice").holds(scenario)
     if UNWEIGHTED_MERGE.holds(scenario) and not asks_for_equal:
         reasons["weights"] = f"all updates count alike where {UNWEIGHTED_MERGE.words}"

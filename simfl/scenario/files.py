@@ -17,13 +17,14 @@ from simfl.scenario.schema import KEYS, Scenario, markers
 
 BACKSLASH_HINT = "In double quotes a backslash starts an escape, so write a path with / or in single quotes"
 
-_READERS = ("analysis/", "plots/", "report/", "export/", "cli/")
+_DECIDE_NO_RESULT = ("analysis/", "plots/", "report/", "export/", "cli/")
 
 FILE_KEYS = [
     name
     for name in KEYS
     if markers(name, InputPath) or any(one.plugin or one.path_ending is not None for one in markers(name, OneOf))
 ]
+"""The keys that can name a file, whether of data or of code."""
 
 
 def with_paths(name: str, value: Any, change: Callable[[Path], object]) -> Any:
@@ -67,6 +68,7 @@ def _with_imports(path: Path) -> list[Path]:
 
 
 def check_files_exist(scenario: Scenario) -> None:
+    """Refuse a scenario that names a missing file, which may be a misspelt built-in choice."""
     for name, path in input_paths(scenario):
         if not path.exists():
             names = [known for one in markers(name, OneOf) for known in one.names]
@@ -107,6 +109,7 @@ def path_digest(path: Path) -> str:
 
 @lru_cache(maxsize=256)
 def _file_digest(path: Path, *status: int) -> str:
+    """Digest a file. `status` is only part of the cache's key, so that an edited file is read again."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -117,4 +120,4 @@ def code_digest() -> str:
     package = Path(__file__).parents[1]
     files = [file for file in package.rglob("*") if file.suffix in (".py", ".npz")]
     names = {file: file.relative_to(package).as_posix() for file in files}
-    return digest({name: path_digest(file) for file, name in names.items() if not name.startswith(_READERS)})
+    return digest({name: path_digest(file) for file, name in names.items() if not name.startswith(_DECIDE_NO_RESULT)})

@@ -10,7 +10,9 @@ import numpy as np
 from simfl import limits
 from simfl.errors import InputError, Notice
 from simfl.io.categories import categories, spelt_alike
-from simfl.io.table_reader import Table, column_key, read_table
+from simfl.io.table import Table
+from simfl.io.table_header import column_key
+from simfl.io.table_reader import read_table
 from simfl.scenario.combinations import PER_DEVICE_KEYS
 from simfl.scenario.keys import PerDevice
 from simfl.scenario.schema import markers
@@ -55,12 +57,14 @@ def expand_fleet_table(layer: dict[str, Any], device_column: str | None) -> dict
 
 
 def _refuse_totals(table: Table) -> None:
+    """Refuse a spreadsheet's last row of totals, which would otherwise be one more device."""
     for column, (_, cells) in enumerate(table.cells.items()):
         if table.keys[column] not in _KEY_OF_COLUMN and column_key(str(cells.iloc[-1])) in _TOTALS:
             table.refuse(column, cells.index == cells.index[-1], "this row is not a device; remove it")
 
 
 def _key_columns(table: Table, named_by: int | None) -> list[tuple[int, str]]:
+    """Give each column that is a per-device key with that key, and point out the columns that are not."""
     found, ignored = [], []
     for column, (given, spelling) in enumerate(zip(table.names, table.keys, strict=True)):
         if spelling in _KEY_OF_COLUMN:

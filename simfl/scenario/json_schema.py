@@ -5,7 +5,7 @@ from typing import Any
 
 from simfl.scenario.keys import InputPath
 from simfl.scenario.reading import PRESETS
-from simfl.scenario.schema import KEYS, SECTIONS, Scenario, can_be_unset, markers, plugin_key
+from simfl.scenario.schema import KEYS, SECTIONS, Scenario, can_be_unset, markers, takes_plugin
 
 
 def json_schema() -> dict[str, Any]:
@@ -20,7 +20,7 @@ def json_schema() -> dict[str, Any]:
             entry["anyOf"].append({"const": "none"})
         if any(marker.logs for marker in markers(name, InputPath)):
             entry["anyOf"].append({"type": "string"})
-        if plugin_key(f"{name}.argument"):
+        if takes_plugin(name):
             for owner, start in ((schema, name), (table, leaf)):
                 owner.setdefault("patternProperties", {})[rf"^{re.escape(start)}\.\w+$"] = {}
     schema["properties"] |= {

@@ -55,7 +55,7 @@ def _whole(value: Any) -> Any:
 
 
 def _representable(value: float) -> float:
-    """Products of a few such numbers neither overflow nor vanish."""
+    """Refuse a number so large or small that a product of a few of them could overflow or vanish."""
     if value and not 1e-30 <= value <= 1e30:
         raise ValueError("it must lie between 1e-30 and 1e30")
     return value
@@ -70,7 +70,10 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class OneOf:
-    """Annotates a key that takes one of some names and, if allowed, a plug-in or a path."""
+    """Annotates a key that takes one of some names.
+
+    With `plugin` it also takes the user's code, with `path_ending` a path that ends so, and with `optional` no value.
+    """
 
     def __init__(
         self, *names: str, plugin: bool = False, path_ending: str | None = None, optional: bool = False
@@ -78,6 +81,7 @@ class OneOf:
         self.names, self.plugin, self.path_ending, self.optional = names, plugin, path_ending, optional
 
     def describe(self) -> str:
+        """List the forms that the key takes, for a message or the manual."""
         forms = [*self.names]
         if self.plugin:
             forms.append("my_file.py:name")
@@ -86,6 +90,7 @@ class OneOf:
         return ", ".join(forms)
 
     def check(self, value: Any) -> Any:
+        """Give the value in its usual spelling, or raise the `ValueError` that pydantic expects."""
         if self.plugin and isinstance(value, dict) and "use" in value:
             used, arguments = unpack(value)
             return {"use": self.check(used), **arguments} if arguments else self.check(used)
@@ -119,6 +124,14 @@ class InputPath:
         self.logs = logs
 
 
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Paths = Annotated[list[str] | None, BeforeValidator(_as_list)]
+"""Several files, of which a single one needs no list around it."""
+
+
 class PerDevice:
     """Annotates a key that takes a `Spread`, whose every value lies between `low` and `high`."""
 
@@ -126,6 +139,7 @@ class PerDevice:
         self.low, self.high, self.whole = low, high, whole
 
     def check(self, value: Any) -> Spread | None:
+        """Give the value with its numbers as floats, or raise the `ValueError` that pydantic expects."""
         if value is None:
             return None
         if isinstance(value, list):

@@ -12,7 +12,7 @@ from simfl.scenario.schema import Scenario
 
 
 class PortableScenario:
-    """It holds code that this program was given, and is never read from a file."""
+    """A scenario whose plug-in objects are pickled. The pickle is made by this program, and never read from a file."""
 
     def __init__(self, scenario: Scenario) -> None:
         values = scenario.flat()

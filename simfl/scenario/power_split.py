@@ -1,4 +1,4 @@
-"""Which power splits can work."""
+"""Checks of a power split, which gives each superposed layer its share of a sender's power."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -15,14 +15,30 @@ from simfl.io.storage import home_expanded
 from simfl.plugins import unpack
 from simfl.scenario.combinations import check_combination, ignored_keys
 from simfl.scenario.files import BACKSLASH_HINT, anchored, check_files_exist
-from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, can_be_unset, default_values, nest, plugin_key
+from simfl.scenario.schema import (
+    ALTERNATIVES,
+    KEYS,
+    SECTIONS,
+    Scenario,
+    can_be_unset,
+    default_values,
+    nest,
+    plugin_key,
+    takes_plugin,
+)
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 
 _FOR_ANY_SOURCE = {"data.classes": None, "data.mean_mix": "data"}
+"""What a preset's choices give way to when `data.source` changes, as they belong to its own data set."""
+
+_MEASURED_RATES = ("radio.uplink_bps", "radio.rate_log")
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 """A preset's name, a TOML file, the content of one, or a scenario already read."""
+
+Layers = list[dict[str, Any]]
+"""Sets of values by dotted key, of which each overrides those before it."""
 
 
 class Resolved(NamedTuple):
@@ -49,27 +65,13 @@ def resolve(source: Source, *overrides: Mapping[str, Any], folder: Path | None =
     own += [flatten(layer, folder) for layer in overrides]
     device_column = ChainMap(*reversed(inherited + own)).get("data.device_column")
     inherited, own = ([_with_fleet_table(layer, device_column) for layer in part] for part in (inherited, own))
-    values = default_values()
-    own_data_keys: set[str] = set()
-    for place, layer in enumerate((*inherited, *own)):
-        # A preset's classes and their mix belong to its data set; the user's are kept.
-        source_before = str(values["data.source"]).lower()
-        if str(layer.get("data.source", source_before)).lower() != source_before:
-            values |= {name: value for name, value in _FOR_ANY_SOURCE.items() if name not in own_data_keys}
-        own_data_keys |= layer.keys() if place >= len(inherited) else set()
-        _apply(layer, values)
-    for name, value in values.items():
-        if value is None and not can_be_unset(name):
-            raise InputError(f"{name} needs a value; it cannot be unset")
+    chosen_before = source.chosen if isinstance(source, Scenario) else frozenset()
+    values = _merged(inherited, own, chosen_before)
     # A key that a later layer overrides or replaces is no longer the user's choice.
     chosen = {name for layer in own for name, value in layer.items() if value is not None and values.get(name) is value}
     chosen |= {key for layer in own for name in layer if (key := plugin_key(name))}
-    if "server.cohort" not in chosen and isinstance(values["devices.count"], int | float):
-        values["server.cohort"] = max(1, min(values["server.cohort"], values["devices.count"]))
-    if values["radio.coding"] == "auto" and str(values["server.normalise"]).lower() == "expected":
-        # That merge divides by decoding probabilities, which only a fixed rate has.
-        values["radio.coding"] = "superposition"
-    scenario = validated(values, frozenset(chosen) | (source.chosen if isinstance(source, Scenario) else set()))
+    _fit_inherited_values(values, chosen)
+    scenario = validated(values, chosen_before | chosen)
     return Resolved(scenario, ignored_keys(scenario, chosen))
 
 
@@ -116,7 +118,34 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         return name.strip(), value.strip()
 
 
-Layers = list[dict[str, Any]]
+def _merged(inherited: Layers, own: Layers, chosen_before: frozenset[str]) -> dict[str, Any]:
+    """Apply the layers to the defaults, each in turn."""
+    values, users_keys = default_values(), set(chosen_before)
+    for place, layer in enumerate((*inherited, *own)):
+        if "data.source" in layer and _choice(layer["data.source"]) != _choice(values["data.source"]):
+            values |= {name: value for name, value in _FOR_ANY_SOURCE.items() if name not in users_keys}
+        if place >= len(inherited):
+            users_keys |= layer.keys()
+        _apply(layer, values)
+    for name, value in values.items():
+        if value is None and not can_be_unset(name):
+            raise InputError(f"{name} needs a value; it cannot be unset")
+    return values
+
+
+def _fit_inherited_values(values: dict[str, Any], chosen: set[str]) -> None:
+    """Adjust what the user left open to what the user set. The values have not been validated yet."""
+    if "server.cohort" not in chosen and isinstance(values["devices.count"], int | float):
+        values["server.cohort"] = max(1, min(values["server.cohort"], values["devices.count"]))
+    merge = _choice(values["server.aggregation"]), _choice(values["server.normalise"])
+    if _choice(values["radio.coding"]) == "auto" and merge == ("sync", "expected"):
+        # That merge divides by decoding probabilities, which only a fixed rate has.
+        values["radio.coding"] = "superposition"
+
+
+def _choice(value: Any) -> str:
+    """Spell a choice as validation will."""
+    return str(value).strip().lower()
 
 
 def _layers(source: Source, folder: Path, reading: tuple[Path, ...]) -> tuple[Layers, Layers]:
@@ -165,7 +194,7 @@ def _leaves(content: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]
         if name in SECTIONS and not isinstance(value, Mapping):
             example = next(iter(SECTIONS[name].model_fields))
             raise InputError(f"{name} is a table; set one of its keys, such as {name}.{example}")
-        only_arguments = isinstance(value, Mapping) and "use" not in value and plugin_key(f"{name}.use")
+        only_arguments = isinstance(value, Mapping) and "use" not in value and takes_plugin(name)
         if name in SECTIONS or only_arguments:
             yield from _leaves(value, f"{name}.")
         elif name in KEYS:
@@ -206,15 +235,18 @@ def plain(name: str, value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         # Within a list, "none" is a name like any other.
         return [entry if type(entry) in (float, str) else plain(name, entry) for entry in value]
-    if isinstance(value, Mapping) and (plugin_key(name) or plugin_key(f"{name}.use")):
-        return {str(argument): plain(f"{name}.{argument}", entry) for argument, entry in value.items()}
     if isinstance(value, Mapping):
-        return {str(form).lower(): plain(name, entry) for form, entry in value.items()}
+        if others := [entry for entry in value if not isinstance(entry, str)]:
+            raise InputError(f"{name}: the names in a table must be text, as they are stored so, not {others[0]!r}")
+        # A distribution's name may have any letter case. Names that a plug-in is given keep theirs.
+        spell = str.lower if name in KEYS and not takes_plugin(name) else str
+        return {spell(inner): plain(f"{name}.{inner}", entry) for inner, entry in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _apply(layer: dict[str, Any], values: dict[str, Any]) -> None:
-    for group in ALTERNATIVES:
+    """Set the layer's keys, unset their alternatives, and select the modes that they imply."""
+    for group in (*ALTERNATIVES, _MEASURED_RATES):
         given = [name for name in group if layer.get(name) is not None]
         if len(given) > 1:
             raise InputError(f"{' and '.join(given)} are alternatives; set only one")
@@ -222,10 +254,8 @@ def _apply(layer: dict[str, Any], values: dict[str, Any]) -> None:
             values.update(dict.fromkeys(group))
     if layer.get("radio.snr_log"):
         values["radio.fading"] = "measured"
-    if rates := [name for name in ("radio.uplink_bps", "radio.rate_log") if layer.get(name) is not None]:
-        if len(rates) > 1:
-            raise InputError(f"{' and '.join(rates)} are alternatives; set only one")
-        values.update({"radio.access": "measured", "radio.uplink_bps": None, "radio.rate_log": None})
+    if any(layer.get(name) is not None for name in _MEASURED_RATES):
+        values["radio.access"] = "measured"
     values.update({name: value for name, value in layer.items() if name in KEYS})
     for name, value in layer.items():
         if key := plugin_key(name):
@@ -236,6 +266,7 @@ def _apply(layer: dict[str, Any], values: dict[str, Any]) -> None:
 
 
 def _explain(error: ValidationError, values: dict[str, Any]) -> str:
+    """Word pydantic's first complaint with the key and its value."""
     first = error.errors()[0]
     place = first["loc"]
     name = ".".join(map(str, place[: 2 if place[0] in SECTIONS else 1]))

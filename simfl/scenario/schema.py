@@ -23,9 +23,13 @@ class Scenario(Section):
     """Everything that decides the result of a run."""
 
     seed: Seed = key(0, "Seed of every random draw.")
-    rounds: Count = key(100, "Cohorts; without cohorts, groups of `server.cohort` ended jobs.", le=limits.ROUNDS)
+    rounds: Count = key(
+        100,
+        "Rounds to simulate. A round is one cohort or, under `async` and `buffered`, `server.cohort` ended jobs.",
+        le=limits.ROUNDS,
+    )
     evaluate_every: Count = key(1, "Rounds between evaluations. The start and the end are always evaluated.", LEARNS)
-    stop_accuracy: Fraction | None = key(None, "End once the full depth scores this.", LEARNS)
+    stop_accuracy: Fraction | None = key(None, "End the run once the whole model reaches this accuracy.", LEARNS)
     data: Data
     model: Model
     qpu: Qpu
@@ -86,7 +90,7 @@ ALTERNATIVES = (
     ("radio.noise_dbm_per_hz", "radio.noise_w"),
     RATE_KEYS,
 )
-"""Exactly one key of each group has a value, but the fixed rate's keys may all be unset."""
+"""Groups of keys that replace each other. One of each has a value, but the fixed rate's may all be unset."""
 
 
 def default_values() -> dict[str, Any]:
@@ -105,10 +109,15 @@ def can_be_unset(name: str) -> bool:
     return field is not None and (type(None) in get_args(field.annotation) or field.default is None)
 
 
+def takes_plugin(name: str) -> bool:
+    """Tell whether this is a key that can name the user's code."""
+    return name in KEYS and any(one.plugin for one in markers(name, OneOf))
+
+
 def plugin_key(name: str) -> str | None:
     """Give the plug-in's key in the name of one of its arguments: "server.planner" in "server.planner.v"."""
     owner = name.rpartition(".")[0].lower()
-    return owner if owner in KEYS and any(one.plugin for one in markers(owner, OneOf)) else None
+    return owner if takes_plugin(owner) else None
 
 
 def after_computing(name: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from simfl.errors import InputError
-from simfl.plugins import holds_objects, named
+from simfl.plugins import named
 from simfl.scenario.files import FILE_KEYS
 from simfl.scenario.reading import validated
 from simfl.scenario.schema import ALTERNATIVES, KEYS, SECTIONS, Scenario, default_values
@@ -14,6 +14,7 @@ def stored_values(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Give by dotted key what `Scenario.stored` wrote, and what a run meant by lacking a newer key."""
     values = {name: value for name, value in stored.items() if name not in SECTIONS}
     values |= {f"{table}.{leaf}": value for table in SECTIONS for leaf, value in stored.get(table, {}).items()}
+    # Every format but the first stores data.mean_mix.
     return values if "data.mean_mix" in values else values | _meant_in_format_1(values)
 
 
@@ -33,21 +34,25 @@ def restored(stored: Mapping[str, Any], plugins: Mapping[str, Any]) -> Scenario:
     # An alternative that is newer than the run must not replace the one that it used.
     values = default_values() | {name: None for group in ALTERNATIVES for name in group}
     values |= {name: value for name, value in stored_values(stored).items() if name in KEYS}
-    for name, value in values.items():
-        if name in FILE_KEYS and names_an_object(value):
-            if named(plugins.get(name)) != value:
-                raise InputError(
-                    f"{name} was the Python object {value}; pass it again: simfl.resume(folder, {{{name!r}: ...}})"
-                )
-            values[name] = plugins[name]
+    objects = object_keys(values)
+    for name in objects:
+        if named(plugins.get(name)) != values[name]:
+            raise InputError(
+                f"{name} was the Python object {values[name]}; pass it again: simfl.resume(folder, {{{name!r}: ...}})"
+            )
     for name in plugins:
-        if not holds_objects(values.get(name)):
+        if name not in objects:
             raise InputError(f"{name} was not a Python object in this run, and resuming cannot change it")
-    return validated(values)
+    return validated(values | dict(plugins))
+
+
+def object_keys(values: Mapping[str, Any]) -> list[str]:
+    """Give the keys of a stored scenario whose plug-ins were, or were given, Python objects."""
+    return [name for name in FILE_KEYS if names_an_object(values.get(name))]
 
 
 def names_an_object(stored: Any) -> bool:
     """Tell whether a stored value holds the name of a Python object, which could not itself be stored."""
-    if isinstance(stored, dict):
-        return any(map(names_an_object, stored.values()))
+    if isinstance(stored, dict | list):
+        return any(map(names_an_object, stored.values() if isinstance(stored, dict) else stored))
     return isinstance(stored, str) and stored.startswith("<") and stored.endswith(">")

@@ -13,7 +13,7 @@ from simfl.plugins import unpack
 from simfl.scenario.combinations import unmet_condition
 from simfl.scenario.files import FILE_KEYS
 from simfl.scenario.schema import KEYS, default_values, plugin_key, unchecked
-from simfl.scenario.stored import names_an_object, stored_values
+from simfl.scenario.stored import object_keys, stored_values
 
 Values = dict[str, Any]
 """Values by their dotted keys."""
@@ -29,7 +29,7 @@ class StudyRun(NamedTuple):
 def scenario_toml(stored: Mapping[str, Any]) -> str:
     """Write every key that has an effect or differs from its default."""
     values = stored_values(stored)
-    return _document(_worth_writing(values, [values]), _warnings([values]))
+    return _document(_worth_writing(values, [values]), _remarks_on_objects([values]))
 
 
 def study_toml(runs: Sequence[StudyRun]) -> str:
@@ -37,7 +37,7 @@ def study_toml(runs: Sequence[StudyRun]) -> str:
     known = [(labels, stored_values(scenario)) for labels, scenario in runs if scenario is not None]
     if not known:
         return _document({}, ["No run has started, so no scenario is known."])
-    remarks = _warnings([values for _, values in known])
+    remarks = _remarks_on_objects([values for _, values in known])
     swept = [name for name in runs[0].labels if name != "variant"]
     # A swept key that sets others, or a selection with gaps, cannot be an axis. Its values then name variants.
     for axes in (swept, [name for name in swept if name == "seed"], []):
@@ -83,6 +83,7 @@ class _Grid:
             self.variants.setdefault(variant, []).append(_without(values, axes))
 
     def points(self) -> set[tuple[str, ...]]:
+        """Give each run that the written study would have, as its variant and its label on each axis."""
         return set(itertools.product(self.variants, *self.axes.values()))
 
     def is_exact(self, labels: Iterable[Values]) -> bool:
@@ -116,8 +117,8 @@ def _worth_writing(values: Values, scenarios: Sequence[Values]) -> Values:
     return {name: value for name, value in values.items() if name not in idle}
 
 
-def _warnings(scenarios: Sequence[Values]) -> list[str]:
-    objects = {name for values in scenarios for name in FILE_KEYS if names_an_object(values.get(name))}
+def _remarks_on_objects(scenarios: Sequence[Values]) -> list[str]:
+    objects = {name for values in scenarios for name in object_keys(values)}
     return [f'{name} was a Python object. Name it as "my_file.py:name", or pass it again.' for name in sorted(objects)]
 
 

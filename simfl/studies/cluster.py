@@ -15,7 +15,7 @@ from simfl.io.storage import replacing
 from simfl.scenario.files import digest
 from simfl.studies.local import WORKER_KILLED
 from simfl.studies.task import Task, perform
-from simfl.trace.manifest import RUN_FILE
+from simfl.trace.manifest import RUN_FILE, RunManifest, read_manifest, write_manifest
 
 Files = dict[str, bytes]
 """A folder's files by name; a single file has the name ""."""
@@ -70,6 +70,7 @@ def _submit(client: Any, tasks: list[Task]) -> Iterator[tuple[Task, str]]:
 
 
 def _perform_remotely(task: Task, inputs: dict[str, Files]) -> tuple[str, Files]:
+    """Run the task on a worker, among copies of its input files. Give its error, and else its folder's files."""
     with _one_run_at_a_time, tempfile.TemporaryDirectory(prefix="simfl-") as scratch:
         # Files of one folder stay together, as a plug-in may import its neighbours.
         copies = {path: Path(scratch, digest(str(Path(path).parent))[:16], Path(path).name) for path in inputs}
@@ -78,10 +79,19 @@ def _perform_remotely(task: Task, inputs: dict[str, Files]) -> tuple[str, Files]
                 (copies[path] / name).parent.mkdir(parents=True, exist_ok=True)
                 (copies[path] / name).write_bytes(content)
         task = dataclasses.replace(task, folder=Path(scratch, "run"))
-        error = perform(task, lambda path: copies[str(path)])
-        for path, copy in copies.items():
-            error = error.replace(str(copy), path)
-        return error, {} if error else _read(task.folder)
+        if error := perform(task, lambda path: copies[str(path)]):
+            return _naming_originals(error, copies), {}
+        manifest = read_manifest(task.folder / RUN_FILE, RunManifest)
+        manifest.notices = [_naming_originals(notice, copies) for notice in manifest.notices]
+        write_manifest(task.folder / RUN_FILE, manifest)
+        return "", _read(task.folder)
+
+
+def _naming_originals(message: str, copies: dict[str, Path]) -> str:
+    """Let a message name the user's files, and not the worker's copies of them."""
+    for path, copy in copies.items():
+        message = message.replace(str(copy), path)
+    return message
 
 
 def _read(path: Path) -> Files:
@@ -96,6 +106,7 @@ def _store(files: Files, folder: Path) -> None:
     # Whatever is there is an unfinished try at this same run.
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
+    # The manifest comes last, so that the run counts only once all of it is there.
     for name in sorted(files, key=lambda name: name == RUN_FILE):
         with replacing(folder / Path(name).name) as draft:
             draft.write_bytes(files[name])

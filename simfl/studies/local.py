@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 import loky
 
 from simfl.interrupts import handled_by
-from simfl.studies.parent_watch import follow
+from simfl.studies.parent_watch import end_with_parent
 from simfl.studies.task import Task, perform
 
 WORKER_KILLED = "its worker process was killed, perhaps for lack of memory"
@@ -55,4 +55,4 @@ def _error_of(future: Future[str]) -> str:
 
 
 def _new_pool() -> loky.ProcessPoolExecutor:
-    return loky.ProcessPoolExecutor(1, env=ONE_THREAD, initializer=follow, initargs=(os.getpid(),))
+    return loky.ProcessPoolExecutor(1, env=ONE_THREAD, initializer=end_with_parent, initargs=(os.getpid(),))

@@ -9,13 +9,13 @@ from contextlib import suppress
 import psutil
 
 
-def follow(parent: int) -> None:
+def end_with_parent(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end with it, so that no orphan keeps a run's folder locked."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
 
 
-def _end_with(parent: int) -> None:
+def _exit_after(parent: int) -> None:
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(parent)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:

@@ -31,7 +31,7 @@ class Point(NamedTuple):
     fingerprint: str
 
 
-class Plan(NamedTuple):
+class StudyPlan(NamedTuple):
     """A study's runs, all of them validated."""
 
     name: str
@@ -39,8 +39,11 @@ class Plan(NamedTuple):
     notices: list[str]
 
 
-def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
-    """Make a point of each variant with each set of swept values. Sweep overrides variant, and variant the study."""
+def plan_study(study: Study, overrides: Mapping[str, Any]) -> StudyPlan:
+    """Make a point of each variant with each set of swept values.
+
+    A variant's keys override the study's, swept values override both, and `overrides` come last.
+    """
     if isinstance(study, Mapping):
         name, content, folder = "study", dict(study), Path.cwd()
     else:
@@ -49,7 +52,8 @@ def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
     if not content.get("sweep") and not content.get("variants"):
         raise InputError(f"{name} has no [sweep] or [variants] table; run a single scenario with `simfl run`")
     axes = _axes(_table("sweep", content.pop("sweep", {})))
-    variants = _table("variants", content.pop("variants", {})) or {"": {}}
+    named_variants = _table("variants", content.pop("variants", {}))
+    variants = named_variants or {"": {}}
     if (size := len(variants) * math.prod(map(len, axes.values()))) > limits.SWEEP_POINTS:
         raise InputError(f"the study has {size:,} points, past the limit of {limits.SWEEP_POINTS:,}")
     axes = {key: _labelled(key, values) for key, values in axes.items()}
@@ -58,7 +62,7 @@ def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
     overrides = flatten(overrides, Path.cwd())
 
     points: list[Point] = []
-    everywhere: list[set[str]] = []
+    ignored_by_variant: list[set[str]] = []
     notices: set[str] = set()
     for variant, table in variants.items():
         changes = dict(_table(f"variants.{variant}", table))
@@ -68,7 +72,7 @@ def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
         for choices in itertools.product(*axes.values()):
             labels, values = zip(*choices, strict=True) if choices else ((), ())
             swept = dict(zip(axes, values, strict=True))
-            label = ({"variant": variant} if variant else {}) | dict(zip(axes, labels, strict=True))
+            label = ({"variant": str(variant)} if named_variants else {}) | dict(zip(axes, labels, strict=True))
             try:
                 scenario, own_notices = resolve(source, changes, swept, overrides, folder=folder)
             except InputError as error:
@@ -76,11 +80,12 @@ def plan_study(study: Study, overrides: Mapping[str, Any]) -> Plan:
             points.append(Point(label, scenario, fingerprint(scenario)))
             ignored.append(set(own_notices))
         # A key that matters at some of the points which set it is no mistake.
-        everywhere.append(set.intersection(*ignored))
+        ignored_by_variant.append(set.intersection(*ignored))
+        # Each notice begins with its key.
         own_keys = {key for key, _ in dotted_entries(changes)}
-        notices |= {f"variants.{variant}: {text}" for text in everywhere[-1] if text.split()[0] in own_keys}
+        notices |= {f"variants.{variant}: {text}" for text in ignored_by_variant[-1] if text.split()[0] in own_keys}
     _load_plugins(points)
-    return Plan(name, points, sorted(notices | set.intersection(*everywhere) | _twins(points)))
+    return StudyPlan(name, points, sorted(notices | set.intersection(*ignored_by_variant) | _identical_points(points)))
 
 
 def describe(values: Mapping[str, Any]) -> str:
@@ -103,7 +108,7 @@ def _axes(sweep: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _labelled(key: str, values: Any) -> list[tuple[Any, Any]]:
-    """Give each value with its label. Plug-in objects of one name are numbered."""
+    """Give a label and a plain value for each of an axis's values. Plug-in objects of one name are numbered."""
     listed, seen = [plain(key, value) for value in values], set()
     for value in listed:
         identity = id(value) if holds_objects(value) else repr(value) if isinstance(value, list | dict) else value
@@ -126,7 +131,7 @@ def _refuse_clash(place: str, changes: Mapping[str, Any], axes: Mapping[str, Any
             raise InputError(f"{swept} is swept, and {place} sets its alternative {key}; keep one")
 
 
-def _twins(points: list[Point]) -> set[str]:
+def _identical_points(points: list[Point]) -> set[str]:
     """Give a notice if two labels stand for one scenario, as when --set overrides what tells variants apart."""
     first: dict[str, Point] = {}
     for point in points:

@@ -1,6 +1,5 @@
 """`simfl.sweep`: run what a study's folder lacks."""
 
-import itertools
 import os
 import shutil
 import warnings
@@ -10,11 +9,11 @@ from typing import Any
 
 from simfl.errors import InputError, Notice, announce
 from simfl.io.locks import sole_use
-from simfl.io.storage import check_unused, home_expanded
+from simfl.io.storage import check_unused, home_expanded, unused_path
 from simfl.runner.assembly import Progress, new_manifest, silent
 from simfl.scenario.portable import PortableScenario
 from simfl.studies.local import run_locally
-from simfl.studies.plan import Plan, Study, describe, plan_study
+from simfl.studies.plan import Study, StudyPlan, describe, plan_study
 from simfl.studies.task import Task
 from simfl.trace.loading import damage_in, load
 from simfl.trace.manifest import (
@@ -56,11 +55,11 @@ def sweep(
 
 
 def run_plan(
-    plan: Plan, out: str | os.PathLike[str] | None, workers: int | None, scheduler: str | None, progress: Progress
+    plan: StudyPlan, out: str | os.PathLike[str] | None, workers: int | None, scheduler: str | None, progress: Progress
 ) -> Path:
     """Run the points that the folder lacks, and give the folder."""
-    if workers is not None and (scheduler or workers < 1):
-        raise InputError("workers must be at least 1, and cannot be set together with a scheduler")
+    if workers is not None and (scheduler or not isinstance(workers, int) or workers < 1):
+        raise InputError("workers must be a whole number from 1, and cannot be set together with a scheduler")
     folder = home_expanded(out or Path("traces", plan.name)).absolute()
     if not (folder / SWEEP_FILE).exists():
         check_unused(folder)
@@ -90,8 +89,7 @@ def run_plan(
 def _set_damaged_runs_aside(entries: list[SweepEntry], folder: Path) -> None:
     for entry in entries:
         if cause := damage_in(run := folder / entry.folder):
-            places = (folder / "damaged" / f"{run.name}-{number}" for number in itertools.count(1))
-            place = next(place for place in places if not place.exists())
+            place = unused_path(folder / "damaged", run.name)
             place.parent.mkdir(exist_ok=True)
             run.rename(place)
             announce(
@@ -122,8 +120,8 @@ def _execute(tasks: list[Task], workers: int | None, scheduler: str | None) -> I
     return run_locally(tasks, workers)
 
 
-def _missing_tasks(plan: Plan, entries: list[SweepEntry], folder: Path) -> Iterator[Task]:
-    """Points with the same scenario share one run."""
+def _missing_tasks(plan: StudyPlan, entries: list[SweepEntry], folder: Path) -> Iterator[Task]:
+    """Give a task for each run that is not complete. Points with the same scenario share one run."""
     for place, point in {entry.folder: point for entry, point in zip(entries, plan.points, strict=True)}.items():
         file = folder / place / RUN_FILE
         if not (file.exists() and read_manifest(file, RunManifest).status == "complete"):
@@ -138,5 +136,4 @@ def _keep_earlier_study(folder: Path, manifest: SweepManifest) -> None:
     earlier = read_manifest(folder / SWEEP_FILE, SweepManifest)
     left_out = {entry.folder for entry in earlier.runs} - {entry.folder for entry in manifest.runs}
     if any((folder / place / RUN_FILE).exists() for place in left_out):
-        names = (folder / f"sweep-{number}.json" for number in itertools.count(1))
-        shutil.copyfile(folder / SWEEP_FILE, next(name for name in names if not name.exists()))
+        shutil.copyfile(folder / SWEEP_FILE, unused_path(folder, "sweep", ".json"))

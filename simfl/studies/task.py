@@ -24,7 +24,7 @@ class Task:
 
 
 def perform(task: Task, relocate: Callable[[Path], Path] = Path) -> str:
-    """Run the task, or finish it if it was begun. Returns why it failed, or nothing.
+    """Run the task, or finish it if it was begun. Give why it failed, or "" if it did not.
 
     `relocate` says where this worker has the files that the scenario names.
     """
@@ -48,7 +48,7 @@ def perform(task: Task, relocate: Callable[[Path], Path] = Path) -> str:
 
 
 def _check_inputs(task: Task, relocate: Callable[[Path], Path]) -> None:
-    """The folder is named after the files as they were at the start, so it must hold nothing made from others."""
+    """Discard the run if an input was edited, as its folder is named after the inputs as they were at the start."""
     for path, digest in task.manifest.inputs.items():
         if path_digest(relocate(Path(path))) != digest:
             shutil.rmtree(task.folder, ignore_errors=True)

@@ -28,6 +28,8 @@ ENDINGS = {
 }
 
 MERGED = ("delivered", "partial")
+"""The outcomes of updates of which at least one layer reached the model."""
+
 DECODED = (*MERGED, "undecoded")
 """The outcomes of uploads that a decoder worked on to their end."""
 
@@ -36,7 +38,10 @@ RECEIVED = (*MERGED, "skipped")
 
 
 class Column(NamedTuple):
-    """`kind` is int, float, str, or the values of a categorical column. Only some modes have an `optional` one."""
+    """A column of a trace.
+
+    `kind` is int, float, str, or the values of a categorical column. Only some modes record an `optional` column.
+    """
 
     kind: type | tuple[str, ...]
     meaning: str
@@ -81,7 +86,7 @@ TABLES: dict[str, dict[str, Column]] = {
         "block": Column(float, "Its block under `radio.block_interference_w`; NaN if it never sent.", optional=True),
         "power_w": Column(float, "Transmit power; NaN if it never sent."),
         "mean_snr_db": Column(float, "SNR at that power and bandwidth without the fade; NaN if it never sent."),
-        "snr_db": Column(float, "The same as faded."),
+        "snr_db": Column(float, "SNR at that power and bandwidth with the fade; NaN if it never sent."),
         "fade": Column(float, "χ, the gain at upload over the mean gain; NaN if it never got that far."),
         "known_fade": Column(float, "χ as policies saw it at dispatch; 1 where they know only the mean."),
         "threshold": Column(float, "SINR that a coded layer of average size needs; NaN if it never sent."),
@@ -89,8 +94,8 @@ TABLES: dict[str, dict[str, Column]] = {
         "layers_decoded": Column(int, "Layers of the model that the server got."),
         "staleness": Column(int, "Merges between its download and its end."),
         "outcome": Column(tuple(OUTCOMES), "How it ended."),
-        "energy_j": Column(float, "The sum over its spans."),
-        "battery_j": Column(float, "Left at its end; infinite without a battery."),
+        "energy_j": Column(float, "The energy of all its spans."),
+        "battery_j": Column(float, "The device's charge at the job's end; infinite without a battery."),
         "local_loss": Column(float, "Mean training loss over the job; NaN if it did not train."),
         "local_accuracy": Column(float, "Mean training accuracy over the job, 0 to 1."),
         "cell": Column(int, "The cell that was strongest at its dispatch."),
@@ -104,16 +109,18 @@ TABLES: dict[str, dict[str, Column]] = {
         "round": Column(int, "Rounds ended; 0 is the untrained model."),
         "time_s": Column(float, "Simulated time."),
         "depth": Column(int, "Layers used; 1 for a model that has only one."),
-        "accuracy": Column(float, "On the held-out samples, 0 to 1."),
-        "loss": Column(float, "Cross-entropy on them, in nats."),
+        "accuracy": Column(float, "Accuracy on the held-out samples, 0 to 1."),
+        "loss": Column(float, "Cross-entropy on the held-out samples, in nats."),
         "fidelity": Column(
             float, "Mean fidelity to the full depth. This and the next three are NaN for a classical model."
         ),
         "entropy_bits": Column(float, "Mean von Neumann entropy of half the qubits."),
         "distillation_loss": Column(float, "The distillation term before its weight."),
-        "trainable": Column(float, "The trainability indicator, 1 or 0."),
-        "energy_j": Column(float, "Drawn by all devices so far, jobs in flight included."),
-        "bits": Column(float, "Put on the air so far, by uploads that have ended."),
+        "trainable": Column(
+            float, "1 if the entropy is below `model.entropy_thresholds` at every depth up to this, else 0."
+        ),
+        "energy_j": Column(float, "Energy drawn by all devices so far, jobs in flight included."),
+        "bits": Column(float, "Bits put on the air so far, by uploads that have ended."),
         "balanced_accuracy": Column(float, "The mean of the classes' accuracies.", optional=True),
         "worst_tenth_accuracy": Column(float, "The mean accuracy of the worst tenth of the devices.", optional=True),
         "epsilon": Column(float, "The privacy spent so far, at `privacy.delta`.", optional=True),
@@ -135,28 +142,32 @@ TABLES: dict[str, dict[str, Column]] = {
         "cycles_per_sample": Column(float, "Mean CPU cycles to train on a sample."),
         "min_frequency_hz": Column(float, "Lowest CPU frequency."),
         "max_frequency_hz": Column(float, "Highest CPU frequency."),
-        "capacitance": Column(float, "κ."),
+        "capacitance": Column(float, "κ in energy = κ · cycles · f²."),
         "power_w": Column(float, "Full transmit power."),
-        "mean_snr_db": Column(float, "At full power on an equal share, shadowing included."),
-        "shadowing_db": Column(float, "Its shadowing."),
+        "mean_snr_db": Column(float, "Mean SNR at full power on an equal share of the band, shadowing included."),
+        "shadowing_db": Column(float, "The log-normal shadowing of its link."),
         "battery_j": Column(float, "Energy at the start; infinite without a battery."),
-        "idle_power_w": Column(float, "Idle power."),
+        "idle_power_w": Column(float, "Power that it always draws, beside that of its work."),
         "x_m": Column(float, "Its place at the start, east of cell 0; NaN where a gain or an SNR is stated."),
-        "y_m": Column(float, "The same, north of cell 0."),
+        "y_m": Column(float, "Its place at the start, north of cell 0."),
         "cell": Column(int, "The cell that is strongest at the start."),
         "distance_m": Column(float, "Horizontal distance to that cell's base station."),
         "line_of_sight": Column(float, "1 or 0 under `uma` and `umi`; else NaN."),
         "depth": Column(int, "The layers that it trains and sends.", optional=True),
         "accuracy": Column(
-            float, "The last model's, at its depth, on its own held-out samples or else its label mix.", optional=True
+            float,
+            "The final model's accuracy at the device's depth, on its own held-out samples or else its label mix.",
+            optional=True,
         ),
         "attacker": Column(int, "1 if it attacks, else 0.", optional=True),
     },
     "cells": {
         "cell": Column(int, "The cell, from 0."),
         "x_m": Column(float, "Its base station's place, east of cell 0."),
-        "y_m": Column(float, "The same, north of cell 0."),
-        "radius_m": Column(float, "Of the disc, or to the hexagon's corners; NaN where devices have no places."),
+        "y_m": Column(float, "Its base station's place, north of cell 0."),
+        "radius_m": Column(
+            float, "Radius of the disc, or distance to the hexagon's corners; NaN where devices have no places."
+        ),
     },
     "blocks": {
         "start_s": Column(float, "Start of the slot. There are rows only under `nr` with `radio.record_blocks`."),
@@ -185,7 +196,10 @@ TABLES: dict[str, dict[str, Column]] = {
     },
 }
 GROWING_TABLES = [name for name in TABLES if name != "devices"]
+"""The tables that gain rows as a run goes on."""
+
 JOB_COLUMNS = [name for name, column in TABLES["updates"].items() if not column.optional]
+"""The columns that `updates` has in every mode."""
 
 DECODE_PROBABILITY = "decode_probability_{layer}"
 """Further float columns of `updates`, one per layer of the model from 1: the probability in theory that the

@@ -37,7 +37,7 @@ EAGER_ROWS = 500_000
 """A longer table is read only when it is first used."""
 
 
-class _Stored(NamedTuple):
+class _StoredRun(NamedTuple):
     folder: Path
     manifest: RunManifest
 
@@ -48,7 +48,7 @@ def load(path: str | os.PathLike[str]) -> Trace:
     if path.name == RUN_FILE:
         path = path.parent
     if (path / RUN_FILE).is_file():
-        return _load_run(_Stored(path, read_manifest(path / RUN_FILE, RunManifest)))
+        return _load_run(_StoredRun(path, read_manifest(path / RUN_FILE, RunManifest)))
     if (path / SWEEP_FILE).is_file():
         return _load_sweep(path / SWEEP_FILE)
     if path.is_file() and path.match("sweep*.json"):
@@ -59,6 +59,7 @@ def load(path: str | os.PathLike[str]) -> Trace:
 
 
 def run_trace(manifest: RunManifest, tables: dict[str, Any], model: dict[str, np.ndarray]) -> Trace:
+    """Make a single run's trace from its manifest, its tables and the arrays of its final model."""
     fitted = {name: array for name, array in model.items() if name != "parameters"}
     runs = pd.DataFrame([_run_row(manifest)])
     info, parameters = manifest.model_dump(), model.get("parameters")
@@ -70,12 +71,14 @@ def damage_in(folder: Path) -> str:
     try:
         if not (folder / RUN_FILE).exists():
             return f"{folder / RUN_FILE} is missing" if any(folder.glob("[!.]*")) else ""
-        run = _Stored(folder, read_manifest(folder / RUN_FILE, RunManifest))
+        run = _StoredRun(folder, read_manifest(folder / RUN_FILE, RunManifest))
         for name in TABLES:
             _pieces(run, name)
-        complete = run.manifest.status == "complete"
-        for file in [folder / MODEL_FILE] * run.manifest.has_model if complete else folder.glob(f"{PARTS}/[!.]*.npz"):
-            read_arrays(file)
+        if run.manifest.status != "complete":
+            for file in folder.glob(f"{PARTS}/[!.]*.npz"):
+                read_arrays(file)
+        elif run.manifest.has_model:
+            read_arrays(folder / MODEL_FILE)
     except NewerFormatError:
         raise
     except InputError as error:
@@ -84,6 +87,7 @@ def damage_in(folder: Path) -> str:
 
 
 def read_parquet(file: Path) -> pa.Table:
+    """Read a stored table, checking the checksum of each page."""
     with _opened(file) as parquet:
         return parquet.read(use_threads=False)
 
@@ -99,13 +103,13 @@ def _opened(file: Path) -> Iterator[pq.ParquetFile]:
         raise InputError(f"{file} is damaged: {error}") from None
 
 
-def _load_run(run: _Stored) -> Trace:
+def _load_run(run: _StoredRun) -> Trace:
     tables = {name: _eager_if_small([run], name, partial(_stacked, [run], name)) for name in TABLES}
     return run_trace(run.manifest, tables, read_arrays(run.folder / MODEL_FILE) if run.manifest.has_model else {})
 
 
 def _load_sweep(file: Path) -> Trace:
-    """A damaged run counts as failed, so that the others still open."""
+    """Open a sweep. A damaged run counts as failed, so that the others still open."""
     sweep = read_manifest(file, SweepManifest)
     try:
         return _sweep_trace(file, sweep, {})
@@ -130,7 +134,7 @@ def _sweep_trace(file: Path, sweep: SweepManifest, damaged: dict[str, str]) -> T
         if entry.folder in damaged:
             row |= {"status": "failed", "reason": damaged[entry.folder]}
         elif (folder / RUN_FILE).is_file():
-            stored[number] = _Stored(folder, read_manifest(folder / RUN_FILE, RunManifest))
+            stored[number] = _StoredRun(folder, read_manifest(folder / RUN_FILE, RunManifest))
             row = _run_row(stored[number].manifest)
         if entry.error and row["status"] != "complete":
             row |= {"status": "failed", "reason": entry.error}
@@ -153,17 +157,19 @@ def _sweep_trace(file: Path, sweep: SweepManifest, damaged: dict[str, str]) -> T
     return Trace(**tables, runs=runs, keys=keys, info=info, origins=origins)
 
 
-def _eager_if_small(runs: list[_Stored], name: str, read: Callable[[], pd.DataFrame]) -> Any:
+def _eager_if_small(runs: list[_StoredRun], name: str, read: Callable[[], pd.DataFrame]) -> Any:
+    """Give a short table, or the function that reads a long one once its files are known to open."""
     if sum(run.manifest.rows.get(name, 0) for run in runs) <= EAGER_ROWS:
         return read()
     for run in runs:
         for file in table_files(*run, name):
             with _opened(file):
-                pass  # Its footer is sound.
+                pass
     return read
 
 
-def _pieces(run: _Stored, name: str) -> list[pa.Table]:
+def _pieces(run: _StoredRun, name: str) -> list[pa.Table]:
+    """Read the files of one of a run's tables, which must have as many rows as its manifest says."""
     files = table_files(*run, name)
     pieces = [read_parquet(file) for file in files]
     if (found := sum(map(len, pieces))) != (expected := run.manifest.rows.get(name, 0)):
@@ -173,7 +179,7 @@ def _pieces(run: _Stored, name: str) -> list[pa.Table]:
     return pieces
 
 
-def _stacked(runs: list[_Stored], name: str) -> pd.DataFrame:
+def _stacked(runs: list[_StoredRun], name: str) -> pd.DataFrame:
     pieces = [piece for run in runs for piece in _pieces(run, name) if len(piece)]
     if not pieces:
         return Rows(TABLES[name]).take()
@@ -181,18 +187,19 @@ def _stacked(runs: list[_Stored], name: str) -> pd.DataFrame:
 
 
 def _run_row(manifest: RunManifest) -> dict[str, Any]:
+    """Give a run's row of `runs`: how it ended, its totals, and each key or argument that holds one value."""
     row = {
         "status": manifest.status,
         "ending": manifest.ending or "unfinished",
         "reason": manifest.reason,
         **manifest.totals.model_dump(),
+        "drop_cost": manifest.drop_cost,
     }
-    row["drop_cost"] = manifest.drop_cost
     for name, value in manifest.scenario.items():
         entries = {f"{name}.{leaf}": v for leaf, v in value.items()} if isinstance(value, dict) else {name: value}
         for key, entry in entries.items():
             used, arguments = unpack(entry)
-            cells = {"planned_rounds" if key == "rounds" else key: used}
+            cells = {_column_of(key): used}
             cells |= {f"{key}.{argument}": given for argument, given in arguments.items()}
             row |= {column: cell for column, cell in cells.items() if not isinstance(cell, list | dict)}
     return row
@@ -200,7 +207,12 @@ def _run_row(manifest: RunManifest) -> dict[str, Any]:
 
 def label_columns(values: dict[str, Any]) -> dict[str, Any]:
     """Give a run's variant and swept values as they stand in a sweep's tables."""
-    return {"planned_rounds" if key == "rounds" else key: _label(value) for key, value in values.items()}
+    return {_column_of(key): _label(value) for key, value in values.items()}
+
+
+def _column_of(key: str) -> str:
+    """Name a scenario key's column. `rounds` is taken by the rounds that ended."""
+    return "planned_rounds" if key == "rounds" else key
 
 
 def _label(value: Any) -> Any:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from simfl.errors import InputError
 from simfl.io.storage import check_format_version, replacing
@@ -13,15 +13,22 @@ from simfl.trace.columns import FORMAT_VERSION
 RUN_FILE, SWEEP_FILE, MODEL_FILE, PARTS = "run.json", "sweep.json", "model.npz", "parts"
 
 
-class Totals(BaseModel):
+class _Json(BaseModel):
+    # A plug-in's argument may be infinite, which pydantic would otherwise write as null.
+    model_config = ConfigDict(ser_json_inf_nan="constants", defer_build=True)
+
+
+class Totals(_Json):
+    """What a run has done and spent so far."""
+
     rounds: int = 0
     time_s: float = 0.0
     energy_j: float = 0.0
     bits: float = 0.0
 
 
-class RunManifest(BaseModel):
-    """Replacing this file is what makes newly written parts count."""
+class RunManifest(_Json):
+    """The content of `run.json`. Newly written parts of a run count only once this file has been replaced."""
 
     format_version: int = FORMAT_VERSION
     name: str
@@ -36,10 +43,10 @@ class RunManifest(BaseModel):
 
     rows: dict[str, int] = {}
     parts: int = 0
-    """Sets of files in `parts/`, which an incomplete run has in place of whole tables."""
+    """The number of times that an incomplete run has saved its new rows, each time as a set of files in `parts/`."""
 
     checksums: dict[str, int] = {}
-    """Of the rows in those parts, which a resumed run must reproduce."""
+    """For each table, a checksum of the rows in those parts, which a resumed run must reproduce."""
 
     has_model: bool = False
     notices: list[str] = []
@@ -50,15 +57,19 @@ class RunManifest(BaseModel):
     scenario: dict[str, Any]
 
 
-class SweepEntry(BaseModel):
+class SweepEntry(_Json):
+    """One run of a sweep, whose `folder` is relative to the sweep's."""
+
     values: dict[str, Any]
-    """The swept keys."""
+    """Its variant and its values of the swept keys."""
 
     folder: str
     error: str = ""
 
 
-class SweepManifest(BaseModel):
+class SweepManifest(_Json):
+    """The content of `sweep.json`."""
+
     format_version: int = FORMAT_VERSION
     name: str
     keys: list[str]
@@ -70,6 +81,7 @@ Manifest = TypeVar("Manifest", RunManifest, SweepManifest)
 
 
 def read_manifest(file: Path, kind: type[Manifest]) -> Manifest:
+    """Read a manifest of any format up to today's."""
     try:
         content = json.loads(file.read_bytes())
         check_format_version(file, content["format_version"], FORMAT_VERSION)
@@ -97,6 +109,7 @@ def write_manifest(file: Path, manifest: RunManifest | SweepManifest) -> None:
 
 
 def part_file(folder: Path, part: int, name: str) -> Path:
+    """Give the path of one file of an incomplete run's part, which is counted from 1."""
     return folder / PARTS / f"{part:06}-{name}"
 
 

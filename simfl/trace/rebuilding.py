@@ -19,7 +19,7 @@ from simfl.scenario import Scenario
 from simfl.scenario.files import input_paths, path_digest
 from simfl.scenario.reading import flatten
 from simfl.scenario.schema import default_values, nest
-from simfl.scenario.stored import names_an_object, stored_values
+from simfl.scenario.stored import names_an_object, object_keys, stored_values
 from simfl.trace.origin import MODEL_KEYS
 from simfl.trace.trained import TrainedModel
 
@@ -32,9 +32,11 @@ def rebuild_model(
     `plugins` gives the model's plug-ins again, if they were Python objects or their files have moved.
     """
     scenario, parameters = _scenario(info["scenario"], plugins), arrays["parameters"].copy()
+    # Format 1 did not store how the samples were prepared, so that is fitted again from their source.
     refits = ARRAY_NAME not in arrays
+    needed = (*MODEL_KEYS, "data.") if refits else MODEL_KEYS
     for key, path in input_paths(scenario):
-        if key not in plugins and key.startswith(MODEL_KEYS + ("data.",) * refits):
+        if key not in plugins and key.startswith(needed):
             _check_unchanged(key, path, info["inputs"])
     with one_run(), warnings.catch_warnings(action="ignore", category=Notice):
         dataset = load_prepared(scenario.data, scenario.devices.count).dataset if refits else _blank_dataset(arrays)
@@ -55,6 +57,7 @@ def _scenario(stored: dict[str, Any], plugins: Mapping[str, Any]) -> Scenario:
     if others := [key for key in given if key not in values or not key.startswith(MODEL_KEYS)]:
         raise InputError(f"{others[0]} is not a plug-in of the model")
     kept = stored_values(stored)
+    objects = object_keys(kept)
     for key, default in values.items():
         value = kept.get(key, default)
         if key in given:
@@ -62,7 +65,7 @@ def _scenario(stored: dict[str, Any], plugins: Mapping[str, Any]) -> Scenario:
             if names_an_object(arguments):
                 raise InputError(f"{key} was {value}; pass it again with its arguments, as a table with `use`")
             values[key] = {"use": given[key], **arguments} if arguments else given[key]
-        elif not names_an_object(value):
+        elif key not in objects:
             values[key] = value
         elif key.startswith(MODEL_KEYS):
             raise InputError(f"{key} was the Python object {value}; pass it again: model(plugins={{{key!r}: ...}})")
@@ -102,8 +105,10 @@ def _compare_scores(
     """Nothing in a run of format 1 says how it prepared its data, so check that the refit scores as the run did."""
     depth, features, known = max(accuracies), dataset.held_out.features, len(dataset.preparation.steps)
     if len(preparation.steps) > known:
+        # The model has added steps of its own, as a circuit does that reduces the features.
         features = Preparation(steps=preparation.steps[known:]).apply(features)
     elif dataset.unscaled and type(preparation.steps[0]) is not type(dataset.preparation.steps[0]):
+        # The model takes tokens in place of the scaled features.
         features = preparation.apply(dataset.unscaled[1])
     accuracy = np.mean(model.logits(parameters, features, depth).argmax(axis=1) == dataset.held_out.labels)
     if abs(accuracy - accuracies[depth]) > 0.001:

@@ -12,11 +12,12 @@ import pandas as pd
 from simfl.logbook import Entry
 from simfl.trace.columns import GROWING_TABLES, TABLES, Column
 
-_NUMBER = Column(float, "")
+_UNDECLARED = Column(float, "")
+_STRUCT_CODES: dict[object, str] = {int: "q", str: "q", float: "d"}
 
 
 class Rows:
-    """One table's rows that have not been taken yet. Whoever writes first names its columns, in any order."""
+    """The rows of one table that are still in memory, packed as bytes. The first row settles the columns."""
 
     def __init__(self, declared: dict[str, Column]) -> None:
         self._declared, self._packed = declared, bytearray()
@@ -32,8 +33,8 @@ class Rows:
 
         A categorical value is given by its position. A column that is not declared holds floats.
         """
-        self._columns = {name: self._declared.get(name, _NUMBER) for name in names}
-        codes = [{int: "q", str: "q", float: "d"}.get(column.kind, "b") for column in self._columns.values()]  # type: ignore[arg-type]
+        self._columns = {name: self._declared.get(name, _UNDECLARED) for name in names}
+        codes = [_STRUCT_CODES.get(column.kind, "b") for column in self._columns.values()]
         self._layout = np.dtype(list(zip(names, codes, strict=True)))
         self._pack, self._in_order = struct.Struct("=" + "".join(codes)).pack, itemgetter(*names)
         return self._pack, self._packed.extend
@@ -55,14 +56,16 @@ class Rows:
 
     @property
     def bytes_held(self) -> int:
+        """The memory that the rows take."""
         return len(self._packed)
 
     def drop(self) -> None:
+        """Forget the rows, but for their checksum."""
         self.checksum = zlib.crc32(self._packed, self.checksum)
         self._packed.clear()
 
     def take(self) -> pd.DataFrame:
-        """Give the rows, with the declared columns first and in their order."""
+        """Give the rows and drop them. The declared columns come first, in their order."""
         if not self._columns:
             return Rows(self._declared)._empty()
         names = [*(name for name in self._declared if name in self._columns), *self._columns]
@@ -90,20 +93,25 @@ class Recorder:
         )
 
     def add_logs(self, time_s: float, round_: int, entries: Iterable[Entry]) -> None:
+        """Record what plug-ins gave to `log`, which must be at least one value."""
         logs, (devices, names, values) = self.tables["logs"], zip(*entries, strict=True)
         codes = [logs.texts.setdefault(name, len(logs.texts)) for name in names]
         logs.extend({"time_s": time_s, "round": round_, "device": devices, "name": codes, "value": values})
 
     @property
     def bytes_held(self) -> int:
+        """The memory that all tables' rows take."""
         return sum(rows.bytes_held for rows in self.tables.values())
 
     def checksums(self) -> dict[str, int]:
+        """Give each table's checksum of the rows that have been taken or dropped."""
         return {name: rows.checksum for name, rows in self.tables.items()}
 
     def drop(self) -> None:
+        """Forget the rows, as a replay does with those that are stored already."""
         for rows in self.tables.values():
             rows.drop()
 
     def take(self) -> dict[str, pd.DataFrame]:
+        """Give each table's new rows, and drop them."""
         return {name: rows.take() for name, rows in self.tables.items()}

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterable
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simfl.io.archives import write_arrays
-from simfl.io.storage import replacing
+from simfl.io.storage import replacing, unused_path
 from simfl.trace.loading import read_parquet
 from simfl.trace.manifest import (
     MODEL_FILE,
@@ -29,12 +29,13 @@ CHECKPOINT, JOURNAL = "checkpoint.npz", "journal.npz"
 
 
 class RunWriter:
-    """Files come first and the manifest last, so a crash in between leaves the earlier state whole."""
+    """Writes a run's folder. Files come first and the manifest last, so a crash leaves the earlier state whole."""
 
     def __init__(self, folder: Path, manifest: RunManifest) -> None:
         self.folder, self.manifest = folder, manifest
 
     def write_devices(self, devices: pd.DataFrame) -> None:
+        """Store the `devices` table, which is written whole and never in parts."""
         _write_table(self.folder / "devices.parquet", [_arrow(devices)])
         self.manifest.rows["devices"] = len(devices)
 
@@ -50,7 +51,7 @@ class RunWriter:
         part_file(self.folder, part - 1, CHECKPOINT).unlink(missing_ok=True)
 
     def finish(self, recorder: Recorder, ending: dict[str, object], model: dict[str, np.ndarray]) -> None:
-        """Join the parts and the last rows into one file per table."""
+        """Join the parts and the last rows into one file per table. `ending` holds the manifest's final fields."""
         tables = recorder.take()
         for name, table in tables.items():
             parts = map(read_parquet, table_files(self.folder, self.manifest, name))
@@ -69,11 +70,10 @@ class RunWriter:
 
 def set_aside(folder: Path) -> Path:
     """Copy an incomplete run into a new folder within its own, where it still opens, before it starts again."""
-    kept = next(place for number in count(1) if not (place := folder / f"stopped-{number}").exists())
     draft = folder / ".stopped"
     shutil.rmtree(draft, ignore_errors=True)
     shutil.copytree(folder, draft, ignore=shutil.ignore_patterns(".*", "stopped-*"))
-    return draft.rename(kept)
+    return draft.rename(unused_path(folder, "stopped"))
 
 
 def _arrow(table: pd.DataFrame) -> pa.Table:

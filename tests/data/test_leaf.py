@@ -3,7 +3,10 @@ import json
 import numpy as np
 import pytest
 
+from simfl.data import load_federated_data
 from simfl.errors import InputError
+from simfl.scenario import read_scenario
+from simfl.scenario.draws import Draws
 
 ANN = {"x": [[1, 0.5], [2, 0.5], [3, 0.5], [4, 0.5]], "y": [0.0, 1.0, 0.0, 1.0]}
 BO = {"x": [[5, 0.5], [6, 0.5]], "y": [1.0, 0.0]}
@@ -56,3 +59,13 @@ def test_faults(load, tmp_path, content, message):
     (file := tmp_path / "d.json").write_text(content if isinstance(content, str) else json.dumps(content))
     with pytest.raises(InputError, match=f"d.json.*{message}"):
         load(source=file)
+
+
+@pytest.mark.filterwarnings("error::simfl.Notice")
+def test_names_and_a_test_source_apply_to_a_folder(tmp_path):
+    write(tmp_path / "set/train/a.json", ann=ANN, bo=BO)
+    write(tmp_path / "set/test/a.json", ann=ANN)
+    keys = {"source": tmp_path / "set", "test_source": write(tmp_path / "other.json", bo=BO), "scaling": "none"}
+    scenario = read_scenario({"data": keys, "devices": {"count": 2, "names": ["bo", "ann"]}})
+    data = load_federated_data(scenario.data, Draws(0, 2), scenario.devices.names)
+    assert (data.offsets.tolist(), data.dataset.held_out.features.tolist()) == ([0, 2, 6], BO["x"])

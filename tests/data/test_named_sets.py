@@ -125,3 +125,13 @@ def test_a_wrong_cifar_archive(load, tmp_path, monkeypatch):
     tarfile.open(file, "w:gz").close()
     with pytest.raises(InputError, match="binary version"):
         load(source=file)
+
+
+def test_unpacked_batches_belong_to_their_folder_and_so_an_edit_is_noticed(load, tmp_path):
+    write_cifar(tmp_path / "cifar.tgz")
+    with tarfile.open(tmp_path / "cifar.tgz") as archive:
+        archive.extractall(folder := tmp_path / "unpacked", filter="data")
+    assert len(load(source=folder, samples_per_device=1).dataset.held_out.labels) == 2
+    batch = folder / "cifar-10-batches-bin/test_batch.bin"
+    batch.write_bytes(2 * batch.read_bytes())
+    assert len(load(source=folder, samples_per_device=1).dataset.held_out.labels) == 4

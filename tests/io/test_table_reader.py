@@ -111,3 +111,8 @@ def test_any_text_is_read_or_refused(tmp_path_factory, body):
 def test_without_a_header_one_odd_cell_does_not_choose_the_separator(tmp_path, text):
     (file := tmp_path / "d.csv").write_text(f"1,{text},2\n" + "3,c,4\n" * 4)
     assert read_table(file, None).numbers(2).tolist() == [2, 4, 4, 4, 4]
+
+
+def test_without_a_header_a_text_column_can_be_counted_from_the_end(tmp_path):
+    (file := tmp_path / "ids.csv").write_text("1,2,9007199254740993\n\n3,4,9007199254740992\n")
+    assert read_table(file, None, as_text=["-1"]).text(2).tolist() == ["9007199254740993", "9007199254740992"]

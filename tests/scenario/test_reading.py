@@ -104,3 +104,22 @@ def test_the_users_classes_outlive_a_change_of_source_and_a_presets_do_not():
 def test_power_under_a_fixed_snr_gets_a_notice():
     with pytest.warns(Notice, match="radio.power_w does not change the mean SNR"):
         read_scenario("default", {"radio.power_w": 1, "radio.snr_db": 17})
+
+
+def test_the_users_classes_are_still_theirs_in_a_scenario_that_was_read_before():
+    assert read_scenario(read_scenario({"data.classes": [0, 1]}), {"data.source": "mnist"}).data.classes == [0, 1]
+
+
+def test_only_a_merge_by_expected_weights_chooses_the_coding():
+    keys = {"model.kind": "logistic", "server.normalise": "expected"}
+    assert read_scenario(keys, {"radio.coding": "Auto"}).radio.coding == "superposition"
+    with pytest.warns(Notice, match="server.normalise has no effect"):
+        assert read_scenario(keys, {"server.aggregation": "buffered"}).radio.coding == "auto"
+
+
+def test_tables_among_a_plugins_arguments_arrive_as_they_were_written():
+    policy = {"use": max, "hertz": {"Cell": {"Edge": 1e9}}}
+    assert read_scenario({"cpu.policy": policy}).cpu.policy == policy
+    assert read_scenario({"radio.snr_db": {"Uniform": [1, 2]}}).radio.snr_db == {"uniform": [1, 2]}
+    with pytest.raises(InputError, match=r"cpu\.policy\.hertz: .*must be text.*not 0"):
+        read_scenario({"cpu.policy": {"use": max, "hertz": {0: 1e9}}})

@@ -10,7 +10,7 @@ from simfl.scenario.sections.model import CIRCUIT, CIRCUIT_KINDS, NOISE_KEYS, ON
 _NEED_EXACT_STATES = ("adjoint", "backprop")
 
 
-def model_faults(scenario: Any) -> Iterator[str]:
+def circuit_faults(scenario: Any) -> Iterator[str]:
     """Give a sentence for each fault in the [model] and [qpu] tables."""
     model = scenario.model
     if not CIRCUIT.holds(scenario):

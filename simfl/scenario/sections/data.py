@@ -43,10 +43,6 @@ def _has_columns(scenario: Any) -> bool:
     return is_table(scenario.data.source) or scenario.data.source.lower().endswith(".npz")
 
 
-def _is_file_of_samples(scenario: Any) -> bool:
-    return _has_columns(scenario) or scenario.data.source.lower().endswith(".json")
-
-
 def _names_devices(scenario: Any) -> bool:
     data = scenario.data
     named = data.device_column is not None and _has_columns(scenario)
@@ -55,14 +51,14 @@ def _names_devices(scenario: Any) -> bool:
 
 HAS_COLUMNS = When("data.source is a table or a .npz file", _has_columns)
 IS_TABLE = When("data.source is a table", lambda scenario: is_table(scenario.data.source))
-IS_FILE = When("data.source is a table, a .npz file or a .json file", _is_file_of_samples)
 IS_OWN = When(
     "data.source is a table, a .npz file or LEAF's JSON",
     lambda scenario: _has_columns(scenario) or is_leaf(scenario.data.source),
 )
 NOT_SPLIT = When("data.test_source is unset", lambda scenario: scenario.data.test_source is None)
+NATURAL = When("the source names its devices (by data.device_column, LEAF or a synthetic set)", _names_devices)
 DEALT = When(
-    "the source does not name its devices, as data.device_column, LEAF and the synthetic sets do",
+    "the source does not name its devices (by data.device_column, LEAF or a synthetic set)",
     lambda scenario: not _names_devices(scenario),
 )
 SIZED = When(
@@ -75,7 +71,9 @@ class Data(Section):
     """The samples, and how they are spread over the devices."""
 
     source: Annotated[str, OneOf(*NAMED_SETS, *SYNTHETIC_SETS, path_ending="")] = key(
-        "mnist-4x4", "A named set, a table, a .npz file, LEAF's JSON, or a folder of IDX files.", LEARNS
+        "mnist-4x4",
+        "A named set, a table, a .npz file, LEAF's JSON, a folder of IDX files, or CIFAR-10's archive.",
+        LEARNS,
     )
     classes: list[int | str] | None = key(
         [0, 1, 2, 3], "Labels to keep; all if unset. Changing `source` unsets a preset's.", LEARNS, min_length=2
@@ -122,7 +120,7 @@ class Data(Section):
         0.2, "Share of each class's training samples held out.", LEARNS, when("data.evaluate_on", "validation"), lt=1
     )
     test_source: Annotated[str | None, InputPath()] = key(
-        None, "A file of test samples, laid out like `source`.", LEARNS, IS_FILE
+        None, "A file of test samples, laid out like `source`.", LEARNS, IS_OWN
     )
     test_fraction: Positive = key(
         0.2, "Share of each class kept for testing, if the file has no test part.", LEARNS, IS_OWN, NOT_SPLIT, lt=1
@@ -146,8 +144,7 @@ class Data(Section):
     scaling: Annotated[str, OneOf("auto", "minmax", "standard", "none")] = key(
         "auto",
         "Each feature to [0, 1], or to mean 0 and deviation 1. `auto` divides images of bytes by 255, leaves "
-        "the synthetic sets alone, and is "
-        "otherwise `minmax`.",
+        "the synthetic sets alone, and is otherwise `minmax`.",
         LEARNS,
     )
     components: Count | None = key(None, "Keep this many principal components as the features, scaled again.", LEARNS)

@@ -19,6 +19,7 @@ from simfl.scenario.keys import (
     key,
     when,
 )
+from simfl.scenario.sections.data import NATURAL
 
 DDPG = when("cpu.policy", "ddpg")
 
@@ -26,14 +27,14 @@ DDPG = when("cpu.policy", "ddpg")
 class Devices(Section):
     """The hardware of the fleet."""
 
-    count: Count = key(10, "Devices in the cell.", le=limits.DEVICES)
+    count: Count = key(10, "Devices in the fleet, over all cells.", le=limits.DEVICES)
     table: Annotated[str | None, InputPath()] = key(
         None, "A file with one row per device and any per-device keys as columns. It sets `count`."
     )
     names: list[int | str] | None = key(
         None,
-        "Each device's name in `data.device_column`, in order; sorted if unset. A table's names set it.",
-        when("data.device_column"),
+        "The source's name for each device, from device 0 on; in sorted order if unset. A fleet table can set it.",
+        NATURAL,
     )
     depth: Annotated[Spread | None, PerDevice(1, limits.LAYERS, whole=True)] = key(
         None, "The layers that a device trains and sends, from the first; all if unset."
@@ -68,7 +69,7 @@ class Cpu(Section):
 
     policy: Annotated[
         Any, OneOf("ddpg", "optimal", "max", "greedy", "random", "constant", plugin=True, path_ending=".npz")
-    ] = key("ddpg", "Who chooses. A .npz file is a saved DDPG policy.")
+    ] = key("ddpg", "The rule that picks each job's CPU frequency. A .npz file is a saved DDPG policy.")
     frequency_hz: Annotated[Spread, PerDevice(1)] = key(
         1e9, "The frequency, clipped to each device's range.", when("cpu.policy", "constant")
     )
@@ -85,7 +86,7 @@ class Cpu(Section):
 
 
 class Ddpg(Section):
-    """Training of the DDPG agent on the scenario's timing-only twin."""
+    """How the DDPG agent is trained, which is on a copy of the scenario that only keeps time."""
 
     seed: Seed | None = key(None, "Seed of the training; the scenario's if unset.", DDPG)
     steps: Count | None = key(
@@ -101,12 +102,14 @@ class Ddpg(Section):
     )
     batch_size: Count = key(128, "Transitions per gradient step, rounded up to whole cohorts.", DDPG, le=100_000)
     actor_learning_rate: Positive = key(1e-3, "Adam's first step for the actor; it falls linearly.", DDPG)
-    critic_learning_rate: Positive = key(1e-2, "The same for the critic.", DDPG)
+    critic_learning_rate: Positive = key(1e-2, "Adam's first step for the critic; it falls linearly.", DDPG)
     discount: Fraction = key(
         1.0,
         "Weight of a device's next job. Without a battery, no choice has a later effect.",
         DDPG,
         when("devices.battery_j"),
     )
-    soft_update: Positive = key(0.02, "τ, by which the target networks follow.", DDPG, le=1)
+    soft_update: Positive = key(
+        0.02, "τ, the share by which the target networks move to the trained ones at each step.", DDPG, le=1
+    )
     noise: Positive = key(0.3, "First deviation of the exploration noise, on actions in [−1, 1].", DDPG, le=2)

@@ -38,11 +38,11 @@ class Layout(Section):
         None, "Each device's place, east of the first base station.", PLACED
     )
     y_m: Annotated[Spread | None, PerDevice(-1e9, 1e9)] = key(
-        None, "The same, north of it; 0 if unset.", PLACED, when("layout.x_m")
+        None, "Each device's place, north of the first base station; 0 if unset.", PLACED, when("layout.x_m")
     )
     site_distance_m: Positive | None = key(
         None,
-        "Between neighbouring base stations. If unset, √3 times the radius or the largest `radio.distance_m`; "
+        "Distance between neighbouring base stations. If unset, √3 times the radius or the largest `radio.distance_m`; "
         "with `x_m`, 200 for `umi` and else 500.",
         SEVERAL_CELLS,
         le=1e9,

@@ -28,6 +28,7 @@ SELECTION_RULES = (
     "oort",
 )
 NO_PLANNER = When("server.planner is unset", lambda scenario: scenario.server.planner is None)
+NOISY = When("privacy.noise_multiplier is above 0", lambda scenario: scenario.privacy.noise_multiplier > 0)
 ATTACKED = When("attack.share is above 0", lambda scenario: scenario.attack.share > 0)
 
 
@@ -64,7 +65,10 @@ class Training(Section):
     step_rounds: Count = key(30, "Rounds between cuts of the step size.", when("training.schedule", "step"))
     step_factor: Fraction = key(0.1, "What each cut multiplies the step size by.", when("training.schedule", "step"))
     momentum: NonNegative | None = key(
-        None, "β of the local optimiser. If unset, 0.9 for `adam`, else 0.", LEARNS, lt=1
+        None,
+        "The share of its momentum that the local optimiser keeps at each step. If unset, 0.9 for `adam`, else 0.",
+        LEARNS,
+        lt=1,
     )
     weight_decay: NonNegative = key(0.0, "Each gradient gains this times the weights.", LEARNS)
     proximal_weight: NonNegative = key(0.0, "FedProx's μ: the loss gains μ/2 × the squared change.", LEARNS)
@@ -74,10 +78,12 @@ class Training(Section):
         "What SPSA's estimate is multiplied by. If unset, 1/√weights, which gives it a gradient's usual length.",
         when("training.optimizer", "spsa"),
     )
-    damping: Positive = key(0.1, "λ, added to the metric's diagonal.", when("training.optimizer", "natural"))
+    damping: Positive = key(
+        0.1, "Added to the diagonal of the natural gradient's metric.", when("training.optimizer", "natural")
+    )
     batch_size: Count = key(32, "Samples per step. The last batch of an epoch may be smaller.", BATCHED)
     epochs: Count | None = key(10, "Passes over the device's data per job.", le=limits.SAMPLES_PER_JOB)
-    steps: Count | None = key(None, "Steps per job.", le=limits.SAMPLES_PER_JOB)
+    steps: Count | None = key(None, "Local steps per job.", le=limits.SAMPLES_PER_JOB)
 
 
 class Upload(Section):
@@ -114,9 +120,13 @@ class Server(Section):
     """Who trains, how uploads are decoded, and how they are merged."""
 
     aggregation: Annotated[str, OneOf("semi-async", "sync", "async", "buffered")] = key(
-        "sync", "When to merge and when to dispatch."
+        "sync",
+        "When the server merges: once a cohort has ended (`sync`), at each arrival from a cohort (`semi-async`), or "
+        "without cohorts, at each arrival (`async`) or each `buffer` of them (`buffered`).",
     )
-    cohort: Count = key(10, "Devices in flight. An inherited value shrinks to `devices.count`.", le=limits.COHORT)
+    cohort: Count = key(
+        10, "Devices that train at the same time. An inherited value shrinks to `devices.count`.", le=limits.COHORT
+    )
     planner: Annotated[Any, OneOf("matching", plugin=True, optional=True)] = key(
         None, "One object that picks the devices and may set their frequency, power, share, steps, bits and weights."
     )
@@ -148,8 +158,12 @@ class Server(Section):
         LEARNS,
         when("server.aggregation", "async", "buffered"),
     )
-    staleness_a: NonNegative = key(0.5, "a in the weight.", when("server.staleness", "polynomial", "hinge"))
-    staleness_b: NonNegative = key(4.0, "b in the weight.", when("server.staleness", "hinge"))
+    staleness_a: NonNegative = key(
+        0.5, "The a in the weight that `staleness` gives.", when("server.staleness", "polynomial", "hinge")
+    )
+    staleness_b: NonNegative = key(
+        4.0, "The b in the weight that `staleness` gives.", when("server.staleness", "hinge")
+    )
     optimizer: Annotated[str, OneOf("sgd", "momentum", "adam")] = key(
         "sgd", "How the merged change is applied.", LEARNS
     )
@@ -159,7 +173,12 @@ class Server(Section):
         "and under `buffered` that times buffer / cohort.",
         LEARNS,
     )
-    momentum: NonNegative = key(0.9, "β₁.", when("server.optimizer", "momentum", "adam"), lt=1)
+    momentum: NonNegative = key(
+        0.9,
+        "β, the share of its momentum that the server's optimiser keeps at each merge.",
+        when("server.optimizer", "momentum", "adam"),
+        lt=1,
+    )
     deadline_s: Positive | None = key(
         None, "Time from dispatch by which an upload must have ended. Ending exactly then is in time."
     )
@@ -169,7 +188,7 @@ class Server(Section):
         when("server.deadline_s"),
     )
     decoders: Count = key(2, "Uploads that each cell can decode at once.", le=limits.COHORT)
-    decode_time_s: NonNegative = key(0.02, "Time for one attempt at one layer.")
+    decode_time_s: NonNegative = key(0.02, "Time that a decoder takes for one attempt at one layer.")
     edge_rounds: Count | None = key(
         None,
         "Gives each cell an edge server, which runs this many cohorts for each round of the cloud above them.",
@@ -185,14 +204,11 @@ class Server(Section):
 class Privacy(Section):
     """Differential privacy for each device's data, given a server that is trusted."""
 
-    clip: Positive | None = key(None, "C, the greatest Euclidean norm of an update.", LEARNS)
-    noise_multiplier: NonNegative = key(0.0, "z. The sum of the updates gets noise of deviation z·C.", LEARNS)
-    delta: Positive = key(
-        1e-5,
-        "δ, for which `epsilon` is stated.",
-        When("privacy.noise_multiplier is above 0", lambda scenario: scenario.privacy.noise_multiplier > 0),
-        lt=1,
+    clip: Positive | None = key(None, "The greatest Euclidean norm of an update. A longer one is scaled down.", LEARNS)
+    noise_multiplier: NonNegative = key(
+        0.0, "The sum of the updates gets noise whose deviation is this times `clip`.", LEARNS
     )
+    delta: Positive = key(1e-5, "The δ of (ε, δ)-privacy, at which the trace states `epsilon`.", NOISY, lt=1)
 
 
 class Attack(Section):

@@ -3,7 +3,6 @@
 import math
 import re
 from itertools import pairwise
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator
@@ -17,6 +16,7 @@ from simfl.scenario.keys import (
     InputPath,
     NonNegative,
     OneOf,
+    Paths,
     PerDevice,
     Positive,
     Section,
@@ -66,19 +66,14 @@ def _device_or_ideal(value: Any) -> Any:
     return int(value)
 
 
-def _files(value: Any) -> Any:
-    return (
-        [str(file) if isinstance(file, Path) else file for file in (value if isinstance(value, list) else [value])]
-        if value is not None
-        else None
-    )
+def _is_pair(qubits: Any) -> bool:
+    return isinstance(qubits, list) and list(map(type, qubits)) == [int, int] and min(qubits) >= 0
 
 
 def _layout(value: Any) -> Any:
     if not isinstance(value, list):
         return OneOf("ring", "mesh").check(value)
-    pairs = [pair for layer in value for pair in (layer if isinstance(layer, list) and layer else [None])] or [None]
-    if not all(isinstance(pair, list) and list(map(type, pair)) == [int, int] and min(pair) >= 0 for pair in pairs):
+    if not value or not all(isinstance(layer, list) and layer and all(map(_is_pair, layer)) for layer in value):
         raise ValueError("it takes a list of [control, target] pairs for each layer, as in [[[0, 1], [1, 0]]]")
     return value
 
@@ -108,7 +103,7 @@ class Model(Section):
         when("model.kind", "esqnn"),
     )
     backend: str = key("compiled", "`compiled`, or the name of a PennyLane device.", CIRCUIT)
-    qubits: Count = key(4, "Width of the circuit.", CIRCUIT, le=limits.QUBITS)
+    qubits: Count = key(4, "Qubits of the circuit.", CIRCUIT, le=limits.QUBITS)
     layers: Count = key(3, "Layers of the circuit, each coded and merged on its own.", LAYERED, le=limits.LAYERS)
     encoder: Annotated[Any, OneOf("angle", "amplitude", "none", plugin=True)] = key(
         "amplitude", "How a sample becomes a state; `none` is for layers that upload the features themselves.", CIRCUIT
@@ -140,10 +135,14 @@ class Model(Section):
         CIRCUIT,
         max_length=limits.LAYERS,
     )
-    initial_angle: NonNegative = key(0.1, "Parameters start uniform between ± this.", CIRCUIT, le=1000)
+    initial_angle: NonNegative = key(
+        0.1, "Each weight starts at a uniform draw between minus and plus this.", CIRCUIT, le=1000
+    )
     logit_scale: Positive = key(8.0, "The factor a in the logits a × reading + b.", CIRCUIT, SCALED, le=1e6)
-    train_scale: bool = key(False, "Train a for each class, from `logit_scale`.", CIRCUIT, SCALED)
-    train_bias: bool = key(False, "Train b for each class, from 0.", CIRCUIT, SCALED)
+    train_scale: bool = key(
+        False, "Train the logits' factor a for each class, starting from `logit_scale`.", CIRCUIT, SCALED
+    )
+    train_bias: bool = key(False, "Train the logits' offset b for each class, starting from 0.", CIRCUIT, SCALED)
     loss: Annotated[Any, OneOf("cross-entropy", plugin=True)] = key(
         "cross-entropy", "A circuit's loss on the labels; a plug-in is a function of logits and labels.", CIRCUIT
     )
@@ -218,7 +217,7 @@ class Model(Section):
 class Qpu(Section):
     """A quantum processor on each device, which runs the optimiser's circuits after the CPU's part."""
 
-    calibration: Annotated[list[str] | None, BeforeValidator(_files), InputPath()] = key(
+    calibration: Annotated[Paths, InputPath()] = key(
         None, "IBM calibration files, dealt to the devices in turn. They give noise and times.", CIRCUIT, min_length=1
     )
     shot_time_s: Annotated[Spread | None, PerDevice(1e-30)] = key(

@@ -14,6 +14,7 @@ from simfl.scenario.keys import (
     InputPath,
     NonNegative,
     OneOf,
+    Paths,
     PerDevice,
     Positive,
     Section,
@@ -39,6 +40,7 @@ def stated_layers(scenario: Any) -> int | None:
 
 
 def _coded_as(name: str, unknown_layers: int, words: str) -> When:
+    """Give the condition that this coding is used. A plug-in's model is taken to have `unknown_layers` layers."""
     return When(
         f"radio.coding is {name}, or auto for {words}",
         lambda scenario: scenario.radio.coding_for(stated_layers(scenario) or unknown_layers) == name,
@@ -91,14 +93,12 @@ def _spacing(hertz: float | None) -> float | None:
     return hertz
 
 
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 class Radio(Section):
     """The uplink: its budget, its fading, how the band is shared and how a model is coded."""
 
-    bandwidth_hz: Positive = key(37.5e3, "The whole band.", SIMULATED, le=1e15)
+    bandwidth_hz: Positive = key(
+        37.5e3, "Width of the whole band, which the devices in flight share.", SIMULATED, le=1e15
+    )
     power_w: Annotated[Spread, PerDevice(1e-15, 1e6)] = key(0.1, "Transmit power; under `adaptive` coding, its cap.")
     snr_db: Annotated[Spread | None, PerDevice(-200, 200)] = key(
         None,
@@ -125,18 +125,20 @@ class Radio(Section):
         le=50,
     )
     fading: Annotated[str, OneOf("rayleigh", "rician", "none", "measured")] = key(
-        "rayleigh", "Small-scale fading.", BUILT_IN_CHANNEL, SIMULATED
+        "rayleigh", "How a link's gain varies about its mean (small-scale fading).", BUILT_IN_CHANNEL, SIMULATED
     )
     channel: Annotated[Any, OneOf(plugin=True, optional=True)] = key(
         None, "Your own function for the gain of every link at a time. It takes the place of `fading`.", SIMULATED
     )
-    rician_k: NonNegative = key(4.0, "Direct over scattered power, as a ratio.", when("radio.fading", "rician"), le=1e6)
+    rician_k: NonNegative = key(
+        4.0, "Rician K: the direct path's power over the scattered, as a ratio.", when("radio.fading", "rician"), le=1e6
+    )
     doppler_hz: Positive | None = key(
         None,
         "Makes fading a process in time. If unset, it follows from the speed; at rest, each job has one fade.",
-        when("radio.fading", "rayleigh", "rician"),
+        SCATTERED,
     )
-    snr_log: Annotated[list[str] | None, BeforeValidator(_as_list), InputPath(logs=True)] = key(
+    snr_log: Annotated[Paths, InputPath(logs=True)] = key(
         None,
         "Logs of SNR in dB (files, folders or patterns), dealt to devices in turn. Setting it selects `measured`.",
         MEASURED,
@@ -145,7 +147,10 @@ class Radio(Section):
     snr_column: str | None = key(None, "The logs' SNR column, if its name is unusual.", MEASURED)
     time_column: str | None = key(None, "The logs' time column, if its name is unusual.", HAS_LOGS)
     access: Annotated[str, OneOf("ofdma", "tdma", "nr", "noma", "air", "measured")] = key(
-        "ofdma", "Shares of the band, turns on it, 5G's slots, all at once, sums in the air, or measured rates."
+        "ofdma",
+        "How devices share the uplink: each on a part of the band (`ofdma`), in turns (`tdma`), in 5G's slots (`nr`), "
+        "all at once and decoded one by one (`noma`), all at once and summed by the channel (`air`), or each at a "
+        "measured rate.",
     )
     allocation: Annotated[Any, OneOf("optimal", "equal", "roulette", plugin=True)] = key(
         "optimal",
@@ -161,7 +166,8 @@ class Radio(Section):
     )
     coding: Annotated[str, OneOf("auto", "superposition", "single", "adaptive")] = key(
         "auto",
-        "Layers on top of each other, the model as one block, or a rate fitted to the known gain. `auto` is "
+        "How a model is sent: its layers on top of each other (`superposition`), as one block (`single`), or at a "
+        "rate fitted to the known gain (`adaptive`). `auto` is "
         "`adaptive` for a model of one layer unless a key of the fixed rate is set, and else `superposition`.",
         CODED,
     )
@@ -224,9 +230,11 @@ class Radio(Section):
         300e-9, "The profile's RMS delay spread.", NR, SCATTERED, when("radio.delay_profile", "tdl-a", "tdl-c"), le=1e-4
     )
     scheduler: Annotated[str, OneOf("proportional-fair", "round-robin")] = key(
-        "proportional-fair", "Who gets each resource block.", NR
+        "proportional-fair", "The rule that gives each resource block to a device.", NR
     )
-    target_power_dbm: float = key(-80.0, "P₀ of power control, for one resource block.", NR, ge=-202, le=100)
+    target_power_dbm: float = key(
+        -80.0, "P₀, the power that power control aims to receive in one resource block.", NR, ge=-202, le=100
+    )
     loss_compensation: Fraction = key(0.8, "α, the part of the path loss that power control makes up for.", NR)
     block_error_target: float = key(0.1, "Share of first attempts that link adaptation lets fail.", NR, ge=1e-5, le=0.5)
     gap_db: NonNegative = key(1.8, "How far the codes fall short of the best of their length.", NR, le=20)
@@ -245,7 +253,7 @@ class Radio(Section):
     uplink_bps: Annotated[Spread | None, PerDevice(1e-3)] = key(
         None, "A measured rate for each device. Setting it selects the access `measured`.", AT_MEASURED_RATES
     )
-    rate_log: Annotated[list[str] | None, BeforeValidator(_as_list), InputPath(logs=True)] = key(
+    rate_log: Annotated[Paths, InputPath(logs=True)] = key(
         None,
         "Mahimahi traces or tables of time and rate, dealt to devices in turn. It selects the access `measured`.",
         AT_MEASURED_RATES,
