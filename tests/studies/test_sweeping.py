@@ -3,20 +3,24 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import metadata
+from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 import pytest
+from typer.testing import CliRunner
 
 import simfl
 from simfl.analysis.selection import one_run
+from simfl.cli import app
 from simfl.runner.assembly import new_manifest
 from simfl.scenario.portable import PortableScenario
 from simfl.studies.plan import plan_study
 from simfl.studies.task import Task, perform
-from tests.runs import LOGISTIC, TIMING, assert_same_tables, cli, run
+from tests.runs import LOGISTIC, TIMING, assert_same_tables, command, run
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 STUDY = """
@@ -47,17 +51,30 @@ def write_study(folder):
     return folder / "study.toml"
 
 
+def table_with_a_gap(folder):
+    (file := folder / "gaps.csv").write_text("x,label\n" + "0.5,a\n1.5,b\n" * 20 + "?,a\n")
+    return {"source": file, "samples_per_device": 2}
+
+
+@contextmanager
+def in_this_process():
+    """Let sweeps start no workers, where those are not the subject."""
+    with patch("simfl.studies.sweeping.run_locally", lambda tasks, workers: ((task, perform(task)) for task in tasks)):
+        yield
+
+
 @pytest.fixture(scope="module")
 def reference(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reference")
-    return simfl.sweep(write_study(folder), out=folder / "out", workers=1)
+    with in_this_process():
+        return simfl.sweep(write_study(folder), out=folder / "out")
 
 
 def test_a_sweep_is_its_runs_with_the_swept_keys_as_columns(reference):
     assert reference.keys == ("variant", "seed", "radio.snr_db") and reference.complete and len(reference.runs) == 8
     point = reference.updates.query("variant == 'fastest' and seed == 1 and `radio.snr_db` == 5")
-    folder = reference.runs["data.source"][0].removesuffix("table.csv")
-    alone = simfl.load(os.path.join(folder, "out", reference.info["runs"][point.run.iloc[0]]["folder"]))  # noqa: PTH118
+    folder = Path(reference.runs["data.source"][0]).with_name("out")
+    alone = simfl.load(folder / reference.info["runs"][point.run.iloc[0]]["folder"])
     assert point.iloc[:, 4:].reset_index(drop=True).equals(alone.updates)
     assert alone.runs[["seed", "radio.snr_db", "cpu.policy"]].to_numpy().tolist() == [[1, 5, "max"]]
 
@@ -65,10 +82,11 @@ def test_a_sweep_is_its_runs_with_the_swept_keys_as_columns(reference):
 def test_two_workers_give_the_same_tables_and_a_rerun_does_only_what_changed(reference, tmp_path):
     study, totals = write_study(tmp_path), []
 
-    def sweep():
+    def on_two_workers():
         return simfl.sweep(study, out=tmp_path / "out", workers=2, progress=lambda _, done, total: totals.append(total))
 
-    assert_same_tables(sweep(), reference)
+    sweep = in_this_process()(on_two_workers)
+    assert_same_tables(on_two_workers(), reference)
     sweep()
     assert totals[-1] == 0
     (tmp_path / "settings.py").write_text("HERTZ = 2e9\n")
@@ -123,47 +141,30 @@ def test_a_folder_of_other_results_is_refused(tmp_path):
         simfl.sweep(TIMING | {"sweep": {"seed": [0]}}, out=tmp_path)
 
 
-@pytest.fixture
-def scheduler(tmp_path):
-    """A real scheduler and two worker processes, which cannot read the study's files."""
-    from distributed import Client, LocalCluster
+STALLING = """
+import pathlib, time
 
-    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster, Client(cluster) as client:
-
-        def forbid(folder):
-            def audit(event, arguments):
-                if event == "open" and str(arguments[0]).startswith(folder):
-                    raise PermissionError("no shared disk")
-
-            sys.addaudithook(audit)
-
-        client.run(forbid, str(tmp_path))
-        yield cluster.scheduler_address
+def policy(cohort):
+    if cohort.scenario.seed == 1 and not pathlib.Path("stalled").exists():
+        pathlib.Path("stalled").touch()
+        time.sleep(60)
+    return 1e9
+"""
 
 
-def test_a_dask_cluster_gives_the_same_tables_with_no_shared_disk(reference, scheduler, tmp_path):
-    finished = cli("sweep", write_study(tmp_path), "--out", tmp_path / "out", "--scheduler", scheduler)
-    assert finished.returncode == 0, finished.stdout + finished.stderr
-    assert_same_tables(simfl.load(tmp_path / "out"), reference)
-    study = TIMING | {"sweep": {"seed": [0, 1]}, "cpu.policy": lambda cohort: 1e9 / cohort.scenario.seed}
-    with pytest.warns(simfl.Notice, match="ZeroDivisionError"):
-        assert simfl.sweep(study, out=tmp_path / "b", scheduler=scheduler).runs.status.tolist() == [
-            "failed",
-            "complete",
-        ]
-
-
-def test_a_killed_sweep_carries_on(tmp_path):
-    study = tmp_path / "long.toml"
-    study.write_text('rounds = 4000\nmodel.kind = "none"\ncpu.policy = "max"\n[sweep]\nseed = [0, 1, 2]\n')
-    with subprocess.Popen([sys.executable, "-m", "simfl", "sweep", study, "--workers", "1"], cwd=tmp_path) as process:
-        while len(list(tmp_path.glob("traces/long/runs/*/run.json"))) < 2:
+def test_a_killed_sweep_carries_on(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("stalling.py").write_text(STALLING)
+    Path("long.toml").write_text(
+        'rounds = 4\nmodel.kind = "none"\ncpu.policy = "stalling.py:policy"\n[sweep]\nseed = [0, 1, 2]\n'
+    )
+    with subprocess.Popen(command("sweep", "long.toml", "--workers", "1")) as process:
+        while not Path("stalled").exists():
             assert process.poll() is None
-            time.sleep(0.01)
+            time.sleep(0.05)
         process.kill()
-    assert simfl.load(tmp_path / "traces" / "long").runs.status.tolist() == ["complete", "incomplete", "incomplete"]
-    assert cli("sweep", study, cwd=tmp_path).returncode == 0
-    assert simfl.load(tmp_path / "traces" / "long").runs.rounds.tolist() == [4000] * 3
+    assert simfl.load("traces/long").runs.status.tolist() == ["complete", "incomplete", "incomplete"]
+    assert simfl.sweep("long.toml", workers=1).runs.rounds.tolist() == [4] * 3
 
 
 HERTZ = 1e9
@@ -175,11 +176,13 @@ def from_this_module(cohort):
 
 def test_a_function_of_the_users_module_is_sent_as_it_is_now(tmp_path, monkeypatch):
     study = TIMING | {"cpu.policy": from_this_module, "sweep": {"seed": [0]}}
-    assert set(simfl.sweep(study, out=tmp_path).updates.frequency_hz) == {1e9}
+    with in_this_process():
+        assert set(simfl.sweep(study, out=tmp_path).updates.frequency_hz) == {1e9}
     monkeypatch.setitem(globals(), "HERTZ", 2e9)
     assert set(simfl.sweep(study, out=tmp_path).updates.frequency_hz) == {2e9}
 
 
+@in_this_process()
 def test_objects_of_one_name_and_unset_values_get_labels_of_their_own(tmp_path):
     policies = [partial(lambda hertz, cohort: hertz, hertz) for hertz in (1e9, 2e9)]
     study = {"model.kind": "none", "rounds": 2, "sweep": {"cpu.policy": policies, "server.deadline_s": ["none", 9]}}
@@ -195,6 +198,11 @@ def test_objects_of_one_name_and_unset_values_get_labels_of_their_own(tmp_path):
 def test_variants_that_an_override_makes_alike_get_a_notice():
     plan = plan_study({"variants": {"a": {}, "b": {"radio.coding": "single"}}}, {"radio.coding": "adaptive"})
     assert plan.notices == ["(variant = a) and (variant = b) are the same scenario"]
+
+
+def test_variants_named_by_numbers_keep_their_labels():
+    plan = plan_study({"variants": {0: {}, 1: {"seed": 1}}}, {})
+    assert [point.values for point in plan.points] == [{"variant": "0"}, {"variant": "1"}]
 
 
 def test_a_class_has_one_digest_in_every_process():
@@ -216,7 +224,7 @@ def test_a_path_in_an_override_is_relative_to_the_working_directory(tmp_path, mo
 def test_workers_that_are_still_starting_end_with_a_terminated_sweep(tmp_path):
     study = tmp_path / "long.toml"
     study.write_text('rounds = 1000000\nmodel.kind = "none"\ncpu.policy = "max"\n[sweep]\nseed = [0]\n')
-    with subprocess.Popen([sys.executable, "-m", "simfl", "sweep", study], cwd=tmp_path) as process:
+    with subprocess.Popen(command("sweep", study), cwd=tmp_path) as process:
         workers = []
         while not workers:
             assert process.poll() is None
@@ -233,25 +241,7 @@ def test_workers_that_are_still_starting_end_with_a_terminated_sweep(tmp_path):
             time.sleep(0.05)
 
 
-def test_on_dask_a_run_that_kills_the_only_worker_fails_alone(tmp_path):
-    import dask
-    from distributed import LocalCluster
-
-    def policy(cohort):
-        if cohort.scenario.seed == 0:
-            os.kill(os.getpid(), 9)
-        return 1e9
-
-    study = TIMING | {"cpu.policy": policy, "sweep": {"seed": [1, 0, 2, 3]}}
-    with (
-        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
-        LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK) as cluster,
-        pytest.warns(simfl.Notice, match="1 of 4 runs failed.*killed"),
-    ):
-        trace = simfl.sweep(study, out=tmp_path, scheduler=cluster.scheduler_address)
-    assert trace.runs.status.tolist() == ["complete", "failed", "complete", "complete"]
-
-
+@in_this_process()
 def test_damaged_runs_are_reported_set_aside_and_done_again(reference, tmp_path):
     original = reference.origins[0].folder.parents[1]
     out = shutil.copytree(original, tmp_path / "out")
@@ -286,9 +276,9 @@ def test_each_run_of_a_sweep_gives_its_own_model(reference):
         reference.model()
 
 
+@in_this_process()
 def test_a_sweep_gives_the_notices_of_its_runs_once(tmp_path):
-    (file := tmp_path / "gaps.csv").write_text("x,label\n" + "0.5,a\n1.5,b\n" * 20 + "?,a\n")
-    study = LOGISTIC | {"data": {"source": file, "samples_per_device": 2}, "sweep": {"seed": [0, 1]}}
+    study = LOGISTIC | {"data": table_with_a_gap(tmp_path), "sweep": {"seed": [0, 1]}}
     with pytest.warns(simfl.Notice, match="1 in all") as notices:
         trace = simfl.sweep(study, out=tmp_path / "out", workers=1)
     assert [str(notice.message) for notice in notices] == trace.info["notices"] and len(notices) == 1
@@ -300,3 +290,71 @@ def test_a_run_records_the_versions_of_its_worker(tmp_path):
     planned.versions = planned.versions | {"pennylane": "0.0"}
     assert not perform(Task(PortableScenario(scenario), planned, tmp_path))
     assert simfl.load(tmp_path).info["versions"]["pennylane"] == metadata.version("pennylane")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """A real scheduler and two worker processes. A task is not tried again once its worker has died."""
+    import dask
+    from distributed import LocalCluster
+
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
+    ):
+        yield cluster
+
+
+@pytest.fixture
+def scheduler(cluster, tmp_path):
+    """The cluster's address. Its workers cannot read this test's files."""
+    from distributed import Client
+
+    def forbid(folder):
+        def audit(event, arguments):
+            if event == "open" and str(arguments[0]).startswith(folder):
+                raise PermissionError("no shared disk")
+
+        sys.addaudithook(audit)
+
+    with Client(cluster) as client:
+        client.run(forbid, str(tmp_path))
+    return cluster.scheduler_address
+
+
+def test_a_dask_cluster_gives_the_same_tables_with_no_shared_disk(reference, scheduler, tmp_path):
+    arguments = ["sweep", str(write_study(tmp_path)), "--out", str(tmp_path / "out"), "--scheduler", scheduler]
+    finished = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert finished.exit_code == 0, finished.output
+    assert_same_tables(simfl.load(tmp_path / "out"), reference)
+    study = TIMING | {"sweep": {"seed": [0, 1]}, "cpu.policy": lambda cohort: 1e9 / cohort.scenario.seed}
+    with pytest.warns(simfl.Notice, match="ZeroDivisionError"):
+        trace = simfl.sweep(study, out=tmp_path / "b", scheduler=scheduler)
+    assert trace.runs.status.tolist() == ["failed", "complete"]
+
+
+def test_on_dask_a_shared_band_gives_the_tables_and_notices_of_a_plain_run(scheduler, tmp_path):
+    keys = LOGISTIC | {"base": "5g", "devices.count": 6, "data": table_with_a_gap(tmp_path)}
+    accesses = ["nr", "noma", "air"]
+    with pytest.warns(simfl.Notice, match="1 in all"):
+        study = simfl.sweep(keys | {"sweep": {"radio.access": accesses}}, out=tmp_path / "out", scheduler=scheduler)
+        plain = [simfl.run(keys, {"radio.access": access}) for access in accesses]
+    for number, alone in enumerate(plain):
+        assert len(alone.merges) == 5
+        assert_same_tables(simfl.load(study.origins[number].folder), alone)
+    assert [notice for notice in study.info["notices"] if "gaps.csv" in notice] == plain[0].info["notices"]
+
+
+def test_on_dask_a_run_that_kills_the_only_worker_fails_alone(cluster, tmp_path):
+    def policy(cohort):
+        if cohort.scenario.seed == 0:
+            os.kill(os.getpid(), 9)
+        return 1e9
+
+    cluster.scale(1)
+    while len(cluster.scheduler.workers) > 1:
+        time.sleep(0.05)
+    study = TIMING | {"cpu.policy": policy, "sweep": {"seed": [1, 0, 2, 3]}}
+    with pytest.warns(simfl.Notice, match="1 of 4 runs failed.*killed"):
+        trace = simfl.sweep(study, out=tmp_path, scheduler=cluster.scheduler_address)
+    assert trace.runs.status.tolist() == ["complete", "failed", "complete", "complete"]
