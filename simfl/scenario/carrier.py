@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 BLOCKS_BY_MHZ = {
     15e3: {5: 25, 10: 52, 15: 79, 20: 106, 25: 133, 30: 160, 40: 216, 50: 270},
     30e3: {5: 11, 10: 24, 15: 38, 20: 51, 25: 65, 30: 78, 40: 106, 50: 133, 60: 162, 80: 217, 100: 273},
@@ -27,6 +25,8 @@ def divide(bandwidth_hz: float, subcarrier_hz: float | None) -> Carrier:
 
     Without `subcarrier_hz`, the spacing is the least that the standard allows for so wide a band.
     """
+    import numpy as np  # Only a scenario under nr pays for this while it is checked.
+
     subcarrier_hz = subcarrier_hz or (15e3 if bandwidth_hz <= 50e6 else 30e3)
     table = BLOCKS_BY_MHZ[subcarrier_hz]
     blocks = int(np.interp(bandwidth_hz / 1e6, [0, *table], [0, *table.values()]) + 1e-9)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
@@ -17,7 +18,7 @@ from simfl.scenario.schema import KEYS, Scenario, markers
 
 BACKSLASH_HINT = "In double quotes a backslash starts an escape, so write a path with / or in single quotes"
 
-_DECIDE_NO_RESULT = ("analysis/", "plots/", "report/", "export/", "cli/")
+_DECIDE_NO_RESULT = ("analysis", "plots", "report", "export", "cli")
 
 FILE_KEYS = [
     name
@@ -118,6 +119,14 @@ def _file_digest(path: Path, *status: int) -> str:
 def code_digest() -> str:
     """Give a digest of the part of simfl that decides a run's result."""
     package = Path(__file__).parents[1]
-    files = [file for file in package.rglob("*") if file.suffix in (".py", ".npz")]
-    names = {file: file.relative_to(package).as_posix() for file in files}
-    return digest({name: path_digest(file) for file, name in names.items() if not name.startswith(_DECIDE_NO_RESULT)})
+    digests = {}
+    for folder, subfolders, files in os.walk(package):
+        place = Path(folder).relative_to(package).as_posix()
+        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+        if place.partition("/")[0] not in _DECIDE_NO_RESULT:
+            digests[place] = {
+                name: hashlib.sha256(Path(folder, name).read_bytes()).hexdigest()
+                for name in files
+                if name.endswith((".py", ".npz"))
+            }
+    return digest({place: files for place, files in digests.items() if files})

@@ -1,6 +1,6 @@
 """A whole scenario, and the catalogue of its keys."""
 
-from functools import reduce
+from operator import attrgetter
 from typing import Any, TypeVar, get_args
 
 from pydantic import PrivateAttr
@@ -56,7 +56,7 @@ class Scenario(Section):
 
     def get(self, name: str) -> Any:
         """Give the value of a dotted key, such as "radio.snr_db"."""
-        return reduce(getattr, name.split("."), self)
+        return attrgetter(name)(self)
 
     @property
     def can_stop_jobs(self) -> bool:

@@ -30,7 +30,7 @@ from simfl.trace.manifest import (
     table_files,
 )
 from simfl.trace.origin import Origin
-from simfl.trace.recorder import Rows
+from simfl.trace.recorder import Batch, Rows
 from simfl.trace.tables import Trace
 
 EAGER_ROWS = 500_000
@@ -61,9 +61,11 @@ def load(path: str | os.PathLike[str]) -> Trace:
 def run_trace(manifest: RunManifest, tables: dict[str, Any], model: dict[str, np.ndarray]) -> Trace:
     """Make a single run's trace from its manifest, its tables and the arrays of its final model."""
     fitted = {name: array for name, array in model.items() if name != "parameters"}
-    runs = pd.DataFrame([_run_row(manifest)])
+    # Making every DataFrame would take a third of a short run's time, so each waits until it is read.
+    tables = {name: table.frame if isinstance(table, Batch) else table for name, table in tables.items()}
+    tables["runs"] = partial(pd.DataFrame, [_run_row(manifest)])
     info, parameters = manifest.model_dump(), model.get("parameters")
-    return Trace(**tables, runs=runs, info=info, parameters=parameters, fitted=fitted, origins={0: Origin()})
+    return Trace(**tables, info=info, parameters=parameters, fitted=fitted, origins={0: Origin()})
 
 
 def damage_in(folder: Path) -> str:
@@ -182,7 +184,7 @@ def _pieces(run: _StoredRun, name: str) -> list[pa.Table]:
 def _stacked(runs: list[_StoredRun], name: str) -> pd.DataFrame:
     pieces = [piece for run in runs for piece in _pieces(run, name) if len(piece)]
     if not pieces:
-        return Rows(TABLES[name]).take()
+        return Rows(TABLES[name]).take().frame()
     return pa.concat_tables(pieces, promote_options="default").to_pandas(ignore_metadata=True)
 
 

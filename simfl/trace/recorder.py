@@ -3,6 +3,7 @@
 import struct
 import zlib
 from collections.abc import Callable, Iterable
+from functools import cache
 from operator import itemgetter
 from typing import Any
 
@@ -14,6 +15,20 @@ from simfl.trace.columns import GROWING_TABLES, TABLES, Column
 
 _UNDECLARED = Column(float, "")
 _STRUCT_CODES: dict[object, str] = {int: "q", str: "q", float: "d"}
+
+
+class Batch:
+    """Rows as an array for each column. A DataFrame takes much longer to make, and is not needed to store them."""
+
+    def __init__(self, columns: dict[str, Any]) -> None:
+        self.columns = columns
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def frame(self) -> pd.DataFrame:
+        """Give the rows as a DataFrame, without copying them."""
+        return pd.DataFrame(self.columns, copy=False)
 
 
 class Rows:
@@ -64,23 +79,28 @@ class Rows:
         self.checksum = zlib.crc32(self._packed, self.checksum)
         self._packed.clear()
 
-    def take(self) -> pd.DataFrame:
+    def take(self) -> Batch:
         """Give the rows and drop them. The declared columns come first, in their order."""
         if not self._columns:
-            return Rows(self._declared)._empty()
+            empty = Rows(self._declared)
+            empty.writer(*(name for name, column in self._declared.items() if not column.optional))
+            return empty.take()
         names = [*(name for name in self._declared if name in self._columns), *self._columns]
-        values = {name: np.frombuffer(self._packed, self._layout)[name].copy() for name in dict.fromkeys(names)}
+        values: dict[str, Any] = {
+            name: np.frombuffer(self._packed, self._layout)[name].copy() for name in dict.fromkeys(names)
+        }
         self.drop()
         for name, column in self._columns.items():
             if isinstance(column.kind, tuple):
-                values[name] = pd.Categorical.from_codes(values[name], column.kind)
+                values[name] = pd.Categorical.from_codes(values[name], dtype=_categories(column.kind))
             elif column.kind is str:
                 values[name] = pd.Series(np.array(list(self.texts), object)[values[name]], dtype=str)
-        return pd.DataFrame(values, copy=False)
+        return Batch(values)
 
-    def _empty(self) -> pd.DataFrame:
-        self.writer(*(name for name, column in self._declared.items() if not column.optional))
-        return self.take()
+
+@cache
+def _categories(values: tuple[str, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(values)
 
 
 class Recorder:
@@ -112,6 +132,6 @@ class Recorder:
         for rows in self.tables.values():
             rows.drop()
 
-    def take(self) -> dict[str, pd.DataFrame]:
+    def take(self) -> dict[str, Batch]:
         """Give each table's new rows, and drop them."""
         return {name: rows.take() for name, rows in self.tables.items()}

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,15 +37,15 @@ class RunWriter:
 
     def write_devices(self, devices: pd.DataFrame) -> None:
         """Store the `devices` table, which is written whole and never in parts."""
-        _write_table(self.folder / "devices.parquet", [_arrow(devices)])
+        _write_table(self.folder / "devices.parquet", [_arrow(dict(devices.items()))])
         self.manifest.rows["devices"] = len(devices)
 
     def write_part(self, recorder: Recorder, totals: Totals, archives: dict[str, dict[str, np.ndarray]]) -> None:
         """Store the rows so far, with the checkpoint and journal that go with them."""
-        part, tables = self.manifest.parts + 1, recorder.take()
+        part, tables = self.manifest.parts + 1, _new_rows(recorder)
         (self.folder / PARTS).mkdir(exist_ok=True)
         for name, table in tables.items():
-            _write_table(part_file(self.folder, part, f"{name}.parquet"), [_arrow(table)])
+            _write_table(part_file(self.folder, part, f"{name}.parquet"), [table])
         for name, arrays in archives.items():
             write_arrays(part_file(self.folder, part, name), arrays)
         self._commit(tables, parts=part, totals=totals, checksums=recorder.checksums())
@@ -52,16 +53,16 @@ class RunWriter:
 
     def finish(self, recorder: Recorder, ending: dict[str, object], model: dict[str, np.ndarray]) -> None:
         """Join the parts and the last rows into one file per table. `ending` holds the manifest's final fields."""
-        tables = recorder.take()
+        tables = _new_rows(recorder)
         for name, table in tables.items():
             parts = map(read_parquet, table_files(self.folder, self.manifest, name))
-            _write_table(self.folder / f"{name}.parquet", chain(parts, [_arrow(table)]))
+            _write_table(self.folder / f"{name}.parquet", chain(parts, [table]))
         if model:
             write_arrays(self.folder / MODEL_FILE, model)
         self._commit(tables, parts=0, checksums={}, **ending)
         shutil.rmtree(self.folder / PARTS, ignore_errors=True)
 
-    def _commit(self, tables: dict[str, pd.DataFrame], **changes: object) -> None:
+    def _commit(self, tables: dict[str, pa.Table], **changes: object) -> None:
         rows = self.manifest.rows
         rows = rows | {name: rows.get(name, 0) + len(table) for name, table in tables.items()}
         self.manifest = self.manifest.model_copy(update={"rows": rows, **changes})
@@ -76,8 +77,13 @@ def set_aside(folder: Path) -> Path:
     return draft.rename(unused_path(folder, "stopped"))
 
 
-def _arrow(table: pd.DataFrame) -> pa.Table:
-    return pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
+def _new_rows(recorder: Recorder) -> dict[str, pa.Table]:
+    return {name: _arrow(batch.columns) for name, batch in recorder.take().items()}
+
+
+def _arrow(columns: dict[str, Any]) -> pa.Table:
+    # `from_pandas` stores NaN as null, which other programs take for a missing value.
+    return pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
 
 
 def _write_table(file: Path, pieces: Iterable[pa.Table]) -> None:

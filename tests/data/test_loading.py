@@ -73,8 +73,9 @@ def test_refusals(load, keys, message):
 
 def test_the_shipped_set_needs_no_heavy_import():
     code = (
-        "import sys; from simfl.data import load_federated_data; from simfl.scenario import read_scenario;"
-        "from simfl.scenario.draws import Draws; load_federated_data(read_scenario().data, Draws(0, 10));"
+        "import sys; from simfl.scenario import read_scenario; data = read_scenario().data;"
+        "assert 'numpy' not in sys.modules; from simfl.data import load_federated_data;"
+        "from simfl.scenario.draws import Draws; load_federated_data(data, Draws(0, 10));"
         "print({'pandas', 'pooch', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
