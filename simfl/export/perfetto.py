@@ -1,7 +1,7 @@
 """A run as Chrome trace JSON, which ui.perfetto.dev opens."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -25,14 +25,14 @@ _BATCH = 10_000
 def write_perfetto(trace: Trace, path: str | PathLike[str], run: Any = None, force: bool = False) -> Path:
     """Write a track for each device and decoder, with merges, accuracy and logs. `run` picks one of a sweep."""
     batches = _events(one_run(trace, run))
-    with writing(Path(path), force) as draft, draft.open("w", encoding="utf-8") as file:
-        file.write('{"displayTimeUnit":"ms","traceEvents":[\n' + next(batches))
-        file.writelines(",\n" + batch for batch in batches)
-        file.write("\n]}\n")
+    with writing(Path(path), force) as draft, draft.open("wb") as file:
+        file.write(b'{"displayTimeUnit":"ms","traceEvents":[' + next(batches).removeprefix(b","))
+        file.writelines(batches)
+        file.write(b"\n]}\n")
     return Path(path)
 
 
-def _events(run: Trace) -> Iterator[str]:
+def _events(run: Trace) -> Iterator[bytes]:
     spans, jobs = run.spans, run.updates
     decoding = spans[spans["decoder"] >= 0]
     end = spans["end_s"].max() if len(spans) else 0.0
@@ -44,66 +44,97 @@ def _events(run: Trace) -> Iterator[str]:
     # A device can leave while its upload is decoded, so absences would overlap its own track's slices.
     yield from _names(ABSENCES, "Absences", "device", away["device"])
     # A job comes before its spans, so that one which starts with it nests inside it.
-    yield from _slices(
-        DEVICES, jobs, "device", "job: " + jobs["outcome"].astype(str), [*JOB_FACTS, *jobs.filter(RADIO_FACTS)]
-    )
+    codes, outcomes = pd.factorize(jobs["outcome"])
+    job_names = _texts((f"job: {outcome}" for outcome in outcomes), codes)
+    yield from _slices(DEVICES, jobs, "device", job_names, [*JOB_FACTS, *jobs.filter(RADIO_FACTS)])
     yield from _slices(DEVICES, spans, "device", _span_names(spans), ["update", "energy_j"])
     yield from _slices(DECODERS, decoding, "decoder", _span_names(decoding), ["update", "device"])
     yield from _slices(ABSENCES, away, "device", "away", ["device"])
-    server = {"pid": SERVER, "tid": _thread(SERVER, 0)}
-    merges = server | {"ph": "i", "s": "t", "name": "merge", "ts": _nanoseconds(run.merges["time_s"]) / 1000}
-    yield from _as_json(merges, run.merges.filter(["merge", "updates", "server", "sum_error"]))
+    merge = {"ph": "i", "s": "t", "name": "merge"} | _moments(SERVER, run.merges)
+    yield from _as_json(merge, run.merges.filter(["merge", "updates", "server", "sum_error"]))
     for depth, rows in run.evaluations.groupby("depth"):
-        name = f"accuracy at depth {depth}"
-        yield from _as_json(
-            server | {"ph": "C", "name": name, "ts": _nanoseconds(rows["time_s"]) / 1000}, rows[["accuracy"]]
-        )
+        yield from _counter(SERVER, f"accuracy at depth {depth}", rows, "accuracy")
     yield from _logged(run.logs[np.isfinite(run.logs["value"])])
 
 
-def _logged(logs: pd.DataFrame) -> Iterator[str]:
+def _logged(logs: pd.DataFrame) -> Iterator[bytes]:
     """Give a counter for each name, and for each device that it was logged for."""
     if len(logs):
-        yield json.dumps({"ph": "M", "name": "process_name", "pid": LOGS, "args": {"name": "Logs"}})
+        yield _process(LOGS, "Logs")
     for name, rows in logs.groupby("name", sort=False):
-        owners = (", device " + rows["device"].astype(str)).where(rows["device"] != WHOLE_RUN, "")
-        counter = {"ph": "C", "name": json.dumps(name)[1:-1] + owners, "pid": LOGS, "tid": _thread(LOGS, 0)}
-        yield from _as_json(counter | {"ts": _nanoseconds(rows["time_s"]) / 1000}, rows[["value"]])
+        codes, devices = pd.factorize(rows["device"])
+        names = (name if device == WHOLE_RUN else f"{name}, device {device}" for device in devices)
+        yield from _counter(LOGS, _texts(names, codes), rows, "value")
 
 
-def _names(process: int, name: str, track: str, numbers: pd.Series) -> Iterator[str]:
+def _counter(process: int, names: Any, rows: pd.DataFrame, value: str) -> Iterator[bytes]:
+    return _as_json({"ph": "C", "name": names} | _moments(process, rows), rows[[value]])
+
+
+def _moments(process: int, rows: pd.DataFrame) -> dict[str, Any]:
+    """Give the fields that put each row at its `time_s`, on a process's first track."""
+    return {"pid": process, "tid": _thread(process, 0), "ts": _nanoseconds(rows["time_s"]) / 1000}
+
+
+def _process(process: int, name: str) -> bytes:
+    return f",\n{_compact({'ph': 'M', 'name': 'process_name', 'pid': process, 'args': {'name': name}})}".encode()
+
+
+def _names(process: int, name: str, track: str, numbers: pd.Series) -> Iterator[bytes]:
+    """Name a group of tracks, which Perfetto calls a process, and each track in it, which it calls a thread."""
     if len(numbers):
-        yield json.dumps({"ph": "M", "name": "process_name", "pid": process, "args": {"name": name}})
+        yield _process(process, name)
         tracks = np.unique(numbers)
         fields = {"ph": "M", "name": "thread_name", "pid": process, "tid": _thread(process, tracks)}
-        yield from _as_json(fields, pd.DataFrame({"name": [f"{track} {number}" for number in tracks]}))
+        yield from _as_json(fields, pd.DataFrame({"name": [_compact(f"{track} {number}") for number in tracks]}))
 
 
-def _slices(process: int, rows: pd.DataFrame, track: str, names: Any, facts: list[str]) -> Iterator[str]:
+def _slices(process: int, rows: pd.DataFrame, track: str, names: Any, facts: list[str]) -> Iterator[bytes]:
     # Both ends are rounded before subtracting, or neighbours could overlap by a nanosecond and be dropped.
     start, end = _nanoseconds(rows["start_s"]), _nanoseconds(rows["end_s"])
     place = {"pid": process, "tid": _thread(process, rows[track]), "ts": start / 1000, "dur": (end - start) / 1000}
     return _as_json({"ph": "X", "name": names} | place, rows[facts])
 
 
-def _as_json(fields: dict[str, Any], facts: pd.DataFrame) -> Iterator[str]:
-    """Give an event for each row of `facts`, in batches. Joining whole columns is many times as fast as `json`."""
-    events = pd.DataFrame(fields, facts.index)
-    for start in range(0, len(events), _BATCH):
-        rows = slice(start, start + _BATCH)
-        parts = ["{", _members(events.iloc[rows]), ',"args":{', _members(facts.iloc[rows]), "}}"]
-        yield ",\n".join(pc.binary_join_element_wise(*parts, "").to_pylist())
+def _as_json(fields: dict[str, Any], facts: pd.DataFrame) -> Iterator[bytes]:
+    """Give an event for each row of `facts`, each after a comma, in batches.
+
+    A field is one value for all events, or a column, in which texts are JSON already. Joining whole columns is many
+    times as fast as `json`.
+    """
+    columns = {name: pa.array(value) for name, value in fields.items() if np.ndim(value)}
+    opening = ",\n" + _compact({name: value for name, value in fields.items() if name not in columns})[:-1]
+    arguments = {name: pa.array(column) for name, column in facts.items()}
+    for start in range(0, len(facts), _BATCH):
+        own, inner = (_members(part, start) for part in (columns, arguments))
+        # The first argument has no comma before it, whichever that is.
+        events = _joined(opening, *own, ',"args":{', pc.ascii_ltrim(_joined(*inner), ","), "}}")
+        yield pc.binary_join(pa.ListArray.from_arrays([0, len(events)], events), "")[0].as_buffer().to_pybytes()
 
 
-def _members(table: pd.DataFrame) -> pa.Array:
-    """Give each row as "name":value pairs, without those that are not finite. Texts must be escaped already."""
-    members = []
-    for name, column in table.items():
-        numeric = pd.api.types.is_numeric_dtype(column)
-        values = pa.array(column.to_numpy(), mask=~np.isfinite(column.to_numpy()) if numeric else None)
-        quote = "" if numeric else '"'
-        members.append(pc.binary_join_element_wise(f'"{name}":{quote}', values.cast(pa.string()), quote, ""))
-    return pc.binary_join_element_wise(*members, ",", null_handling="skip")
+def _members(columns: dict[str, pa.Array], start: int) -> list[Any]:
+    """Give the pieces of ,"name":value for a batch of rows. Those of a value that is not finite are null."""
+    pieces = []
+    for name, column in columns.items():
+        values, key = column.slice(start, _BATCH), f',"{name}":'
+        if pa.types.is_floating(values.type) or values.null_count:
+            finite = pc.is_finite(values)
+            key, values = pc.if_else(finite, key, None), pc.if_else(finite, values, None)
+        pieces += [key, values.cast(pa.string())]
+    return pieces
+
+
+def _joined(*pieces: Any) -> pa.Array:
+    return pc.binary_join_element_wise(*pieces, "", null_handling="replace")
+
+
+def _compact(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def _texts(texts: Iterable[str], codes: Any) -> pd.Categorical:
+    """Give a column that has for each code that one of the texts, written as JSON."""
+    return pd.Categorical.from_codes(codes, [_compact(text) for text in texts])
 
 
 def _thread(process: int, number: Any) -> Any:
@@ -111,13 +142,13 @@ def _thread(process: int, number: Any) -> Any:
     return 10 * (number + 1) + process
 
 
-def _span_names(spans: pd.DataFrame) -> np.ndarray:
+def _span_names(spans: pd.DataFrame) -> pd.Categorical:
     groups = spans.groupby(["activity", "layer", "result"], observed=True)
     names = [
         activity + (f" layer {layer}" if layer else "") + ("" if result == "done" else f" ({result})")
         for activity, layer, result in groups.size().index
     ]
-    return np.array(names, object)[groups.ngroup()]
+    return _texts(names, groups.ngroup())
 
 
 def _nanoseconds(seconds: pd.Series) -> np.ndarray:

@@ -80,6 +80,12 @@ def test_perfetto_has_jobs_spans_merges_and_accuracy(tmp_path):
     assert (late["frequency_hz"], "snr_db" in late) == (5e8, False)
 
 
+def test_perfetto_leaves_out_values_that_are_not_finite(tmp_path):
+    events = events_of(hand_run((0.25, np.nan, 0.8)), tmp_path)
+    scores = [event["args"] for event in events if event["name"] == "accuracy at depth 2"]
+    assert scores == [{"accuracy": 0.25}, {}, {"accuracy": 0.8}]
+
+
 def test_adjacent_slices_meet_exactly(tmp_path):
     times = np.random.default_rng(0).exponential(0.3, 12_001).cumsum()
     rows = [(0, "compute", -1, start, end, "done") for start, end in pairwise(times)]
