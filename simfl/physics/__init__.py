@@ -1,4 +1,4 @@
-"""Pure functions for compute cost, fading, rates and SIC. No state and no clock."""
+"""Pure functions for the cost of computing, path loss, fading, rates and decoding. None keeps state or time."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -68,7 +68,6 @@ class LayerProblem(NamedTuple):
         snrs, layers = self.scheme.snrs(self.strengths(), nats), np.empty(nats.shape)
         for depth in set(self.depths.ravel().tolist()):
             alike = (..., self.depths == depth)
-            layers[alike] = self.scheme.layers(depth, nats[alike].ravel(), snrs[alike].ravel()).reshape(
-                nats[alike].shape
-            )
+            loads = nats[alike]
+            layers[alike] = self.scheme.layers(depth, loads.ravel(), snrs[alike].ravel()).reshape(loads.shape)
         return layers

@@ -6,17 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from simfl.physics import Floats
-
-
-def chance_of_fades(fades: Floats, rician_k: float) -> Floats:
-    """Give P(χ ≥ x) for an array of fades. A Rician K of 0 is Rayleigh fading, and an infinite one is no fading."""
-    if rician_k == 0:
-        return np.exp(-fades)
-    if rician_k == math.inf:
-        return (fades <= 1 + 1e-12).astype(float)
-    from scipy.special import chndtr
-
-    return 1 - chndtr(2 * (rician_k + 1) * np.minimum(fades, 1e4), 2, 2 * rician_k)
+from simfl.physics.fading import chance_of_fades
 
 
 @lru_cache(maxsize=16)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from simfl.physics import Floats, sic
-from simfl.physics.fade_table import chance_of_fades, fade_table
+from simfl.physics.fade_table import fade_table
+from simfl.physics.fading import chance_of_fades
 
 SPLIT_RULES = {"optimal": sic.PAPERS, "progressive": sic.PROGRESSIVE}
 

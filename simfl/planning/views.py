@@ -216,7 +216,7 @@ class View:
         if block is None and self._choices.block is not None:
             block = self._choices.block.astype(np.int64)
         size = each(self.bits if bits is None else bits)
-        power = each(self.power_w if power_w is None else power_w) * self._network.medium.clarity(block)
+        power = each(self.power_w if power_w is None else power_w) * self._network.medium.sinr_over_snr(block)
         return self._devices, size, self.gain, power, each(self._network.medium.equal_share if share is None else share)
 
 

@@ -24,6 +24,7 @@ class Setting(NamedTuple):
     time_weight: float
 
     def coding(self) -> Coding:
+        """Build the coding, for the media that have one."""
         return choose_coding(self.radio, self.links, self.workload, self.cohort, self.time_weight)
 
 
@@ -71,6 +72,7 @@ MEDIA = {"ofdma": _ofdma, "tdma": _tdma, "nr": _nr, "noma": _noma, "air": _air, 
 
 
 def choose_downlink(setting: Setting, in_cohorts: bool) -> Downlink:
+    """Build the downlink. `in_cohorts` says that devices are dispatched together, and so hear one broadcast."""
     radio, bits = setting.radio, setting.workload.download_bits
     if radio.station_power_w is None or radio.downlink_bps is not None:
         return Downlink(radio, bits, setting.draws)

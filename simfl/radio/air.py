@@ -9,6 +9,7 @@ import numpy as np
 from simfl.errors import InputError
 from simfl.physics import Floats, air, fading
 from simfl.radio.aligned import NO_BURST, Aligned, Burst
+from simfl.radio.fades import rician_k_of
 from simfl.radio.links import Links
 from simfl.radio.medium import Transmission, Upload
 from simfl.randomness import uniform_pair
@@ -30,6 +31,7 @@ class Sum(Burst):
     """The power that a sender adds to the noise, because it does not know its gain exactly."""
 
     kept: float = 1.0
+    """The share of the values that are sent, as their fades are above the cutoff."""
 
 
 class Air(Aligned):
@@ -45,7 +47,7 @@ class Air(Aligned):
         self._layer_bits, self._seed, self._error = workload.layer_bits, seed, radio.gain_error
         self._airtime_s = sum(workload.layer_bits) / (BITS_PER_VALUE * VALUES_PER_SYMBOL * links.bandwidth_hz)
         self._inverts, self._cutoff = radio.power_control == "inversion", radio.cutoff
-        self._rician_k = radio.rician_k if radio.fading == "rician" else 0.0
+        self._rician_k = rician_k_of(radio)
         self._by_subchannel = self._inverts and radio.fading in ("rayleigh", "rician") and radio.channel is None
         self.knows_fade = not self._by_subchannel
 

@@ -10,6 +10,7 @@ from simfl.radio.links import Links
 from simfl.radio.medium import SILENT, Medium, Span, Transmission, Upload
 
 TIE = 1e-12
+"""Times that differ by less than this part of themselves are equal."""
 
 
 @dataclass

@@ -7,6 +7,7 @@ import numpy as np
 
 from simfl.physics import Floats, fading
 from simfl.radio.downlink import Downlink, Download
+from simfl.radio.fades import rician_k_of
 from simfl.radio.links import Links
 from simfl.randomness import uniform_pair
 from simfl.scenario.draws import Draws
@@ -26,8 +27,7 @@ class Broadcast(Downlink):
         self._links, self._seed, self._bits_per_hz = links, draws.seed, bits / (share * links.bandwidth_hz)
         self._station_w, self._attempts = radio.station_power_w or 0.0, radio.downlink_attempts
         self._outage = 0.0 if radio.fading == "none" else radio.downlink_outage
-        rician_k = radio.rician_k if radio.fading == "rician" else 0.0
-        self._least_fade = fading.quantile(self._outage, rician_k) if self._outage else 1.0
+        self._least_fade = fading.quantile(self._outage, rician_k_of(radio)) if self._outage else 1.0
         self._tries = Counter[int]()
 
     def expected_s(self, devices: np.ndarray, now_s: float) -> Floats:

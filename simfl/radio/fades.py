@@ -1,8 +1,9 @@
 """Each device's fade over time. No draw depends on what other devices or policies do."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from simfl.scenario.sections.radio import Radio
 
 
 class Fades:
-    """No fading, and the interface of every kind."""
+    """The fades of all devices. This class has no fading, and each kind of fading is a subclass."""
 
     def at(self, device: int, time_s: float) -> float:
         """Give the device's fade now. Looking changes nothing."""
@@ -23,9 +24,13 @@ class Fades:
         """Give the fade that a job's upload meets."""
         return self.at(device, time_s)
 
-    def during(self, device: int, times_s: Floats) -> Floats | None:
-        """Give the device's fades at evenly spaced times; None if an upload keeps the fade that it started with."""
-        return None
+    def moves(self, device: int) -> bool:
+        """Tell whether the device's fade changes during an upload, or stays as it was at the start."""
+        return False
+
+    def during(self, device: int, times_s: Floats) -> Floats:
+        """Give the fades of a device whose fade `moves`, at evenly spaced times."""
+        raise NotImplementedError
 
     def renew(self, devices: Iterable[int]) -> None:
         """Note that a dispatch has used these devices' fades."""
@@ -42,6 +47,8 @@ class Fades:
 
 
 class _Scattered(Fades):
+    """Rayleigh or Rician fades."""
+
     def __init__(self, seed: int, rician_k: float) -> None:
         self._seed, self._rician_k = seed, rician_k
 
@@ -90,10 +97,20 @@ class DopplerFades(BlockFades):
     def at_upload(self, device: int, time_s: float, at_dispatch: float) -> float:
         return self.at(device, time_s) if self._doppler_hz[device] else at_dispatch
 
-    def during(self, device: int, times_s: Floats) -> Floats | None:
-        if not self._doppler_hz[device]:
-            return None
+    def moves(self, device: int) -> bool:
+        return bool(self._doppler_hz[device])
+
+    def during(self, device: int, times_s: Floats) -> Floats:
         return fading.fade_of(fading.moving_fields(*self._paths(device), times_s), self._rician_k)
+
+
+def deal_log(logs: Sequence[Any], device: int, seed: int) -> tuple[Any, float]:
+    """Give a device's measured log, and the second in it at which the device starts.
+
+    Logs are dealt to the devices in turn. The first device on each starts at its start, and the others anywhere.
+    """
+    log = logs[device % len(logs)]
+    return log, log.length_s * uniform_pair(seed, b"log offset", device, 0)[0] if device >= len(logs) else 0.0
 
 
 class _Log:
@@ -112,7 +129,7 @@ class _Log:
 
 
 class MeasuredFades(Fades):
-    """Logs replayed in a loop. The first device on each log starts at its start, the others at a random point."""
+    """Logs of the SNR, which are dealt to the devices and replayed in a loop."""
 
     def __init__(self, radio: Radio, draws: Draws) -> None:
         from simfl.data.snr_log import read_snr_log
@@ -124,9 +141,8 @@ class MeasuredFades(Fades):
         self.mean_snr = np.resize([log.mean_snr for log in self._logs], draws.devices)
 
     def at(self, device: int, time_s: float) -> float:
-        log = self._logs[device % len(self._logs)]
-        if device >= len(self._logs):
-            time_s += log.length_s * uniform_pair(self._seed, b"log offset", device, 0)[0]
+        log, ahead_s = deal_log(self._logs, device, self._seed)
+        time_s += ahead_s
         return log.fades.item(log.times_s.searchsorted(time_s % log.length_s, "right") - 1)
 
     def chance_above(self, device: int, fades: list[float]) -> list[float]:
@@ -134,12 +150,17 @@ class MeasuredFades(Fades):
         return log.share_above[log.sorted_fades.searchsorted(np.multiply(fades, 1 - 1e-12))].tolist()
 
 
+def rician_k_of(radio: Radio) -> float:
+    """Give the K of a scenario's scattered fades. It is 0, which is Rayleigh fading, unless they are Rician."""
+    return radio.rician_k if radio.fading == "rician" else 0.0
+
+
 def choose_fades(radio: Radio, draws: Draws, doppler_hz: Floats) -> Fades:
+    """Build the fades for `radio.fading`, given each device's Doppler shift."""
     if radio.fading == "none":
         return Fades()
     if radio.fading == "measured":
         return MeasuredFades(radio, draws)
-    rician_k = radio.rician_k if radio.fading == "rician" else 0.0
     if doppler_hz.any():
-        return DopplerFades(draws.seed, rician_k, doppler_hz)
-    return BlockFades(draws.seed, rician_k)
+        return DopplerFades(draws.seed, rician_k_of(radio), doppler_hz)
+    return BlockFades(draws.seed, rician_k_of(radio))

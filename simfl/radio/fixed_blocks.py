@@ -20,14 +20,14 @@ class FixedBlocks(Ofdma):
     def __init__(self, links: Links, coding: Coding, interference_w: list[float]) -> None:
         super().__init__(links, coding, len(interference_w))
         noise_w = links.noise_on(links.bandwidth_hz * self.equal_share)
-        self._clarity = noise_w / (noise_w + np.array(interference_w))
+        self._sinr_over_snr = noise_w / (noise_w + np.array(interference_w))
         self.free_blocks = list(range(len(interference_w)))
 
-    def clarity(self, block: Any) -> Any:
-        return self._clarity.mean() if block is None else self._clarity[block]
+    def sinr_over_snr(self, block: Any) -> Any:
+        return self._sinr_over_snr.mean() if block is None else self._sinr_over_snr[block]
 
     def worst_free_block(self) -> int | None:
-        return min(self.free_blocks, key=self._clarity.item, default=None)
+        return min(self.free_blocks, key=self._sinr_over_snr.item, default=None)
 
     def expect(self, uploads: list[Any]) -> None:
         for upload in uploads:
@@ -37,11 +37,11 @@ class FixedBlocks(Ofdma):
 
     def start(self, upload: Upload, now_s: float) -> Transmission:
         # The SINR is the SNR of a weaker sender on a clean block.
-        clarity = self._clarity.item(upload.block)
-        weaker = replace(upload, power_w=upload.power_w * clarity, holds_power=True)
+        factor = self._sinr_over_snr.item(upload.block)
+        weaker = replace(upload, power_w=upload.power_w * factor, holds_power=True)
         sent = self._send(weaker, now_s)
         upload.fade = weaker.fade
-        return sent._replace(power_w=sent.power_w / clarity, further=(upload.block,))
+        return sent._replace(power_w=sent.power_w / factor, further=(upload.block,))
 
     def withdraw(self, upload: Upload, now_s: float) -> None:
         self.free_blocks = sorted([*self.free_blocks, upload.block])

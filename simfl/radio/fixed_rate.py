@@ -7,6 +7,7 @@ import numpy as np
 
 from simfl.errors import InputError
 from simfl.physics import Floats
+from simfl.radio.fades import rician_k_of
 from simfl.radio.links import Links
 from simfl.radio.medium import Transmission, Upload
 from simfl.scenario.power_split import split_faults
@@ -38,7 +39,8 @@ class FixedRate:
             for fault in split_faults("radio.power_split", split, layers, thresholds):
                 raise InputError(fault)
             split = tuple(split)
-        rician_k = {"none": math.inf, "rician": radio.rician_k}.get(radio.fading, 0.0) if radio.channel is None else 0.0
+        # Senders plan for Rayleigh fading where the fades' distribution is unknown.
+        rician_k = 0.0 if radio.channel is not None else math.inf if radio.fading == "none" else rician_k_of(radio)
         self._scheme = expected_layers.Scheme(workload.layer_bits, split, rician_k, not links.noise_w)
         self._sizes, self._coded = workload.layer_bits, self._scheme.coded(workload.layer_bits)
 
@@ -50,6 +52,7 @@ class FixedRate:
         nats = self._nats(bits) / upload.share
         snr = power_w * links.mean_gain_at(device, now_s) / links.noise_on(upload.share * links.bandwidth_hz)
         passed, least_fades = self._coded.receive(nats, snr, upload.fade)
+        # If the model goes as one block, all its layers have that block's chance and fate.
         chances = links.fades.chance_above(device, least_fades) * (len(sizes) // blocks)
         attempts, layers = (passed, len(sizes)) if passed == blocks else (passed + 1, passed)
         airtime_s = self._airtime_s or bits / self._rate_bps
@@ -88,4 +91,5 @@ class FixedRate:
 
 
 def _threshold(nats: float) -> float:
+    """Give the SINR that carries these nats per second and hertz."""
     return math.expm1(nats) if nats < 700 else math.inf

@@ -91,7 +91,7 @@ class Links:
         return bandwidth_hz * np.log1p(power_w * gain / self.noise_on(bandwidth_hz)) / np.log(2)
 
     def device_columns(self) -> dict[str, np.ndarray]:
-        """Give its columns of the `devices` table."""
+        """Give the radio's columns of the `devices` table."""
         cells, nothing = self.cells_of(self._fleet, 0.0), np.broadcast_to(np.nan, len(self._fleet))
         snr_db = 10 * np.log10(self.power_w * self.mean_gain / self._nominal_noise_w)
         return {
@@ -130,11 +130,8 @@ class Links:
         """Give the paths of devices that have a gain, an SNR or a log of it in place of a position."""
         unknown = np.broadcast_to(np.nan, (draws.devices, 1))
         if isinstance(self.fades, MeasuredFades):
-            return Paths(
-                (self.fades.mean_snr * self._nominal_noise_w / self.power_w)[:, None],
-                0 * self.power_w[:, None],
-                unknown,
-            )
+            gain = self.fades.mean_snr * self._nominal_noise_w / self.power_w
+            return Paths(gain[:, None], np.zeros((draws.devices, 1)), unknown)
         if radio.snr_db is not None:
             gain = 10 ** (draws.of(radio, "snr_db") / 10) * self._nominal_noise_w / self.power_w
         else:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from simfl.physics import Floats
+from simfl.radio.fades import deal_log
 from simfl.radio.links import Links
 from simfl.radio.medium import Medium, Transmission, Upload
-from simfl.randomness import uniform_pair
 from simfl.scenario.draws import Draws
 from simfl.scenario.sections.radio import Radio
 
@@ -35,10 +35,7 @@ class RateLog:
 
 
 class Measured(Medium):
-    """Each device has a rate of its own, whatever the others do, and all that it sends arrives.
-
-    Logs are dealt to the devices in turn. The first device on each starts at its start, and the others anywhere.
-    """
+    """Each device has a rate of its own, whatever the others do, and all that it sends arrives."""
 
     def __init__(self, links: Links, radio: Radio, draws: Draws) -> None:
         super().__init__(links)
@@ -48,18 +45,15 @@ class Measured(Medium):
             return
         from simfl.data.rate_log import read_rate_log  # Only logs pay for importing pandas.
 
-        for path in radio.rate_log:
-            self._logs.append(
-                RateLog(*read_rate_log(Path(path), radio.rate_column, radio.time_column, radio.rate_unit))
-            )
+        layout = radio.rate_column, radio.time_column, radio.rate_unit
+        self._logs = [RateLog(*read_rate_log(Path(path), *layout)) for path in radio.rate_log]
         self._mean_bps = np.resize([log.mean_bps for log in self._logs], draws.devices)
 
     def start(self, upload: Upload, now_s: float) -> Transmission:
         device, bits, layers = upload.device, sum(upload.layer_bits), len(upload.layer_bits)
         if self._logs:
-            log = self._logs[device % len(self._logs)]
-            ahead = uniform_pair(self._seed, b"log offset", device, 0)[0] if device >= len(self._logs) else 0.0
-            airtime_s = log.seconds(bits, now_s + ahead * log.length_s)
+            log, ahead_s = deal_log(self._logs, device, self._seed)
+            airtime_s = log.seconds(bits, now_s + ahead_s)
         else:
             airtime_s = bits / self._mean_bps.item(device)
         return Transmission(airtime_s, upload.power_w, math.nan, math.nan, bits, 1, 1, layers, [1.0] * layers)

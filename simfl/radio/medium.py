@@ -166,8 +166,8 @@ class Medium:
         """Say, before the run, if its links can deliver hardly anything."""
         return []
 
-    def clarity(self, block: Any) -> Any:
-        """Give noise over noise plus interference on a fixed block, or its mean over the blocks for None."""
+    def sinr_over_snr(self, block: Any) -> Any:
+        """Give noise / (noise + interference) on a fixed block, or its mean over the blocks for None."""
         return 1.0
 
     def worst_free_block(self) -> int | None:

@@ -13,6 +13,7 @@ from simfl.radio.medium import Transmission, Upload
 from simfl.scenario.sections.radio import Radio
 
 ROUNDING = 1e-9
+"""A rate that falls short by less than this part is enough, as powers are chosen to meet it exactly."""
 
 
 class Noma(Aligned):

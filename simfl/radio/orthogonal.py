@@ -10,6 +10,7 @@ from simfl.radio.links import Links
 from simfl.radio.medium import SILENT, Medium, Transmission, Upload
 
 NEGLIGIBLE_SHARE = 1e-30
+"""A sender with no more of the band than this stays silent."""
 
 
 class Ofdma(Medium):

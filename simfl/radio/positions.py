@@ -40,8 +40,8 @@ class Positions:
         self.sites = geometry.hexagonal_sites(layout.cells, math.sqrt(3) * radius_m)
         dealt = layout.cells > 1 and layout.x_m is None
         self.starts: Points = offsets + np.resize(self.sites, draws.devices) if dealt else offsets
-        self.moves = layout.moves
-        if self.moves:
+        self._moves = layout.moves
+        if self._moves:
             self._speeds_mps, self._headings = draws.of(layout, "speed_mps"), np.exp(1j * math.tau * uniforms[:, 2])
             # The edge of several cells is the circle that has the same area.
             edge_m = radius_m * (1 if layout.cells == 1 else math.sqrt(layout.cells * 1.5 * math.sqrt(3) / math.pi))
@@ -49,7 +49,7 @@ class Positions:
 
     def at(self, devices: np.ndarray, time_s: float) -> Points:
         """Give the devices' places."""
-        if not (self.moves and time_s):
+        if not (self._moves and time_s):
             return self.starts[devices]
         travelled_m = self._speeds_mps[devices] * time_s
         return geometry.bounced(self.starts[devices], self._headings[devices], travelled_m, self._edges_m[devices])

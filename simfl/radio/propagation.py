@@ -35,6 +35,7 @@ class PowerLaw:
         self._shadowing_db = independent_shadowing_db(radio, draws, cells) if radio.shadowing_db else None
 
     def paths(self, devices: np.ndarray, places: np.ndarray, distances_m: Floats) -> Paths:
+        """Give the paths of some devices, which are at these places and distances from each base station."""
         gain, shadowing_db = self._at_1_m * distances_m**-self._exponent, np.broadcast_to(0.0, distances_m.shape)
         if self._shadowing_db is not None:
             shadowing_db = self._shadowing_db[devices]

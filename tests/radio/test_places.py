@@ -3,6 +3,7 @@ import pytest
 from scipy import integrate, stats
 
 import simfl
+from simfl.physics import fading
 from simfl.physics.urban import ENVIRONMENTS
 
 TIMING = {"model.kind": "none", "rounds": 1}
@@ -71,6 +72,12 @@ def test_a_moving_fade_gives_a_long_upload_the_ergodic_rate(send):
     ergodic = integrate.quad(lambda fade: np.log2(1 + 10 * fade) * np.exp(-fade), 0, np.inf)[0]
     assert update.end_s == pytest.approx(6.4 / ergodic, rel=0.03)
     assert update.fade == pytest.approx(1, rel=0.05)
+
+
+def test_the_fades_of_a_window_are_those_of_its_instants():
+    paths, times_s = fading.draw_paths(np.random.default_rng(0), 35.0), 3.3 + 0.003 * np.arange(128)
+    expected = [fading.moving_field(*paths, time_s) for time_s in times_s]
+    np.testing.assert_allclose(fading.moving_fields(*paths, times_s), expected, atol=1e-10)
 
 
 def test_speed_and_carrier_give_the_doppler_shift(send):

@@ -8,6 +8,7 @@ import numpy as np
 
 from simfl.physics import Floats
 from simfl.physics.multipath import DelayLine, Rays
+from simfl.radio.fades import rician_k_of
 from simfl.radio.links import Links
 from simfl.radio.users_channel import UsersChannel
 from simfl.randomness import generator
@@ -21,7 +22,7 @@ LONGEST_FRAME_SLOTS = 1024
 
 
 class Gains:
-    """Gains without fading, and the interface of every kind.
+    """This class gives gains without fading, and each kind of fading is a subclass.
 
     Gains hold for a frame of `frame_slots`. A window has `frames` of them, after one that stands for the time before.
     """
@@ -46,9 +47,8 @@ class Multipath(Gains):
 
     def __init__(self, links: Links, carrier: Carrier, radio: Radio, seed: int) -> None:
         super().__init__(links, carrier)
-        rician_k = radio.rician_k if radio.fading == "rician" else 0.0
         frequencies_hz = carrier.block_hz * np.arange(carrier.blocks, dtype=np.float64)
-        self._line = DelayLine(radio.delay_profile, radio.delay_spread_s, frequencies_hz, rician_k)
+        self._line = DelayLine(radio.delay_profile, radio.delay_spread_s, frequencies_hz, rician_k_of(radio))
         self._seed, self._jobs, self._rays = seed, Counter[int](), lru_cache(1024)(self._draw_rays)
 
     def renew(self, device: int) -> None:
@@ -88,6 +88,7 @@ class Sampled(Gains):
 
 
 def choose_gains(links: Links, carrier: Carrier, radio: Radio, seed: int) -> Gains:
+    """Build the gains for `radio.fading` or `radio.channel`."""
     if radio.channel is not None or radio.fading == "measured":
         return Sampled(links, carrier)
     return Gains(links, carrier) if radio.fading == "none" else Multipath(links, carrier, radio, seed)
