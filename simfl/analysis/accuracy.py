@@ -3,7 +3,7 @@
 import pandas as pd
 
 from simfl.analysis.progress import final_value
-from simfl.analysis.runs import located, present, states
+from simfl.analysis.runs import as_measure, located, states
 from simfl.analysis.series import Depth, evaluations_at
 from simfl.errors import InputError
 from simfl.trace.columns import CLASS_ACCURACY
@@ -25,7 +25,7 @@ def class_accuracy(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     last = evaluations_at(trace, columns, "full").drop_duplicates("position", keep="last")
     rows = last.melt("position", columns, "class", "accuracy").dropna()
     rows["class"] = rows["class"].str.removeprefix(_CLASS_PREFIX)
-    return present(trace, rows, per_run, ["class"], valid=states(trace) == "complete")
+    return as_measure(trace, rows, per_run, ["class"], valid=states(trace) == "complete")
 
 
 def device_accuracy(trace: Trace, per_run: bool = False) -> pd.DataFrame:
@@ -33,7 +33,7 @@ def device_accuracy(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     if not has_device_accuracy(trace):
         raise InputError("no run recorded its accuracy by device")
     rows = located(trace, trace.devices, ["device", "accuracy"])
-    return present(trace, rows, per_run, ["device"], valid=states(trace) == "complete")
+    return as_measure(trace, rows, per_run, ["device"], valid=states(trace) == "complete")
 
 
 def class_columns(trace: Trace) -> list[str]:
@@ -42,4 +42,5 @@ def class_columns(trace: Trace) -> list[str]:
 
 
 def has_device_accuracy(trace: Trace) -> bool:
+    """Tell whether any run scored its final model for each device."""
     return "accuracy" in trace.devices and bool(trace.devices["accuracy"].notna().any())

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from simfl.analysis.runs import chose, ended_by, located, present, setting, states
-from simfl.analysis.statistics import average, group_numbers, identity, wilson_interval
+from simfl.analysis.runs import as_measure, chose, ended_by, located, setting, states
+from simfl.analysis.statistics import average, group_numbers, key_columns, wilson_interval
 from simfl.errors import InputError, suggest
 from simfl.trace.columns import DECODE_PROBABILITY, MERGED, OUTCOMES, RECEIVED
 from simfl.trace.cost import cost as cost_of
@@ -26,7 +26,7 @@ def outcomes(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     counts = jobs.groupby(["position", "outcome"], observed=True).size().unstack(fill_value=0)
     rows = counts.sort_index(axis=1).melt(value_name="jobs", ignore_index=False).reset_index()
     rows["share"] = rows["jobs"] / rows.groupby("position")["jobs"].transform("sum")
-    return present(trace, rows, per_run, ["outcome"])
+    return as_measure(trace, rows, per_run, ["outcome"])
 
 
 def delivery(trace: Trace, per_run: bool = False) -> pd.DataFrame:
@@ -36,21 +36,21 @@ def delivery(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     """
     jobs = jobs_ending(trace, [*MERGED, *DROPPED], ["outcome"])
     shares = {f"{outcome}_share": jobs["outcome"] == outcome for outcome in MERGED}
-    return present(trace, pd.DataFrame(shares).groupby(jobs["position"]).mean().reset_index(), per_run)
+    return as_measure(trace, pd.DataFrame(shares).groupby(jobs["position"]).mean().reset_index(), per_run)
 
 
 def latency(
     trace: Trace, percentiles: ArrayLike = (50, 95, 99), outcomes: Sequence[str] = ENDED, per_run: bool = False
 ) -> pd.DataFrame:
     """Give `mean_s`, percentiles such as `p95_s`, and `max_s` of the time from dispatch to end."""
-    rows = _spread(jobs_ending(trace, outcomes, ["latency_s"]), "latency_s", percentiles)
-    return present(trace, rows.add_suffix("_s").reset_index(), per_run)
+    rows = _distribution(jobs_ending(trace, outcomes, ["latency_s"]), "latency_s", percentiles)
+    return as_measure(trace, rows.add_suffix("_s").reset_index(), per_run)
 
 
 def staleness(trace: Trace, percentiles: ArrayLike = (50, 95), per_run: bool = False) -> pd.DataFrame:
     """Give `mean`, percentiles such as `p95`, and `max` of the staleness of the updates that were merged."""
-    rows = _spread(jobs_ending(trace, MERGED, ["staleness"]), "staleness", percentiles)
-    return present(trace, rows.reset_index(), per_run)
+    rows = _distribution(jobs_ending(trace, MERGED, ["staleness"]), "staleness", percentiles)
+    return as_measure(trace, rows.reset_index(), per_run)
 
 
 def fairness(trace: Trace, per_run: bool = False) -> pd.DataFrame:
@@ -69,7 +69,7 @@ def fairness(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     fleet = setting(trace, "devices.count")[sums.index]
     rows = (sums**2 / squares).div(fleet, axis=0)
     rows["unheard_share"] = 1 - (devices["contribution_index"] > 0).groupby("position").sum() / fleet
-    return present(trace, rows.reset_index(), per_run)
+    return as_measure(trace, rows.reset_index(), per_run)
 
 
 def decoding_rates(trace: Trace, per_run: bool = False) -> pd.DataFrame:
@@ -83,7 +83,7 @@ def decoding_rates(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     if "depth" in trace.devices:
         uploads = uploads.merge(located(trace, trace.devices, ["device", "depth"]), "left")
     rows = pd.concat(_rates_of_layer(uploads, layer) for layer in range(1, max(len(columns), 1) + 1))
-    table = present(trace, rows, True, ["layer"])
+    table = as_measure(trace, rows, True, ["layer"])
     if not per_run:
         table = _pooled(table)
     low, high = wilson_interval(table["rate"] * table["uploads"], table["uploads"])
@@ -99,8 +99,8 @@ def cost(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     A run that reached its `stop_accuracy` planned no more rounds than it took.
     """
     jobs = located(trace, trace.updates, ["dispatch", "compute_s", "compute_energy_j"])
-    is_set = ~np.isnan(setting(trace, "cpu.drop_cost"))[jobs["position"]]
-    spared = np.where(is_set, *(trace.updates["outcome"].isin(not_missed(case)) for case in (True, False)))
+    outcome, has_drop_cost = trace.updates["outcome"], ~np.isnan(setting(trace, "cpu.drop_cost"))[jobs["position"]]
+    spared = np.where(has_drop_cost, outcome.isin(not_missed(True)), outcome.isin(not_missed(False)))
     jobs["received"] = trace.updates["draws"].where(spared, 0)
     every_run = pd.RangeIndex(len(trace.runs), name="position")
     sums = jobs.groupby("position").sum().reindex(every_run, fill_value=0)
@@ -109,14 +109,12 @@ def cost(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     stopped = ended_by(trace, "accuracy")
     rounds = np.where(stopped, setting(trace, "rounds"), setting(trace, "planned_rounds"))
     weight = setting(trace, "cpu.time_weight")
-    missed = (
-        rounds * setting(trace, "server.cohort") * np.nan_to_num(setting(trace, "server.edge_rounds"), nan=1)
-        - sums["received"]
-    ).clip(lower=0)
+    planned = rounds * setting(trace, "server.cohort") * np.nan_to_num(setting(trace, "server.edge_rounds"), nan=1)
+    missed = (planned - sums["received"]).clip(lower=0)
     total = cost_of(weight, setting(trace, "drop_cost"), time, sums["compute_energy_j"], missed)
     parts = {"compute_s": time, "compute_energy_j": sums["compute_energy_j"], "missed": missed}
     rows = pd.DataFrame({"cost": total, "cost_per_round": total / rounds} | parts)
-    return present(trace, rows.reset_index(), per_run, valid=states(trace) == "complete")
+    return as_measure(trace, rows.reset_index(), per_run, valid=states(trace) == "complete")
 
 
 def jobs_ending(trace: Trace, outcomes: Sequence[str], columns: Sequence[str]) -> pd.DataFrame:
@@ -128,7 +126,8 @@ def jobs_ending(trace: Trace, outcomes: Sequence[str], columns: Sequence[str]) -
     return located(trace, trace.updates, columns)[trace.updates["outcome"].isin(outcomes)]
 
 
-def _spread(jobs: pd.DataFrame, value: str, wanted: ArrayLike) -> pd.DataFrame:
+def _distribution(jobs: pd.DataFrame, value: str, wanted: ArrayLike) -> pd.DataFrame:
+    """Give each run's mean, wanted percentiles and maximum of a column."""
     percentiles = np.atleast_1d(wanted).tolist()
     if not all(0 <= percentile <= 100 for percentile in percentiles):
         raise InputError(f"percentiles lie between 0 and 100; got {percentiles}")
@@ -151,7 +150,7 @@ def _rates_of_layer(uploads: pd.DataFrame, layer: int) -> pd.DataFrame:
 def _pooled(rates: pd.DataFrame) -> pd.DataFrame:
     """Give rates over all the uploads of a point's runs."""
     points = average(rates, "uploads").drop(columns=["uploads_low", "uploads_high", "uploads_std"])
-    point = group_numbers(rates, identity(points))
+    point = group_numbers(rates, key_columns(points))
     points["uploads"] = rates["uploads"].groupby(point).sum().astype(int)
     for name in ("rate", "theory"):
         points[name] = (rates[name] * rates["uploads"]).groupby(point).sum(min_count=1) / points["uploads"]

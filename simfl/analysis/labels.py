@@ -8,6 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+DECODED_SHARE = "decoded_share"
+
 _PREFIXES = {-4: "p", -3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
 _UNITS = {"s": "s", "j": "J", "hz": "Hz", "w": "W"}
 _HEADINGS = {
@@ -91,9 +93,14 @@ def counting(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def meaning(table: pd.DataFrame, column: str) -> str:
+    """Give the name that says how a measure's column is shown. A `rate` is a share only among the decoding rates."""
+    return DECODED_SHARE if column in ("rate", "theory") and "layer" in table else column
+
+
 def is_share(column: str) -> bool:
     """Tell whether a column holds a share of 0 to 1, which is shown in per cent."""
-    return column in ("rate", "theory") or bool(re.fullmatch(r"(\w+_)?(share|accuracy)|accuracy_class_.*", column))
+    return bool(re.fullmatch(r"(\w+_)?(share|accuracy)|accuracy_class_.*", column))
 
 
 def writer(column: str) -> Callable[..., str]:

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from simfl.analysis.runs import counted, located, point_keys, present, states
+from simfl.analysis.runs import as_measure, counted, located, point_numbers, states
 from simfl.analysis.series import Depth, history
-from simfl.analysis.statistics import group_numbers
 from simfl.errors import InputError
 from simfl.trace.tables import Trace
 
@@ -28,7 +27,7 @@ def final_value(
     rows, within = history(trace, value, (), depth, by_device)
     by = ["position", *within]
     ends = rows.groupby(by).tail(last).groupby(by)[[value]].mean().reset_index()
-    return present(trace, ends, per_run, within, valid=states(trace) == "complete")
+    return as_measure(trace, ends, per_run, within, valid=states(trace) == "complete")
 
 
 def logged(trace: Trace, by_device: bool = False, per_run: bool = False) -> pd.DataFrame:
@@ -36,7 +35,7 @@ def logged(trace: Trace, by_device: bool = False, per_run: bool = False) -> pd.D
     within = ["name", "device"] if by_device else ["name"]
     entries = located(trace, trace.logs, [*within, "value"])
     rows = entries.groupby(["position", *within], observed=True)["value"].agg(["mean", "min", "max"])
-    return present(trace, rows.reset_index(), per_run, within)
+    return as_measure(trace, rows.reset_index(), per_run, within)
 
 
 def curves(
@@ -59,16 +58,17 @@ def curves(
         raise InputError(f"a curve's x is one of {', '.join(AXES)}, and its y another column; got {x!r}")
     rows, within = history(trace, y, [x], depth, by_device)
     rows = rows[counted(trace)[rows["position"]]]
-    point = group_numbers(trace.runs, point_keys(trace))[rows["position"]]
+    point = point_numbers(trace)[rows["position"]]
     lines = [
         _on_common_axis(line, x, y, at, hold).assign(**{name: line[name].iloc[0] for name in within})
         for _, line in rows.groupby([point, *within])
     ]
     rows = pd.concat(lines) if lines else rows
-    return present(trace, rows[["position", *within, x, y]], per_run, [*within, x])
+    return as_measure(trace, rows[["position", *within, x, y]], per_run, [*within, x])
 
 
 def _on_common_axis(rows: pd.DataFrame, x: str, y: str, at: ArrayLike | None, hold: bool) -> pd.DataFrame:
+    """Give each run's latest `y` at the same values of `x`, so that the runs can be averaged."""
     xs, ys, runs = rows[x].to_numpy(), rows[y].to_numpy(float), rows.groupby("position").indices
     ends = [xs[own[-1]] for own in runs.values()]
     if at is None:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from simfl.analysis.labels import heading, rate, ratio, value_text, writer
+from simfl.analysis.labels import DECODED_SHARE, heading, meaning, rate, ratio, value_text, writer
 from simfl.analysis.runs import WITHIN_A_RUN
-from simfl.analysis.statistics import COMPANIONS, columns_of, distinguishing, identity
-from simfl.analysis.targets import averaged
+from simfl.analysis.statistics import COMPANIONS, columns_of, distinguishing, key_columns
+from simfl.analysis.targets import RATIOS, averaged
 
 _COUNTS = ("runs", "left_out", "infinite", "bound")
 
@@ -41,7 +41,7 @@ def readable(
 ) -> TextTable:
     """Give a measure's `values`, or all of them, each with its interval and, with `spread`, its standard deviation."""
     table = table if "runs" in table else averaged(table)
-    keys = identity(table)
+    keys = key_columns(table)
     # A column that follows from the others is left out, unless the reader needs it to know what a row is.
     named = {*distinguishing(table, keys), "variant", *WITHIN_A_RUN} if len(table) > 1 else set(keys)
     labels = [key for key in keys if key in named and (key != "depth" or key in distinguishing(table, keys))]
@@ -73,11 +73,14 @@ def cells(table: pd.DataFrame, value: str, spread: bool = False) -> list[str]:
         return [f"{reached:.0f} of {runs}" for reached, runs in zip(table[value], table["runs"], strict=True)]
     endings = ("", *COMPANIONS, "_at_least")
     rows = table.reindex(columns=[value + ending for ending in endings]).to_numpy(float)
-    is_ratio = value.rpartition("_")[2] == "ratio"
-    write = writer(table.attrs.get("compared", value) if value == "difference" else value.removesuffix("_at_least"))
+    # A user may log a ratio or a rate too, which is a mean like any other.
+    is_ratio = value in RATIOS or (value == "ratio" and ("difference" in table or "compared" in table.attrs))
+    is_rate = value == "rate" and meaning(table, value) == DECODED_SHARE
+    shown_as = table.attrs.get("compared", value) if value == "difference" else value.removesuffix("_at_least")
+    write = writer(meaning(table, shown_as))
     texts = []
     for mean, low, high, deviation, at_least in rows.tolist():
-        if is_ratio or value == "rate":
+        if is_ratio or is_rate:
             text = (ratio if is_ratio else rate)(mean, low, high)
         elif mean == math.inf and not math.isnan(at_least):
             text = f"≥ {write(at_least)}" if at_least < math.inf else "never"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from simfl.analysis.runs import chose, located, present, setting
+from simfl.analysis.runs import as_measure, chose, located, setting
 from simfl.errors import InputError
 from simfl.trace.tables import Trace
 
@@ -17,7 +17,7 @@ def totals(trace: Trace, per_run: bool = False) -> pd.DataFrame:
     """Give the `time_s`, `energy_j` and `bits` of whole runs, and the `round` that they reached."""
     columns = {name: setting(trace, name) for name in ("time_s", "energy_j", "bits")}
     rows = pd.DataFrame(columns | {"round": setting(trace, "rounds")})
-    return present(trace, rows.reset_index(names="position"), per_run)
+    return as_measure(trace, rows.reset_index(names="position"), per_run)
 
 
 def energy(trace: Trace, by: str | Sequence[str] = "activity", per_run: bool = False) -> pd.DataFrame:
@@ -31,7 +31,7 @@ def energy(trace: Trace, by: str | Sequence[str] = "activity", per_run: bool = F
     if "activity" in within:
         rows = rows.merge(spent.index.unique("activity").sort_values().to_frame(index=False), how="cross")
     rows = rows.join(spent, on=["position", *within]).fillna({"energy_j": 0.0})
-    return present(trace, rows, per_run, within)
+    return as_measure(trace, rows, per_run, within)
 
 
 def idle_time(trace: Trace, by_device: bool = False, per_run: bool = False) -> pd.DataFrame:
@@ -53,7 +53,7 @@ def idle_time(trace: Trace, by_device: bool = False, per_run: bool = False) -> p
     duration = _durations(trace, spans)[rows["position"]]
     rows["idle_s"] = (duration - rows["working_s"] - rows["waiting_s"]).clip(lower=0)
     rows["idle_share"] = rows["idle_s"] / duration
-    return present(trace, rows, per_run, within)
+    return as_measure(trace, rows, per_run, within)
 
 
 def band_use(trace: Trace, per_run: bool = False) -> pd.DataFrame:
@@ -61,15 +61,15 @@ def band_use(trace: Trace, per_run: bool = False) -> pd.DataFrame:
 
     A run at measured rates has no band, and so none of these.
     """
-    held, used = band_blocks(trace)
+    held, used = held_and_used(trace)
     band_hz = np.where(chose(trace, "radio.access", "measured"), np.nan, whole_band_hz(trace))
     whole = pd.Series(band_hz * _durations(trace, held))
     rows = _every_run(trace, by_device=False)
-    for name, blocks in (("held_share", held), ("used_share", used)):
-        area = blocks["bandwidth_hz"] * (blocks["end_s"] - blocks["start_s"])
-        rows[name] = np.bincount(blocks["position"], area, len(rows)) / whole
+    for name, shares in (("held_share", held), ("used_share", used)):
+        area = shares["bandwidth_hz"] * (shares["end_s"] - shares["start_s"])
+        rows[name] = np.bincount(shares["position"], area, len(rows)) / whole
     rows["bits_per_s_hz"] = setting(trace, "bits") / whole
-    return present(trace, rows, per_run)
+    return as_measure(trace, rows, per_run)
 
 
 def whole_band_hz(trace: Trace) -> np.ndarray:
@@ -77,7 +77,7 @@ def whole_band_hz(trace: Trace) -> np.ndarray:
     return setting(trace, "radio.bandwidth_hz") * np.nan_to_num(setting(trace, "layout.cells"), nan=1)
 
 
-def band_blocks(trace: Trace) -> tuple[pd.DataFrame, pd.DataFrame]:
+def held_and_used(trace: Trace) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Give when each job held its `bandwidth_hz`, and when it sent on it. Only OFDMA holds an unused share."""
     times = ["start_s", "end_s"]
     jobs = located(trace, trace.updates, ["update", "device", "bandwidth_hz", *times])

@@ -24,7 +24,7 @@ def run_facts(trace: Trace, target: float | None = None) -> TextTable:
     """Give each figure beside its name. `target` adds what it took to reach that accuracy."""
     facts = list(_learning(trace))
     if target is not None:
-        facts.append((f"To reach {percent(target)}", _price_of(trace, target)))
+        facts.append((f"To reach {percent(target)}", _spent_to_reach(trace, target)))
     facts.append(("Simulated time", quantity(setting(trace, "time_s")[0], "s")))
     if len(trace.updates):
         facts += [("Energy", _energy(trace)), ("Sent", quantity(trace.updates["bits"].sum(), "bit")), *_jobs(trace)]
@@ -55,7 +55,7 @@ def _learning(trace: Trace) -> Iterator[Fact]:
         yield "Privacy", f"ε = {number(full['epsilon'])} at δ = {setting(trace, 'privacy.delta')[0]:g}"
 
 
-def _price_of(trace: Trace, target: float) -> str:
+def _spent_to_reach(trace: Trace, target: float) -> str:
     check_target(target)
     if trace.evaluations.empty:
         return "not evaluated"

@@ -18,14 +18,17 @@ LOGGED = "logs."
 """Written before a name, this asks for the logged value even where a table has a column of that name."""
 
 CLOCKS = ["round", "time_s"]
+_COLUMNS_OF_A_MEASURE = ("position", "run", "seed", "device", "state", "runs", "left_out", "reached")
 
 
 def recorded(trace: Trace, name: str) -> bool:
-    """Tell whether any run has a value of this name. A run stored by an earlier release lacks the newer columns."""
-    for table in (trace.evaluations, trace.merges):
-        if name in table:
-            return bool(table[name].notna().any())
-    return name.removeprefix(LOGGED) in logged_names(trace)
+    """Tell whether any run has a value in this column of `evaluations` or `merges`, which a trace may lack."""
+    return any(name in table and table[name].notna().any() for table in (trace.evaluations, trace.merges))
+
+
+def is_logged(trace: Trace, name: str) -> bool:
+    """Tell whether a name can only mean a logged value, as neither `evaluations` nor `merges` has such a column."""
+    return name not in trace.evaluations and name not in trace.merges
 
 
 def logged_names(trace: Trace) -> list[str]:
@@ -37,7 +40,7 @@ def history(
     trace: Trace, name: str, along: Sequence[str] = (), depth: Depth = "full", by_device: bool = False
 ) -> tuple[pd.DataFrame, list[str]]:
     """Give the values of `name` in order, beside the columns `along`, and the columns that split a run's rows."""
-    if name in trace.evaluations or name in trace.merges:
+    if not is_logged(trace, name):
         if by_device:
             raise InputError(f"only a logged value can be split by device, and {name} is not one")
         if name in trace.evaluations:
@@ -45,6 +48,8 @@ def history(
     elif name.removeprefix(LOGGED) not in logged_names(trace):
         known = [*trace.evaluations, *trace.merges, *logged_names(trace)]
         raise InputError(f"there is no column {name!r}, and nothing was logged by that name. {suggest(name, known)}")
+    elif name in (*_COLUMNS_OF_A_MEASURE, *trace.keys):
+        raise InputError(f"{name} is a column of the measure's own table; write {LOGGED + name!r} for the logged value")
     if not set(along) <= set(CLOCKS):
         raise InputError(f"{name} is known by round and time_s only, as it is not recorded at evaluations")
     if name in trace.merges:

@@ -31,21 +31,18 @@ def average(
     if not 0 < confidence < 1:
         raise InputError(f"confidence = {confidence} must lie between 0 and 1, such as 0.95")
     if values is None:
-        values = table.columns[len(identity(table)) + 1 :].tolist()
+        values = table.columns[len(key_columns(table)) + 1 :].tolist()
     values = columns_of(table, values)
     by = point_columns(table) if by is None else columns_of(table, by)
     group = group_numbers(table, by)
-    groups = table[values].astype(float).groupby(group)
-    count, mean, deviation = groups.count(), groups.mean(), groups.std()
-    half_width = deviation / np.sqrt(count) * _t_quantile(count.to_numpy() - 1, confidence)
-    columns = {"runs": count[values[0]], "left_out": groups.size() - count[values[0]]}
-    for value in values:
-        columns[value] = mean[value]
-        columns[f"{value}_low"] = mean[value] - half_width[value]
-        columns[f"{value}_high"] = mean[value] + half_width[value]
-        columns[f"{value}_std"] = deviation[value]
-    first_rows = table[by].iloc[np.unique(group, return_index=True)[1]].reset_index(drop=True)
-    return pd.concat([first_rows, pd.DataFrame(columns).reset_index(drop=True)], axis=1)
+    _, first_rows, sizes = np.unique(group, return_index=True, return_counts=True)
+    groups = pd.DataFrame(table[values].to_numpy(float)).groupby(group)
+    count, mean, deviation = (result.to_numpy().T for result in (groups.count(), groups.mean(), groups.std()))
+    half_width = deviation / np.sqrt(count) * _t_quantile(count - 1, confidence)
+    columns = {name: table[name].array[first_rows] for name in by} | {"runs": count[0], "left_out": sizes - count[0]}
+    for value, *figures in zip(values, mean, mean - half_width, mean + half_width, deviation, strict=True):
+        columns |= {value + ending: figure for ending, figure in zip(("", *COMPANIONS), figures, strict=True)}
+    return pd.DataFrame(columns)
 
 
 def paired(table: pd.DataFrame, value: str, key: str, baseline: Any, confidence: float = CONFIDENCE) -> pd.DataFrame:
@@ -81,7 +78,7 @@ def pair_up(table: pd.DataFrame, value: str, key: str, baseline: Any) -> tuple[p
     is_baseline = matches(table[key], baseline)
     if is_baseline.all():
         raise InputError(f"every run has {key} = {baseline}, so there is nothing to compare with it")
-    others = _apart_from(identity(table), "run", key)
+    others = _apart_from(key_columns(table), "run", key)
     # A key that a variant sets differs between the two sides of a pair, so it cannot be matched on.
     pair = group_numbers(table, [name for name in others if not _determines(table, [key], name)])
     reference = pd.Series(table[value].to_numpy(float)[is_baseline], pair[is_baseline])
@@ -99,7 +96,7 @@ def wilson_interval(successes: pd.Series, trials: pd.Series) -> tuple[pd.Series,
     return (centre - half_width).clip(0, 1), (centre + half_width).clip(0, 1)
 
 
-def identity(table: pd.DataFrame) -> list[str]:
+def key_columns(table: pd.DataFrame) -> list[str]:
     """Give the columns that tell a measure's rows apart: those before `state` (per run) or `runs` (averaged)."""
     for position, name in enumerate(table.columns):
         if name in ("state", "runs"):
@@ -109,7 +106,7 @@ def identity(table: pd.DataFrame) -> list[str]:
 
 def point_columns(table: pd.DataFrame) -> list[str]:
     """Give the columns in which the rows of one mean agree: all that tell rows apart, but for the run and its seed."""
-    return _apart_from(identity(table), "run", "seed")
+    return _apart_from(key_columns(table), "run", "seed")
 
 
 def distinguishing(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
@@ -152,6 +149,7 @@ def columns_of(table: pd.DataFrame, names: str | Sequence[str]) -> list[str]:
 
 
 def _determines(table: pd.DataFrame, known: Sequence[str], name: str) -> bool:
+    """Tell whether rows that agree in the `known` columns also agree in `name`."""
     return np.array_equal(group_numbers(table, known), group_numbers(table, [*known, name]))
 
 
@@ -162,7 +160,7 @@ def _apart_from(names: Iterable[str], *unwanted: str) -> list[str]:
 def _t_quantile(freedom: np.ndarray, confidence: float) -> np.ndarray:
     if not (freedom > 0).any():
         return np.full(freedom.shape, np.nan)
-    from scipy.special import stdtrit
+    from scipy.special import stdtrit  # A single run does not pay for importing SciPy.
 
     distinct, where = np.unique(freedom, return_inverse=True)
     return stdtrit(distinct, (1 + confidence) / 2)[where].reshape(freedom.shape)

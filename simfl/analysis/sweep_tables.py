@@ -12,9 +12,9 @@ from simfl.analysis.labels import heading, percent, value_text
 from simfl.analysis.progress import final_value
 from simfl.analysis.readable import TextTable, cells, readable, run_counts, text_frame
 from simfl.analysis.resources import totals
-from simfl.analysis.runs import point_keys, setting
+from simfl.analysis.runs import point_keys, setting, varied_keys
 from simfl.analysis.series import recorded
-from simfl.analysis.statistics import average, distinguishing, group_numbers, matches, paired
+from simfl.analysis.statistics import average, group_numbers, matches, paired
 from simfl.analysis.targets import RATIOS, averaged, check_target, target_ratios, to_target_by_run
 from simfl.errors import InputError
 from simfl.trace.loading import label_columns
@@ -26,7 +26,7 @@ Column = tuple[str, Sequence[str]]
 
 
 def sweep_tables(trace: Trace, target: float | None, baseline: str | None, spread: bool) -> Iterator[TextTable]:
-    """Give the overview, and then the price of a target or the comparison with a baseline, if there is one."""
+    """Give the overview, and then what it took to reach a target or the comparison with a baseline, if there is one."""
     yield _overview(trace, spread)
     if target is None:
         stops = np.unique(setting(trace, "stop_accuracy")[trace.runs["status"] == "complete"])
@@ -61,7 +61,7 @@ def _find_baseline(points: pd.DataFrame, baseline: str) -> tuple[str, Any]:
 
 def _overview(trace: Trace, spread: bool) -> TextTable:
     spent = totals(trace)
-    shown = distinguishing(spent, point_keys(trace))
+    shown = varied_keys(trace)
     columns: list[Column] = [(key, [value_text(value) for value in spent[key]]) for key in shown]
     columns += [("runs", run_counts(spent)), *_accuracies(trace, spread)]
     delivered = delivery(trace)

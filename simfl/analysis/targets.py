@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from simfl.analysis.progress import AXES
-from simfl.analysis.runs import counted, present, setting, states
+from simfl.analysis.runs import as_measure, counted, setting, states
 from simfl.analysis.series import Depth, evaluations_at
-from simfl.analysis.statistics import COMPANIONS, average, identity, pair_up, paired
+from simfl.analysis.statistics import COMPANIONS, average, key_columns, pair_up, paired
 from simfl.errors import InputError
 from simfl.trace.tables import Trace
 
@@ -31,7 +31,7 @@ def to_target(trace: Trace, accuracy: float, depth: Depth = "full", per_run: boo
         spent = np.where(states(trace) == "diverged", np.inf, setting(trace, total))
         rows[f"{axis}_at_least"] = rows[axis].fillna(pd.Series(spent[rows["position"]], rows.index))
         rows[axis] = rows[axis].fillna(np.inf)
-    table = present(trace, rows, True, ["depth"], valid=counted(trace, ["complete", "diverged"]))
+    table = as_measure(trace, rows, True, ["depth"], valid=counted(trace, ["complete", "diverged"]))
     return table if per_run else averaged(table)
 
 
@@ -49,7 +49,7 @@ def target_ratios(trace: Trace, accuracy: float, baseline: Any, key: str = "vari
     pairs.loc[np.isnan(we_reached + they_reached), ["ours", "theirs"]] = np.nan
     misses = average(pairs, ["ours", "theirs"])
     ours, theirs = misses["ours"] > 0, misses["theirs"] > 0
-    table = misses[[*identity(misses), "runs", "left_out"]]
+    table = misses[[*key_columns(misses), "runs", "left_out"]]
     table = table.assign(bound=np.select([ours & theirs, ours, theirs], ["unknown", "at least", "at most"], "exact"))
     for name in RATIOS:
         ratios = paired(runs, name, key, baseline).filter(regex="^ratio")
@@ -78,5 +78,6 @@ def averaged(per_run: pd.DataFrame) -> pd.DataFrame:
 
 
 def check_target(accuracy: float) -> None:
+    """Refuse a target that is not a share of 0 to 1, such as one in per cent."""
     if not 0 < accuracy <= 1:
         raise InputError(f"a target accuracy lies between 0 and 1, such as 0.7; got {accuracy}")

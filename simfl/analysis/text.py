@@ -9,8 +9,7 @@ from simfl.analysis.cautions import cautions
 from simfl.analysis.labels import counting
 from simfl.analysis.readable import TextTable
 from simfl.analysis.run_facts import run_facts
-from simfl.analysis.runs import is_sweep, point_keys, setting, states
-from simfl.analysis.statistics import group_numbers
+from simfl.analysis.runs import is_sweep, point_numbers, setting, states
 from simfl.analysis.sweep_tables import sweep_tables
 from simfl.errors import InputError
 from simfl.trace.tables import Trace
@@ -72,7 +71,7 @@ def headline(trace: Trace) -> str:
     """Give the name, and how the run or the runs ended."""
     name, state = trace.info.get("name", "run"), states(trace)
     if is_sweep(trace):
-        points = len(set(group_numbers(trace.runs, point_keys(trace))))
+        points = len(set(point_numbers(trace)))
         counts = ", ".join(f"{number:,} {kind}" for kind, number in pd.Series(state).value_counts().items())
         return f"{name}: {counting(len(state), 'run')} at {counting(points, 'point')} ({counts})"
     ended, planned = np.nan_to_num(setting(trace, "rounds")[0]), setting(trace, "planned_rounds")[0]

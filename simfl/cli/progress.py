@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a function that takes the name of a stage, its steps that are done, and all its steps."""
     if not sys.stderr.isatty():
         yield lambda stage, done, total: None
         return
@@ -15,11 +16,12 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
-        task, shown = bar.add_task("preparing", total=None), [""]
+        task, shown_stage = bar.add_task("preparing", total=None), ""
 
         def show(stage: str, done: int, total: int) -> None:
-            if stage != shown[0]:
-                shown[0] = stage
+            nonlocal shown_stage
+            if stage != shown_stage:
+                shown_stage = stage
                 bar.reset(task, description=stage, total=total)
             bar.update(task, completed=done)
 

@@ -101,7 +101,10 @@ def plot(
 
     pictures, everything = pictures_of(trace), "all" in (kind or [])
     names = list(pictures) if everything else list(dict.fromkeys(kind or DEFAULT_KINDS))
-    names = [name if name in pictures or f"logs.{name}" not in pictures else f"logs.{name}" for name in names]
+    if not everything:
+        # A logged value needs no "logs." before its name, unless the trace has a standard picture of that name.
+        standard = [name for name in names if name in pictures and pictures[name].possible(trace)]
+        names = [f"logs.{name}" if f"logs.{name}" in pictures and name not in standard else name for name in names]
     for name in names:
         if name not in pictures:
             raise InputError(f"--kind {name}: there is no such picture. {suggest(name, pictures)}")

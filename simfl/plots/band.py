@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from simfl.analysis import one_run
-from simfl.analysis.resources import band_blocks, whole_band_hz
+from simfl.analysis.resources import held_and_used, whole_band_hz
 from simfl.analysis.runs import chose
 from simfl.plots import style
 from simfl.plots.intervals import Window, coverage, inside, rectangles, time_axis, time_window, write_where_it_fits
 from simfl.trace.tables import Trace
 
-MOST_BLOCKS = 400
+MOST_SHARES = 400
 _HELD = "#CFE6F5"
 
 
@@ -39,25 +39,25 @@ def band_shares(trace: Trace, window: Window = None, run: Any = None, ax: Axes |
     start, end = time_window(trace, window)
     band = whole_band_hz(trace)[0]
     held, used = (
-        inside(rows, start, end).assign(share=lambda t: t["bandwidth_hz"] / band) for rows in band_blocks(trace)
+        inside(rows, start, end).assign(share=lambda t: t["bandwidth_hz"] / band) for rows in held_and_used(trace)
     )
     time_axis(ax, trace, start, end)
     style.label(ax.yaxis, "share")
     ax.set(ylim=(0, 1), ylabel="Share of the band (%)" + (", mean over cells" if len(trace.cells) > 1 else ""))
     apart = (chose(trace, "radio.access", "ofdma") | chose(trace, "radio.access", "tdma"))[0] and len(trace.cells) <= 1
-    if len(held) > MOST_BLOCKS or not apart:
+    if len(held) > MOST_SHARES or not apart:
         edges = np.linspace(start, end, 801)
         for rows, colour in ((held, _HELD), (used, style.ORANGE)):
             total = coverage(rows, np.zeros(len(rows), np.int64), rows["share"].to_numpy(), 1, edges)[0]
             ax.stairs(total, edges, fill=True, color=colour)
     else:
-        _draw_blocks(ax, held.sort_values(["start_s", "device"]), used)
+        _draw_shares(ax, held.sort_values(["start_s", "device"]), used)
     handles = [Patch(color=_HELD, label="held"), Patch(color=style.ORANGE, label="sending")]
     style.legend_above(ax, handles)
     return ax
 
 
-def _draw_blocks(ax: Axes, held: pd.DataFrame, used: pd.DataFrame) -> None:
+def _draw_shares(ax: Axes, held: pd.DataFrame, used: pd.DataFrame) -> None:
     held = held.assign(low=_stacked(held))
     used = used.merge(held[["update", "low"]], on="update")
     for rows, colour in ((held, _HELD), (used, style.ORANGE)):
@@ -69,17 +69,17 @@ def _draw_blocks(ax: Axes, held: pd.DataFrame, used: pd.DataFrame) -> None:
 
 
 def _stacked(held: pd.DataFrame) -> list[float]:
-    """Give the lower edge of each block: in the lowest gap that it fits."""
+    """Give the lower edge of each job's share, which goes into the lowest gap that it fits."""
     active: list[tuple[float, float, float]] = []
     lows = []
-    for block in held.itertuples():
-        while active and active[0][0] <= block.start_s:
+    for job in held.itertuples():
+        while active and active[0][0] <= job.start_s:
             heapq.heappop(active)
         low = 0.0
         for bottom, top in sorted(taken[1:] for taken in active):
-            if bottom - low >= block.share - 1e-9:
+            if bottom - low >= job.share - 1e-9:
                 break
             low = top
-        heapq.heappush(active, (block.end_s, low, low + block.share))
+        heapq.heappush(active, (job.end_s, low, low + job.share))
         lows.append(low)
     return lows

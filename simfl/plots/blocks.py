@@ -18,6 +18,7 @@ MOST_NAMED = 10
 
 
 def has_blocks(trace: Trace) -> bool:
+    """Tell whether any run recorded its resource blocks."""
     return len(trace.blocks) > 0
 
 
@@ -54,8 +55,9 @@ def resource_blocks(trace: Trace, window: Window = None, run: Any = None, ax: Ax
 
 
 def _busiest_slots(run: Trace) -> tuple[float, float]:
+    """Give a window that opens just before the most uploads of the first round overlap."""
     first_round = run.updates["update"][run.updates["round"] == run.updates["round"].min()]
-    blocks = run.blocks[run.blocks["update"].isin(first_round)] if len(first_round) else run.blocks
+    blocks = run.blocks[run.blocks["update"].isin(first_round)]
     blocks = blocks if len(blocks) else run.blocks
     uploads = blocks.groupby("update").agg(start_s=("start_s", "min"), end_s=("end_s", "max"))
     starts = np.sort(uploads["start_s"])

@@ -21,6 +21,7 @@ MOST_DRAWN = 50_000
 
 
 def has_positions(trace: Trace) -> bool:
+    """Tell whether the devices of any run have places."""
     return "x_m" in trace.devices and bool(trace.devices["x_m"].notna().any())
 
 

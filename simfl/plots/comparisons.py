@@ -11,16 +11,18 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
 
 from simfl import analysis
-from simfl.analysis.labels import is_share, point_labels, value_text
-from simfl.analysis.runs import WITHIN_A_RUN, is_sweep, point_keys, states
-from simfl.analysis.series import Depth
-from simfl.analysis.statistics import columns_of, distinguishing, group_numbers, identity
+from simfl.analysis.labels import is_share, meaning, point_labels, value_text
+from simfl.analysis.runs import WITHIN_A_RUN, is_sweep, states, varied_keys
+from simfl.analysis.series import LOGGED, Depth, is_logged
+from simfl.analysis.statistics import columns_of, distinguishing, group_numbers, key_columns
 from simfl.analysis.targets import averaged
 from simfl.plots import style
 from simfl.trace.tables import Trace
 
 RELATIVE_TO_FULL_DEPTH = ("fidelity", "distillation_loss")
 DODGE_POINTS = 5.5
+"""How far apart the series at one x are drawn, so that their intervals do not cover each other."""
+
 _NEVER_NEGATIVE = re.compile(r"(.*_)?(s|j|hz|bits|round|loss|cost|jobs|epsilon|variance|error|at_least)")
 
 
@@ -42,15 +44,15 @@ def curves(
     """
     ax = style.axes(ax)
     if depth is None:
-        telling: Depth = 1 if y in RELATIVE_TO_FULL_DEPTH else "full"
-        depth = telling if distinguishing(trace.runs, point_keys(trace)) else "all"
+        one_depth: Depth = 1 if y in RELATIVE_TO_FULL_DEPTH else "full"
+        depth = one_depth if varied_keys(trace) else "all"
     table = analysis.curves(trace, x, y, depth, hold=hold, by_device=by_device)
     if not table["runs"].any():
         return style.note(ax, style.literal(f"No {y} was recorded in a run that counts"))
     unfinished = "" if is_sweep(trace) or states(trace)[0] == "complete" else f"({states(trace)[0]})"
     lines = series(table.drop(columns="depth", errors="ignore") if depth == "full" else table, x)
     for number, (name, rows) in enumerate(lines, len(ax.lines)):
-        # Every run has an accuracy, so a point without one is owned up to. Other values belong to some modes only.
+        # Every run has an accuracy, so the legend names a point without one. Other values belong to some modes only.
         if y != "accuracy" and not rows["runs"].any():
             continue
         look = style.series_style(number)
@@ -60,7 +62,7 @@ def curves(
         band = rows[[f"{y}_low", f"{y}_high"]].clip(*_bounds(y, table))
         ax.fill_between(rows[x], *band.to_numpy().T, color=look["color"], alpha=0.16, lw=0)
     style.label(ax.xaxis, x)
-    style.label(ax.yaxis, y)
+    style.label(ax.yaxis, LOGGED + y.removeprefix(LOGGED) if is_logged(trace, y) else y)
     ax.margins(x=0)
     style.legend(ax, title=None if depth in ("full", "all") or "depth" not in table else f"At depth {depth}")
     return ax
@@ -80,7 +82,7 @@ def against(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes
         look["linestyle"] = look["linestyle"] if numeric else "none"
         places = rows["place"] + (0 if numeric else 0.5 * ((number + 0.5) / len(lines) - 0.5))
         name = " ".join(filter(None, [name, left_out(rows, x)]))
-        means, errors = _finite(rows, y)
+        means, errors = _means_and_errors(rows, y)
         marks = ax.errorbar(places, means, errors, label=style.literal(name), capsize=2, **look)
         from_middle = number - (len(lines) - 1) / 2 if numeric else 0
         _explain_gaps(ax, places, rows, y, look["color"], 1.15 * style.SMALL_FONT * from_middle)
@@ -89,7 +91,7 @@ def against(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes
             for artist in marks.get_children():
                 artist.set_transform(ax.transData + _sideways(ax, min(DODGE_POINTS, 40 / len(lines)) * from_middle))
     style.label(ax.xaxis, x)
-    style.label(ax.yaxis, y)
+    style.label(ax.yaxis, meaning(table, y))
     if not numeric:
         _name_ticks(ax, [value_text(value) for value in table[x].unique()])
     else:
@@ -111,7 +113,7 @@ def bars(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes:
         places = rows["place"] + width * (number + 0.5) - 0.4
         colour = style.COLOURS[number % 6]
         name = style.literal(" ".join(filter(None, [name, left_out(rows, x)])))
-        means, errors = _finite(rows, y)
+        means, errors = _means_and_errors(rows, y)
         hatch = ("", "///", "...")[number // 6 % 3]
         ax.bar(places, means, width, yerr=errors, label=name, color=colour, ec="white", hatch=hatch, capsize=2.5)
         _explain_gaps(ax, places, rows, y, colour)
@@ -119,7 +121,7 @@ def bars(table: pd.DataFrame, x: str, y: str, ax: Axes | None = None) -> Axes:
         ax.set_ylim(bottom=0)
     _keep_within_bounds(ax, y, table)
     style.label(ax.xaxis, x)
-    style.label(ax.yaxis, y)
+    style.label(ax.yaxis, meaning(table, y))
     _name_ticks(ax, [value_text(value) for value in table[x].unique()])
     style.legend(ax, beside=True)
     return ax
@@ -144,7 +146,7 @@ def learning_curve(table: pd.DataFrame, y: str = "cost", ax: Axes | None = None)
 
 def series(table: pd.DataFrame, x: str) -> Iterator[tuple[str, pd.DataFrame]]:
     """Give the rows of each line along `x`, named by what tells it from the others."""
-    others = [name for name in identity(table) if name != x]
+    others = [name for name in key_columns(table) if name != x]
     names = [name for name in distinguishing(table, [x, *others]) if name != x]
     for _, rows in table.groupby(group_numbers(table, names)):
         yield point_labels(rows.iloc[:1], names)[0].replace("depth = ", "depth ").replace("device = ", "device "), rows
@@ -167,7 +169,7 @@ def _averaged(table: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
 
 def _bounds(y: str, table: pd.DataFrame) -> tuple[float, float]:
     """Give the values that `y` can take, beyond which an interval says nothing. A logged value may belie its name."""
-    share = is_share(y) or y in ("fidelity", "trainable") or y.endswith("_index")
+    share = is_share(meaning(table, y)) or y in ("fidelity", "trainable") or y.endswith("_index")
     low = 0 if (share or _NEVER_NEGATIVE.fullmatch(y)) and not (table[y] < 0).any() else -np.inf
     return low, 1 if share and not (table[y] > 1 + 1e-6).any() else np.inf
 
@@ -184,7 +186,8 @@ def _sideways(ax: Axes, points: float) -> ScaledTranslation:
     return ScaledTranslation(points / 72, 0, ax.figure.dpi_scale_trans)
 
 
-def _finite(rows: pd.DataFrame, y: str) -> tuple[pd.Series, np.ndarray]:
+def _means_and_errors(rows: pd.DataFrame, y: str) -> tuple[pd.Series, np.ndarray]:
+    """Give the finite means, and the lengths of their error bars downwards and upwards."""
     means = rows[y].where(np.isfinite(rows[y]))
     ends = rows.reindex(columns=[f"{y}_low", f"{y}_high"]).to_numpy(float).T
     # A ratio that is only a bound has one end of its interval, and a sign stands for the other.
@@ -199,15 +202,8 @@ def _is_bound(rows: pd.DataFrame) -> np.ndarray:
 def _explain_gaps(ax: Axes, places: pd.Series, rows: pd.DataFrame, y: str, colour: str, shift: float = 0) -> None:
     """Say why a mean is missing, lest it pass for an oversight or a zero. The text moves right by `shift` points."""
     for index in rows.index[~np.isfinite(rows[y])]:
-        look: dict[str, Any] = {
-            "rotation": 90,
-            "ha": "center",
-            "va": "bottom",
-            "color": colour,
-            "fontsize": style.SMALL_FONT,
-        }
-        where = ax.get_xaxis_transform() + _sideways(ax, shift)
-        ax.text(places[index], 0.02, _why_missing(rows.loc[index]), transform=where, **look)
+        text = ax.text(places[index], 0.02, _why_missing(rows.loc[index]), color=colour, size=style.SMALL_FONT)
+        text.set(rotation=90, ha="center", va="bottom", transform=ax.get_xaxis_transform() + _sideways(ax, shift))
         ax.update_datalim([(places[index], 0)], updatey=False)
     for index in rows.index[_is_bound(rows) & np.isfinite(rows[y])]:
         sign, point = "≥" if rows["bound"][index] == "at least" else "≤", (places[index], rows[y][index])
@@ -236,6 +232,7 @@ def _number_ticks(ax: Axes, values: np.ndarray) -> None:
 
 
 def _least_gap(places: np.ndarray) -> float:
+    """Give the smallest gap between rising places, as a part of their range."""
     return float(np.diff(places).min() / np.ptp(places)) if len(places) > 1 else 1.0
 
 

@@ -11,8 +11,8 @@ from simfl import analysis
 from simfl.analysis.accuracy import class_columns, has_device_accuracy
 from simfl.analysis.jobs import ENDED, jobs_ending
 from simfl.analysis.labels import point_labels
-from simfl.analysis.runs import counted, is_sweep, located, point_keys, states
-from simfl.analysis.statistics import distinguishing, group_numbers
+from simfl.analysis.runs import counted, is_sweep, located, point_keys, point_numbers, states, varied_keys
+from simfl.analysis.statistics import group_numbers
 from simfl.plots import style
 from simfl.plots.comparisons import bars, left_out, series
 from simfl.trace.columns import CLASS_COUNT
@@ -100,6 +100,7 @@ def class_mix(trace: Trace, run: Any = None, ax: Axes | None = None) -> Axes:
         return style.note(ax, "This run has no data")
     counts = counts.rename(columns=lambda name: name.removeprefix(prefix))
     shares = counts.to_numpy(float) / np.maximum(counts.to_numpy(float).sum(axis=1, keepdims=True), 1)
+    # Devices are grouped by their main class, and within it by how much of their data it is.
     order = pd.Series(-(shares.argmax(axis=1) + 1 - shares.max(axis=1)), counts.index)
     if counts.shape[1] > 2 * len(style.PALETTE):
         common = counts.sum().nlargest(2 * len(style.PALETTE) - 1).index
@@ -115,8 +116,7 @@ def class_mix(trace: Trace, run: Any = None, ax: Axes | None = None) -> Axes:
 
 def _cumulative(ax: Axes, trace: Trace, rows: pd.DataFrame, column: str) -> None:
     """Draw the empirical distribution of a column, with a line for each point."""
-    keys = distinguishing(trace.runs, point_keys(trace))
-    names, point = point_labels(trace.runs, keys), group_numbers(trace.runs, keys)
+    names, point = point_labels(trace.runs, varied_keys(trace)), point_numbers(trace)
     for _, own in rows.groupby(point[rows["position"]]):
         values = np.sort(own[column])
         ranks = np.unique(np.linspace(0, len(values) - 1, 2000).astype(int))
@@ -151,7 +151,6 @@ def _stack_by_device(ax: Axes, parts: pd.DataFrame, colours: list[Any], rank: pd
 
 def _energy_by_point(ax: Axes, trace: Trace, table: pd.DataFrame) -> None:
     whole = analysis.totals(trace)
-    keys = distinguishing(whole, point_keys(trace))
     point = group_numbers(table, point_keys(trace))
     parts = table.assign(point=point).pivot(index="point", columns="activity", values="energy_j")
     lefts = parts.cumsum(axis=1) - parts
@@ -160,7 +159,8 @@ def _energy_by_point(ax: Axes, trace: Trace, table: pd.DataFrame) -> None:
         ax.barh(parts.index, parts[activity], left=lefts[activity], label=activity, color=colour)
     half_width = whole["energy_j_high"] - whole["energy_j"]
     ax.errorbar(whole["energy_j"], whole.index, xerr=half_width, fmt="none", color="black", capsize=2.5)
-    names = [f"{name} {left_out(whole.iloc[[row]])}" for row, name in enumerate(point_labels(whole, keys))]
+    labels = point_labels(whole, varied_keys(trace))
+    names = [f"{label} {left_out(whole.iloc[[row]])}" for row, label in enumerate(labels)]
     ax.set_yticks(whole.index, [style.literal(name.strip()) for name in names], fontsize=style.SMALL_FONT)
     ax.set_ylim(len(whole) - 0.4, -0.6)
     ax.grid(False, axis="y")

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from simfl.analysis import final_accuracy
 from simfl.analysis.accuracy import class_columns, has_device_accuracy
-from simfl.analysis.runs import point_keys
+from simfl.analysis.runs import varied_keys
 from simfl.analysis.series import LOGGED, Depth, logged_names, recorded
-from simfl.analysis.statistics import distinguishing
 from simfl.plots import distributions, style
 from simfl.plots.band import band_shares, has_shares
 from simfl.plots.blocks import has_blocks, resource_blocks
@@ -34,7 +34,8 @@ class Picture(NamedTuple):
 
     def figure(self, trace: Trace, size: tuple[float, float] | None = None, **options: Any) -> Figure:
         """Give a figure that pyplot does not know of, drawn with those of `options` that apply."""
-        figure = Figure()
+        # A canvas of its own lets the figure keep the sizes of its texts, which it would else measure anew.
+        figure = FigureCanvasAgg(Figure()).figure
         own = {name: value for name, value in options.items() if name in self.options}
         self.draw(trace, ax=style.new_axes(figure, size or self.size, fixed=size is not None), **own)
         return figure
@@ -47,7 +48,7 @@ def pictures_of(trace: Trace) -> dict[str, Picture]:
 
 def _final_accuracy(trace: Trace, ax: Axes, depth: Depth | None = None) -> Axes:
     """Draw the final accuracy against the swept key with the most values, or else against depth."""
-    keys = distinguishing(trace.runs, point_keys(trace))
+    keys = varied_keys(trace)
     table = final_accuracy(trace, depth or ("full" if len(keys) > 1 else "all"))
     if not keys:
         return bars(table, "depth", "accuracy", ax)
@@ -64,7 +65,7 @@ def _logged(name: str) -> Picture:
     def draw(trace: Trace, ax: Axes) -> Axes:
         """Draw a line for each device if they are few and there is one point, and else their mean."""
         devices = trace.logs["device"][trace.logs["name"] == name].unique()
-        few = 1 < len(devices) <= MOST_DEVICE_LINES and not distinguishing(trace.runs, point_keys(trace))
+        few = 1 < len(devices) <= MOST_DEVICE_LINES and not varied_keys(trace)
         curves(trace, "time_s", LOGGED + name, ax=ax, by_device=few)
         if not few and devices.min() >= 0:
             ax.set_ylabel(f"{ax.get_ylabel()}, mean over devices")

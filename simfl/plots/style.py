@@ -15,7 +15,7 @@ from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.legend import Legend
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from simfl.analysis.labels import is_share
+from simfl.analysis.labels import DECODED_SHARE, is_share
 from simfl.analysis.series import LOGGED
 from simfl.errors import InputError
 from simfl.io.outputs import writing
@@ -49,6 +49,8 @@ SMALL_FONT = 8
 FORMATS = ("png", "pdf", "svg")
 
 _MAY_WIDEN = "simfl"
+"""The id that marks a figure whose size the user did not choose."""
+
 _LABELS = {
     "time_s": "Simulated time (s)",
     "bits": "Bits sent",
@@ -57,7 +59,7 @@ _LABELS = {
     "entropy_bits": "Entanglement entropy (bits)",
     "radio.snr_db": "Mean SNR (dB)",
     "mean_snr_db": "Mean SNR (dB)",
-    "rate": "Uploads decoded",
+    DECODED_SHARE: "Uploads decoded",
     "bits_per_s_hz": "Throughput (bit/s/Hz)",
     "epsilon": "Privacy spent, ε",
     "sum_error": "Error of the over-the-air sum",
@@ -95,11 +97,11 @@ def literal(text: object) -> str:
 
 
 def label(axis: Axis, column: str) -> None:
-    """Name an axis after a column or a scenario key, with its unit."""
-    column = column.removeprefix(LOGGED)
+    """Name an axis after a column or a scenario key, with its unit. A logged value keeps the user's own words."""
+    own_label, column = _LABELS.get(column), column.removeprefix(LOGGED)
     stem, _, ending = column.rpartition("_")
     name, unit = (stem, f" ({_UNITS[ending]})") if stem and ending in _UNITS else (column, "")
-    text = _LABELS.get(column, (name if "." in name else name.replace("_", " ").capitalize()) + unit)
+    text = own_label or (name if "." in name else name.replace("_", " ").capitalize()) + unit
     if is_share(column):
         text += " (%)"
         axis.set_major_formatter(PercentFormatter(1, symbol=""))
@@ -112,11 +114,12 @@ def label(axis: Axis, column: str) -> None:
 
 
 def whole_ticks(axis: Axis) -> None:
+    """Put ticks at whole numbers only."""
     axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
 def series_style(number: int) -> dict[str, Any]:
-    """Give a colour, a dash and a marker. The last two repeat at different periods, so 28 series differ in grey."""
+    """Give a colour, a dash and a marker. Four dashes and seven markers tell 28 series apart, even in grey."""
     cycles = {"color": COLOURS, "linestyle": DASHES, "marker": MARKERS}
     return {name: cycle[number % len(cycle)] for name, cycle in cycles.items()} | {"markersize": 4}
 
@@ -173,7 +176,7 @@ def _extent(drawn: Legend) -> tuple[float, float]:
 
 
 def make_room(ax: Axes, *beside: Artist) -> None:
-    """Widen a figure whose size the user did not choose, what stands beside its axes."""
+    """Widen a figure whose size the user did not choose, so that what stands beside its axes does not narrow them."""
     if ax.figure.get_gid() == _MAY_WIDEN:
         inches = sum(box.width for artist in beside if (box := artist.get_tightbbox())) / ax.figure.dpi
         cast(Figure, ax.figure).set_figwidth(SIZE[0] - 0.6 + inches)

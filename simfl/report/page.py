@@ -1,4 +1,4 @@
-"""Puts the page together."""
+"""The report's page, put together from the summary, the timeline, the pictures and the tables."""
 
 import base64
 import io
@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from simfl import __version__
 from simfl.analysis import text
 from simfl.analysis.cautions import cautions
-from simfl.analysis.runs import is_sweep, point_keys
+from simfl.analysis.runs import is_sweep, point_numbers
 from simfl.analysis.selection import stored_scenarios
-from simfl.analysis.statistics import group_numbers
 from simfl.export import to_toml
 from simfl.io.outputs import check_free, writing
 from simfl.plots import style
@@ -81,7 +81,7 @@ def _reasons_to_leave_out(trace: Trace, pictures: dict[str, Picture]) -> Iterato
     if is_sweep(trace):
         of_one_run = [name for name, picture in pictures.items() if "run" in picture.options]
         yield of_one_run, "These show one run; draw them with simfl plot --kind NAME --run N."
-    if (points := len(set(group_numbers(trace.runs, point_keys(trace))))) > MOST_LINES:
+    if (points := len(set(point_numbers(trace)))) > MOST_LINES:
         why = f"{points:,} points are too many for a line each; choose up to {MOST_LINES} with --where KEY=VALUE."
         yield [name for name in pictures if name != "final"], why
     yield list(pictures)[MOST_PICTURES:], "Draw them with simfl plot --kind NAME."
@@ -89,6 +89,8 @@ def _reasons_to_leave_out(trace: Trace, pictures: dict[str, Picture]) -> Iterato
 
 def _drawn(trace: Trace, picture: Picture) -> dict[str, Any]:
     image, figure = io.BytesIO(), picture.figure(trace)
-    figure.savefig(image, format="png", dpi=144)
+    figure.set_dpi(144)
+    # `savefig` would draw the figure twice.
+    FigureCanvasAgg(figure).print_png(image)
     png = base64.b64encode(image.getvalue()).decode()
     return {"caption": picture.caption, "png": png, "wide": figure.get_figwidth() > 1.5 * style.SIZE[0]}

@@ -1,5 +1,5 @@
 // How the reader moves through the timeline, and asks what something is.
-const NEAR = 3, NEAR_MARK = 6;
+const NEAR = 3, NEAR_MARK = 6; // The pixels by which the pointer may miss a thin span, and a mark.
 
 const say = (words) => (byId("message").textContent = words);
 

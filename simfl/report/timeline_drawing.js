@@ -112,8 +112,8 @@ function drawRetransmissions(width) {
     const [left, top, length, height] = boxOf(deviceRows, device, start, end, width);
     boxes.push([left, top + height * (1 - share), Math.max(length, 1), height * share]);
   };
-  repeats.device.forEach((device, i) => {
-    const [start, end] = [repeats.start_s[i], repeats.end_s[i]];
+  resent.device.forEach((device, i) => {
+    const [start, end] = [resent.start_s[i], resent.end_s[i]];
     if (inWindow(start, end) && deviceRows.places.has(device)) add(device, start, end, 0.4);
   });
   for (const i of run.hasSlots ? [] : visible) {

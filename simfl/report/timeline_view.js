@@ -5,8 +5,8 @@ const canvas = byId("timeline");
 const LEFT = 112, RIGHT = 12, TOP = 16, AXIS = 40, SERVER_ROW = 20, NAMED_ROWS = 30, MOST_MARKS = 300;
 const [COMPUTE, UPLOAD, AWAY] = ["compute", "upload", "away"].map((kind) => data.kinds.indexOf(kind));
 
-// The open run, and its tables as typed arrays by column.
-let run, spans, jobs, merges, rounds, repeats;
+// The open run, and its tables as typed arrays by column. `resent` has the slots with a retransmission.
+let run, spans, jobs, merges, rounds, resent;
 // The devices that have a span, and when the first job of each ended.
 let fleet, firstEnds;
 // The window in seconds, and the devices that the reader asked for.
@@ -34,12 +34,13 @@ function unpack(table) {
 
 function loadRun(number) {
   run = data.runs[number];
-  [spans, jobs, merges, rounds, repeats] = [run.spans, run.jobs, run.merges, run.rounds, run.repeats].map(unpack);
+  [spans, jobs, merges, rounds, resent] = [run.spans, run.jobs, run.merges, run.rounds, run.resent].map(unpack);
   fleet = [...new Set(spans.device)];
   firstEnds = new Map();
   jobs.device.forEach((device, job) => firstEnds.has(device) || firstEnds.set(device, jobs.end_s[job]));
 }
 
+// Equal rows that fill a height. `column` says to which name each span belongs, and `each` is a row's height.
 function makeRows(names, top, height, column, noun) {
   const places = new Map(names.map((name, place) => [name, place]));
   return { names, places, top, height, column, noun, each: height / Math.max(names.length, 1) };

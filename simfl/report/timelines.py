@@ -12,8 +12,7 @@ from matplotlib.transforms import Affine2D
 from simfl import limits
 from simfl.analysis import one_run
 from simfl.analysis.labels import counting
-from simfl.analysis.runs import is_sweep, point_keys, setting, states
-from simfl.analysis.statistics import group_numbers
+from simfl.analysis.runs import is_sweep, point_numbers, setting, states
 from simfl.errors import InputError
 from simfl.plots import timeline_spans
 from simfl.plots.intervals import inside, time_window
@@ -62,24 +61,23 @@ def _examples(trace: Trace) -> list[Any]:
     """Give the number of each point's first complete run, or else of its first run."""
     if not is_sweep(trace):
         return [None]
-    runs = trace.runs[["run"]].assign(
-        point=group_numbers(trace.runs, point_keys(trace)), unfinished=states(trace) != "complete"
-    )
+    runs = trace.runs[["run"]].assign(point=point_numbers(trace), unfinished=states(trace) != "complete")
     chosen = runs.sort_values(["point", "unfinished"], kind="stable").drop_duplicates("point")
     return chosen["run"].tolist()
 
 
 def _packed_run(run: Trace, start: float, most_spans: int) -> dict[str, Any]:
+    """Give the first spans that end after `start`, with the jobs, merges and rounds that go with them."""
     spans = timeline_spans.drawn_spans(run)
     spans, whole = spans[spans["end_s"] > start], float(run.spans["end_s"].max())
     end = whole
     if len(spans) > most_spans:
         spans = spans[spans["start_s"].rank(method="first") <= most_spans]
         end = float(spans["start_s"].max()) if spans["start_s"].max() > start else float(spans["end_s"].max())
-    jobs, repeats = timeline_spans.job_facts(run), timeline_spans.retransmissions(run)
-    jobs, repeats = jobs[jobs["update"].isin(spans["update"].unique())], inside(repeats, start, end)
+    jobs, resent = timeline_spans.job_facts(run), timeline_spans.retransmissions(run)
+    jobs, resent = jobs[jobs["update"].isin(spans["update"].unique())], inside(resent, start, end)
     rounds, merges = timeline_spans.round_starts(run).reset_index(), timeline_spans.merge_times(run)
-    has_slots = 0 < len(repeats) <= most_spans
+    has_slots = 0 < len(resent) <= most_spans
     spans = spans.assign(job=pd.Index(jobs["update"]).get_indexer(spans["update"]), kind=spans["kind"].cat.codes)
     jobs = jobs.assign(outcome=pd.Index(OUTCOMES).get_indexer(jobs["outcome"].astype(object)))
     return {
@@ -105,7 +103,7 @@ def _packed_run(run: Trace, start: float, most_spans: int) -> dict[str, Any]:
         "merges": _packed(merges[merges["time_s"].between(start, end)], {"<f8": "time_s", "u1": "in_cloud"}),
         "rounds": _packed(rounds[rounds["round"].isin(jobs["round"].unique())], {"<f8": "start_s", "<i4": "round"}),
         "hasSlots": has_slots,
-        "repeats": _packed(repeats if has_slots else repeats[:0], {"<f8": "start_s end_s", "<i4": "device"}),
+        "resent": _packed(resent if has_slots else resent[:0], {"<f8": "start_s end_s", "<i4": "device"}),
     }
 
 

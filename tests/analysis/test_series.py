@@ -8,6 +8,7 @@ from pytest import approx
 
 from simfl import analysis
 from simfl.errors import InputError
+from simfl.export import markdown_table
 from tests.hand_trace import QUEUES, hand_run, hand_sweep, with_logs
 
 
@@ -37,6 +38,17 @@ def test_a_column_of_the_same_name_wins_unless_the_log_is_asked_for():
     run = with_logs(hand_run(), QUEUES)
     assert "depth" in analysis.final_value(run, "loss")
     assert analysis.final_value(run, "logs.loss")["logs.loss"].tolist() == [-1.5]
+
+
+def test_a_logged_value_is_not_taken_for_a_measure_of_the_same_name():
+    values = {"rate": 3e6, "drop_ratio": 0, "ratio": -2, "epsilon": 0.1, "state": 1}
+    run = with_logs(hand_run(), [(0, 1, -1, name, value) for name, value in values.items()])
+    sweep = hand_sweep(["seed"], (0, run), (1, run))
+    for name, text in {"rate": "3,000,000 ± 0", "drop_ratio": "0 ± 0", "ratio": "-2 ± 0"}.items():
+        assert f"| 2 | {text} |" in markdown_table(analysis.final_value(sweep, name))
+    assert "ε" not in analysis.summary(sweep)
+    with pytest.raises(InputError, match=r"write 'logs\.state'"):
+        analysis.final_value(sweep, "state")
 
 
 def test_seeds_are_averaged_from_when_all_have_logged_and_a_point_may_log_nothing():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from typer.testing import CliRunner
 
 import simfl
@@ -30,6 +30,12 @@ def stored(tmp_path_factory):
 def in_a_copy(stored, tmp_path, monkeypatch):
     shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """Build the report's pictures, but leave out turning them into pixels, which tests/report covers."""
+    monkeypatch.setattr(FigureCanvasAgg, "print_png", lambda *arguments: None)
 
 
 def call(line):
@@ -72,7 +78,8 @@ def test_where_takes_numbers_and_names_as_typed():
 
 def test_a_comparison_is_printed_as_text_markdown_or_latex():
     line = "summary sweep --target 0.3 --baseline =1+1 --spread"
-    assert "To reach 30.0%, against =1+1" in call(line) and "(SD " in call(line)
+    text = call(line)
+    assert "To reach 30.0%, against =1+1" in text and "(SD " in text
     assert "| \\$x_1\\$ | 17.5 | 2 |" in call(f"{line} --format markdown")
     assert call(f"{line} --format latex").count(r"\begin{tabular}") == 2
 
@@ -84,22 +91,22 @@ def test_a_picture_has_the_size_asked_for(tmp_path):
 
 def test_a_planner_s_logs_are_summarised_drawn_and_exported(tmp_path):
     def pick(candidates, count):
-        candidates.log(**{"../rank": range(len(candidates.devices)), "total": 7})
+        candidates.log(**{"../rank": range(len(candidates.devices)), "epsilon": 7})
         return candidates.sample(count)
 
     simfl.run("default", SMALL | {"server.sampling": pick}, out="logging")
-    assert "../rank 1.50, total 7" in call("summary logging")
-    call("plot logging --kind ../rank --kind logs.total")
-    assert names(tmp_path / "logging/plots") == ["logs..._rank.png", "logs.total.png"]
+    assert "../rank 1.50, epsilon 7" in call("summary logging")
+    # No privacy was spent, so this epsilon can only be the logged one.
+    call("plot logging --kind ../rank --kind epsilon")
+    assert names(tmp_path / "logging/plots") == ["logs..._rank.png", "logs.epsilon.png"]
     call("export logging")
     assert pd.read_csv("logging/export/logs.csv")["value"].sum() == 3 * (6 + 7)
     events = json.loads((tmp_path / "logging/export/perfetto.json").read_text())["traceEvents"]
-    assert [event["args"] for event in events if event["name"] == "total"] == [{"value": 7}] * 3
+    assert [event["args"] for event in events if event["name"] == "epsilon"] == [{"value": 7}] * 3
 
 
 @pytest.mark.parametrize("name", ["sample-v1", "sample-v1-killed", "sample-v1-sweep"])
-def test_runs_of_format_1_are_summarised_reported_and_exported(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(Figure, "savefig", lambda *arguments, **options: None)
+def test_runs_of_format_1_are_summarised_reported_and_exported(name, tmp_path, unrendered):
     shutil.copytree(Path(__file__).parents[2] / "traces" / name, name)
     assert "nan" not in call(f"summary {name} --target 0.5").lower()
     call(f"report {name}")
@@ -108,7 +115,7 @@ def test_runs_of_format_1_are_summarised_reported_and_exported(name, tmp_path, m
     assert len(pd.read_csv(f"{name}/export/spans.csv")) == len(simfl.load(name).spans) > 0
 
 
-def test_report_and_export(tmp_path):
+def test_report_and_export(tmp_path, unrendered):
     call("report run --target 0.3")
     assert "To reach 30.0%" in (tmp_path / "run/report.html").read_text("utf-8")
     call("export sweep --where seed=1")

@@ -120,6 +120,7 @@ def test_latency_is_an_empirical_distribution():
 def test_theory_is_marked_on_each_layers_bar():
     ax = plots.decoding_rates(hand_run())
     assert ax.lines[-1].get_xydata().ravel().tolist() == approx([0, 0.8, 1, 0.4])
+    assert ax.get_ylabel() == "Uploads decoded (%)"
 
 
 def test_the_learning_curve_smooths_a_noisy_cost():
@@ -129,13 +130,13 @@ def test_the_learning_curve_smooths_a_noisy_cost():
     assert np.abs(smooth.get_ydata() - 5).max() < 0.5
 
 
-@pytest.mark.parametrize("name", ["$x_1$", "<script>", "_hidden", r"$\frac$"])
-def test_names_stay_text(name, tmp_path):
-    sweep, run = two_variants(name), hand_run()
-    run.devices[f"class_{name}"] = 1
+def test_names_stay_text(tmp_path):
+    names = ["$x_1$", "<script>", "_hidden", r"$\frac$"]
+    sweep, run = hand_sweep(["variant"], *((name, hand_run()) for name in names)), hand_run()
+    run.devices[[f"class_{name}" for name in names]] = 1
     totals = analysis.totals(sweep)
     for ax in (plots.curves(sweep), plots.bars(totals, "variant", "bits"), plots.class_mix(run)):
-        assert name in drawn_text(ax, tmp_path)
+        assert set(names) <= set(drawn_text(ax, tmp_path))
 
 
 def test_saving_keeps_an_existing_file_unless_forced(tmp_path):
@@ -239,6 +240,11 @@ def test_a_logged_value_is_drawn_like_any_other_and_may_be_negative():
     seeds = [(seed, with_logs(run, [(time, 1, -1, "gain_j", -1 - seed) for time in (0, 1)])) for seed in (0, 1)]
     band = plots.curves(hand_sweep(["seed"], *seeds), y="gain_j").collections[0].get_paths()[0].vertices[:, 1]
     assert band.min() == approx(-1.5 - 6.3531, abs=1e-3)
+
+
+def test_a_logged_value_is_not_labelled_as_the_measure_of_the_same_name():
+    run = with_logs(hand_run(), [(0, 1, -1, name, 3e6) for name in ("rate", "epsilon")])
+    assert [plots.curves(run, y=name).get_ylabel() for name in ("rate", "epsilon")] == ["Rate", "Epsilon"]
 
 
 def test_a_ratio_that_is_only_a_bound_keeps_one_end_of_its_interval():

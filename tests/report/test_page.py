@@ -50,7 +50,7 @@ def test_runs_that_did_not_finish_are_named(trace, words, tmp_path):
     assert not re.search(r"<td>[^<]*\b(nan|inf)\b", page, re.IGNORECASE)
 
 
-def test_a_run_too_long_for_the_page_is_cut_where_it_says(tmp_path, monkeypatch):
+def test_a_run_too_long_for_the_page_is_cut_where_it_says(tmp_path, monkeypatch, without_pictures):
     monkeypatch.setattr(limits, "REPORT_SPANS", 4)
     run = emptied(hand_run(), "evaluations")
     (packed,) = timeline_data(write_report(run, tmp_path / "report.html", start_s=3.2))["runs"]
