@@ -4,8 +4,10 @@ import pty
 import select
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
+import jsonschema
 import pytest
 from typer.testing import CliRunner
 
@@ -54,26 +56,29 @@ def test_bad_input_gets_one_line_and_status_2_before_anything_heavy_is_imported(
     assert not list(tmp_path.iterdir())
 
 
-def test_a_policy_is_trained_drawn_and_used(tmp_path):
+def invoke(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def test_a_policy_is_trained_drawn_and_used(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     scenario = assignments({"model.kind": "none", "rounds": 2})
-    assert cli("train-policy", *scenario, "--set", "ddpg.steps=60", "--out", "a.npz", cwd=tmp_path).returncode == 0
-    assert cli("plot-policy", "a.npz", cwd=tmp_path).returncode == 0
+    assert invoke("train-policy", *scenario, "--set", "ddpg.steps=60", "--out", "a.npz").exit_code == 0
+    assert invoke("plot-policy", "a.npz").exit_code == 0
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
-    assert cli("run", *scenario, "--set", "cpu.policy=a.npz", "--out", "run", cwd=tmp_path).returncode == 0
+    assert invoke("run", *scenario, "--set", "cpu.policy=a.npz", "--out", "run").exit_code == 0
     assert (tmp_path / "run" / "policy.npz").exists()
 
 
 def test_the_json_schema_accepts_presets_and_rejects_a_typo():
-    import tomllib
-
-    import jsonschema
-
-    schema = json.loads(cli("schema").stdout)
+    schema = json.loads(invoke("schema").stdout)
+    validator = jsonschema.validators.validator_for(schema)
+    validator.check_schema(schema)
     for file in simfl.scenario.PRESETS.values():
-        jsonschema.validate(tomllib.loads(file.read_text()), schema)
+        validator(schema).validate(tomllib.loads(file.read_text()))
     for wrong in ({"radio": {"snr": 1}}, {"server": {"aggregation": "asink"}}, {"rounds": 0}):
         with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate(wrong, schema)
+            validator(schema).validate(wrong)
 
 
 def test_a_run_that_is_refused_once_its_data_is_read_leaves_no_folder(tmp_path):
@@ -87,7 +92,7 @@ def test_a_run_that_diverges_exits_with_status_1_alone_and_in_a_sweep(tmp_path, 
     Path("wild.toml").write_text(scenario + "training.learning_rate = 1e30")
     Path("study.toml").write_text(scenario + "sweep.training.learning_rate = [0.01, 1e30]")
     for line in ("run wild.toml --out wild", "run --resume wild", "sweep study.toml --workers 1"):
-        result = CliRunner().invoke(app, line, catch_exceptions=False)
+        result = invoke(*line.split())
         assert (result.exit_code, "diverged" in result.output) == (1, True)
 
 
@@ -96,5 +101,5 @@ def test_a_bad_comparison_is_refused_before_the_study_runs(option, message, tmp_
     monkeypatch.chdir(tmp_path)
     Path("study.toml").write_text("[variants.a]\nrounds = 1\n[variants.b]\nrounds = 2")
     with pytest.raises(simfl.InputError, match=message):
-        CliRunner().invoke(app, ["sweep", "study.toml", option], catch_exceptions=False)
+        invoke("sweep", "study.toml", option)
     assert not Path("traces").exists()
