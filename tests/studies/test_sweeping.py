@@ -174,12 +174,15 @@ def from_this_module(cohort):
     return HERTZ
 
 
+@in_this_process()
 def test_a_function_of_the_users_module_is_sent_as_it_is_now(tmp_path, monkeypatch):
     study = TIMING | {"cpu.policy": from_this_module, "sweep": {"seed": [0]}}
-    with in_this_process():
-        assert set(simfl.sweep(study, out=tmp_path).updates.frequency_hz) == {1e9}
+    sent = PortableScenario(simfl.read_scenario({"cpu.policy": from_this_module}))
+    assert set(simfl.sweep(study, out=tmp_path).updates.frequency_hz) == {1e9}
     monkeypatch.setitem(globals(), "HERTZ", 2e9)
     assert set(simfl.sweep(study, out=tmp_path).updates.frequency_hz) == {2e9}
+    # Had it been sent by name, it would now find the new value in this module.
+    assert sent.open().cpu.policy(None) == 1e9
 
 
 @in_this_process()
