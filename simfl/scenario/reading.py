@@ -18,6 +18,7 @@ from simfl.scenario.files import BACKSLASH_HINT, anchored, check_files_exist
 from simfl.scenario.schema import (
     ALTERNATIVES,
     KEYS,
+    RATE_KEYS,
     SECTIONS,
     Scenario,
     can_be_unset,
@@ -26,6 +27,7 @@ from simfl.scenario.schema import (
     plugin_key,
     takes_plugin,
 )
+from simfl.scenario.sections.radio import CODED_ACCESS
 
 PRESETS = {file.stem: file for file in sorted((Path(__file__).parent / "presets").glob("*.toml"))}
 
@@ -70,7 +72,8 @@ def resolve(source: Source, *overrides: Mapping[str, Any], folder: Path | None =
     # A key that a later layer overrides or replaces is no longer the user's choice.
     chosen = {name for layer in own for name, value in layer.items() if value is not None and values.get(name) is value}
     chosen |= {key for layer in own for name in layer if (key := plugin_key(name))}
-    _fit_inherited_values(values, chosen)
+    _fit_cohort(values, chosen)
+    _fit_coding(values, chosen_before | chosen, ChainMap(*reversed(inherited)).get("radio.coding"))
     scenario = validated(values, chosen_before | chosen)
     return Resolved(scenario, ignored_keys(scenario, chosen))
 
@@ -133,10 +136,21 @@ def _merged(inherited: Layers, own: Layers, chosen_before: frozenset[str]) -> di
     return values
 
 
-def _fit_inherited_values(values: dict[str, Any], chosen: set[str]) -> None:
-    """Adjust what the user left open to what the user set. The values have not been validated yet."""
+def _fit_cohort(values: dict[str, Any], chosen: set[str]) -> None:
+    """Shrink an inherited cohort to the fleet, whose size has not been validated yet."""
     if "server.cohort" not in chosen and isinstance(values["devices.count"], int | float):
         values["server.cohort"] = max(1, min(values["server.cohort"], values["devices.count"]))
+
+
+def _fit_coding(values: dict[str, Any], chosen: frozenset[str], inherited_coding: Any) -> None:
+    """Let the coding and the fixed rate follow each other, where the user has set only one of them."""
+    if inherited_coding == "adaptive" and _choice(values["radio.access"]) in CODED_ACCESS:
+        has_rate = any(values[name] is not None for name in RATE_KEYS)
+        if "radio.coding" not in chosen and has_rate and chosen.intersection(RATE_KEYS):
+            values["radio.coding"] = "auto"
+        elif _choice(values["radio.coding"]) in ("single", "superposition") and not has_rate:
+            # The default rate suits the default band alone, while a threshold suits any.
+            values["radio.threshold"] = 1.0
     merge = _choice(values["server.aggregation"]), _choice(values["server.normalise"])
     if _choice(values["radio.coding"]) == "auto" and merge == ("sync", "expected"):
         # That merge divides by decoding probabilities, which only a fixed rate has.

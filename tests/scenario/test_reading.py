@@ -3,7 +3,7 @@ import warnings
 import numpy as np
 import pytest
 
-from simfl import InputError, Notice, read_scenario
+from simfl import InputError, Notice, read_scenario, run
 from simfl.scenario.draws import Draws
 
 
@@ -123,3 +123,21 @@ def test_tables_among_a_plugins_arguments_arrive_as_they_were_written():
     assert read_scenario({"radio.snr_db": {"Uniform": [1, 2]}}).radio.snr_db == {"uniform": [1, 2]}
     with pytest.raises(InputError, match=r"cpu\.policy\.hertz: .*must be text.*not 0"):
         read_scenario({"cpu.policy": {"use": max, "hertz": {0: 1e9}}})
+
+
+@pytest.mark.filterwarnings("error::simfl.Notice")
+@pytest.mark.parametrize(
+    ("keys", "rate_bps"),
+    # A threshold of 1 carries 1 bit/s in each hertz of a tenth of the preset's 10 MHz.
+    [({"radio.fixed_rate_bps": 2e6}, 2e6), ({"radio.coding": "single"}, 1e6), ({"radio.threshold": 7}, 3e6)],
+)
+def test_one_key_gives_an_adaptive_preset_a_fixed_rate_that_suits_its_band(keys, rate_bps):
+    trace = run("fedavg", keys | {"model.kind": "logistic", "rounds": 1})
+    uploads = trace.spans.query("activity == 'upload'")
+    assert (uploads.end_s - uploads.start_s).tolist() == pytest.approx((trace.updates.bits / rate_bps).tolist())
+
+
+def test_the_users_own_adaptive_coding_outlives_a_fixed_rate():
+    with pytest.warns(Notice, match="radio.threshold has no effect"):
+        scenario = read_scenario({"base": "fedavg", "radio.coding": "adaptive"}, {"radio.threshold": 2})
+    assert scenario.radio.coding == "adaptive"

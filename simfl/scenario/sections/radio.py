@@ -28,6 +28,9 @@ from simfl.scenario.sections.learning import IN_COHORTS
 DEFAULT_RATE_BPS = 11_250.0
 """The fixed rate if none is set. Each of three equal layers then needs an SINR of 1 on a tenth of the default band."""
 
+CODED_ACCESS = ("ofdma", "tdma", "noma")
+"""The kinds of access under which `radio.coding` applies."""
+
 SPLIT_RULES = ("progressive", "optimal")
 
 
@@ -47,7 +50,7 @@ def _coded_as(name: str, unknown_layers: int, words: str) -> When:
     )
 
 
-CODED = when("radio.access", "ofdma", "tdma", "noma")
+CODED = when("radio.access", *CODED_ACCESS)
 SIMULATED = When("radio.access is not measured", lambda scenario: scenario.radio.access != "measured")
 FIXED_RATE = when("radio.coding", "auto", "superposition", "single")
 SUPERPOSED = _coded_as("superposition", 2, "a model of several layers")
@@ -173,7 +176,8 @@ class Radio(Section):
     )
     fixed_rate_bps: Positive | None = key(
         None,
-        f"Bit rate of every upload. If this, `threshold` and `airtime_s` are all unset, {DEFAULT_RATE_BPS:,.0f}.",
+        f"Bit rate of every upload. If this, `threshold` and `airtime_s` are all unset, {DEFAULT_RATE_BPS:,.0f}; "
+        "but on a preset with `adaptive` coding, `threshold` is then 1.",
         FIXED_RATE,
         CODED,
     )
