@@ -1,7 +1,7 @@
 """A planner that keeps each device's mean energy within a budget, by Lyapunov's drift-plus-penalty method.
 
 Each device has a virtual queue, which grows by the energy that it spends and shrinks by its budget every round.
-A round's plan makes v × (worth of the updates) − Σ queue × energy as large as it can. A larger v gets more updates
+A round's plan makes v × (worth of the updates) − Σ queue × energy as large as it can. A larger v gets the updates
 sooner, and lets the queues grow longer. Run `simfl sweep models/lyapunov.toml`.
 """
 
