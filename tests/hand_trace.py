@@ -8,6 +8,7 @@ Two of three devices train for two rounds, with two layers, one decoder and a ba
 """
 
 import dataclasses
+import functools
 
 import numpy as np
 import pandas as pd
@@ -17,17 +18,31 @@ from simfl.trace.tables import Trace
 
 
 def table(name, header, rows):
-    given = pd.DataFrame(rows, columns=header.split())
+    given = {column: [row[place] for row in rows] for place, column in enumerate(header.split())}
     for column, (kind, _, optional) in TABLES[name].items():
-        if optional and column not in given:
-            continue
-        values = given.get(column, pd.Series(np.nan if kind is float else 0, given.index))
-        given[column] = values.astype(pd.CategoricalDtype(kind) if isinstance(kind, tuple) else kind)
-    return given
+        if column in given or not optional:
+            values = given.get(column, [np.nan if kind is float else 0] * len(rows))
+            if isinstance(kind, tuple):
+                given[column] = pd.Categorical.from_codes(pd.Index(kind, object).get_indexer(values), kind)
+            else:
+                given[column] = np.array(values, kind) if kind in (int, float) else pd.Series(values).astype(kind)
+    return pd.DataFrame(given)
 
 
-def hand_run(accuracy=(0.25, 0.6, 0.8), pace=1.0, **facts):
-    """`accuracy` is the full depth's by round, `pace` stretches time, and `facts` go into `runs`."""
+def built_once(build):
+    """Build a trace once for each set of arguments, and give each caller a copy that it may change."""
+    cached = functools.cache(build)
+
+    @functools.wraps(build)
+    def copy(*arguments, **facts):
+        trace = cached(*arguments, **facts)
+        return dataclasses.replace(trace, **{name: getattr(trace, name).copy() for name in (*TABLES, "runs")})
+
+    return copy
+
+
+@functools.cache
+def _fixed_tables():
     spans = table(
         "spans",
         "update device activity layer decoder start_s end_s energy_j result",
@@ -59,6 +74,18 @@ def hand_run(accuracy=(0.25, 0.6, 0.8), pace=1.0, **facts):
             (3, 2, 1, 1, 1, 4, 10, 6, 5e8, 6, 3, 500, 0, 0, 0, "late", 3, np.nan, np.nan),
         ],
     )
+    merges = table("merges", "merge round time_s updates", [(1, 1, 3, 1), (2, 1, 4, 1)])
+    devices = table(
+        "devices",
+        "device samples min_frequency_hz max_frequency_hz class_cat class_dog",
+        [(0, 10, 5e8, 2e9, 7, 3), (1, 20, 5e8, 2e9, 0, 20), (2, 5, 5e8, 2e9, 4, 1)],
+    )
+    tables = {name: table(name, "", []) for name in TABLES}
+    return tables | {"spans": spans, "updates": updates, "merges": merges, "devices": devices}
+
+
+def hand_run(accuracy=(0.25, 0.6, 0.8), pace=1.0, **facts):
+    """`accuracy` is the full depth's by round, `pace` stretches time, and `facts` go into `runs`."""
     evaluations = table(
         "evaluations",
         "round time_s depth accuracy fidelity energy_j bits",
@@ -70,14 +97,10 @@ def hand_run(accuracy=(0.25, 0.6, 0.8), pace=1.0, **facts):
             for depth, score, fidelity in ((1, shallow, 0.1 * number), (2, full, 1))
         ],
     )
-    merges = table("merges", "merge round time_s updates", [(1, 1, 3, 1), (2, 1, 4, 1)])
-    devices = table(
-        "devices",
-        "device samples min_frequency_hz max_frequency_hz class_cat class_dog",
-        [(0, 10, 5e8, 2e9, 7, 3), (1, 20, 5e8, 2e9, 0, 20), (2, 5, 5e8, 2e9, 4, 1)],
-    )
-    for timed in (spans, updates, evaluations, merges):
-        timed[timed.filter(regex="_s$").columns] *= pace
+    tables = {name: rows.copy() for name, rows in _fixed_tables().items()} | {"evaluations": evaluations}
+    for name in ("spans", "updates", "evaluations", "merges") if pace != 1 else ():
+        for column in tables[name].filter(regex="_s$"):
+            tables[name][column] *= pace
     run = {
         "status": "complete",
         "ending": "rounds",
@@ -95,8 +118,6 @@ def hand_run(accuracy=(0.25, 0.6, 0.8), pace=1.0, **facts):
         "cpu.time_weight": 0.25,
         "drop_cost": 10.0,
     }
-    tables = {name: table(name, "", []) for name in TABLES}
-    tables |= {"spans": spans, "updates": updates, "evaluations": evaluations, "merges": merges, "devices": devices}
     return Trace(**tables, runs=pd.DataFrame([run | facts]), info={"name": "tiny"})
 
 
@@ -115,14 +136,20 @@ def diverged_run(accuracy=(0.25, 0.3)):
 
 def hand_sweep(keys, *points, name="study"):
     """Each point is the values of `keys` followed by a run."""
-    stacked = {}
-    for part in (*TABLES, "runs"):
-        rows = pd.concat([getattr(point[-1], part).assign(run=n) for n, point in enumerate(points)])
-        labels = pd.DataFrame([point[:-1] for point in points], columns=keys).reset_index(names="run")
-        stacked[part] = labels.merge(rows.drop(columns=keys, errors="ignore"), on="run")
-    return Trace(**stacked, keys=tuple(keys), info={"name": name})
+    labels = pd.DataFrame([point[:-1] for point in points], columns=keys).reset_index(names="run")
+
+    def stacked(part):
+        tables = [getattr(point[-1], part) for point in points]
+        rows = pd.concat(tables, ignore_index=True).drop(columns=keys, errors="ignore")
+        owners = labels.iloc[np.repeat(labels.index, [len(table) for table in tables])]
+        return pd.concat([owners.reset_index(drop=True), rows], axis=1)
+
+    # A trace builds such a table when it is first read.
+    tables = {part: functools.partial(stacked, part) for part in TABLES}
+    return Trace(**tables, runs=stacked("runs"), keys=tuple(keys), info={"name": name})
 
 
+@built_once
 def two_variants(first="slow", second="fast"):
     """Final accuracies 0.7, 0.8, 0.9 at paces 1, 2, 3, against 0.8, 0.92, 0.98 in half the time."""
     slow = [(first, seed, hand_run((0.25, 0.6, end), seed + 1)) for seed, end in enumerate((0.7, 0.8, 0.9))]
@@ -130,6 +157,7 @@ def two_variants(first="slow", second="fast"):
     return hand_sweep(["variant", "seed"], *slow, *fast)
 
 
+@built_once
 def troubled_sweep():
     return hand_sweep(
         ["variant", "seed"],
