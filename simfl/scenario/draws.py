@@ -25,8 +25,10 @@ def _drawn(name: str, spread: Spread | None, seed: int, count: int, unset: float
     if not isinstance(spread, dict):
         return np.broadcast_to(np.asarray(unset if spread is None else spread, dtype=float), count)
     [(distribution, numbers)] = spread.items()
-    rng = generator(seed, name)
+    rng, [bounds] = generator(seed, name), markers(name, PerDevice)
     match distribution:
+        case "uniform" if bounds.even_ends:
+            values = np.floor(rng.uniform(numbers[0], numbers[1] + 1, count))
         case "uniform":
             values = rng.uniform(numbers[0], numbers[1], count)
         case "loguniform":
@@ -37,7 +39,6 @@ def _drawn(name: str, spread: Spread | None, seed: int, count: int, unset: float
             values = rng.lognormal(np.log(numbers[0]), numbers[1], count)
         case _:
             values = rng.choice(np.array(numbers, float), count)
-    [bounds] = markers(name, PerDevice)
     values = np.clip(np.rint(values) if bounds.whole else values, bounds.low, bounds.high)
     values.flags.writeable = False
     return values

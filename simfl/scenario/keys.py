@@ -133,10 +133,13 @@ Paths = Annotated[list[str] | None, BeforeValidator(_as_list)]
 
 
 class PerDevice:
-    """Annotates a key that takes a `Spread`, whose every value lies between `low` and `high`."""
+    """Annotates a key that takes a `Spread`, whose every value lies between `low` and `high`.
 
-    def __init__(self, low: float, high: float = 1e30, *, whole: bool = False) -> None:
-        self.low, self.high, self.whole = low, high, whole
+    Draws of a `whole` key are rounded. With `even_ends`, a uniform draw is as likely at each end as in between.
+    """
+
+    def __init__(self, low: float, high: float = 1e30, *, whole: bool = False, even_ends: bool = False) -> None:
+        self.low, self.high, self.whole, self.even_ends = low, high, whole, even_ends
 
     def check(self, value: Any) -> Spread | None:
         """Give the value with its numbers as floats, or raise the `ValueError` that pydantic expects."""

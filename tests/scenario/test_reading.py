@@ -96,6 +96,11 @@ def test_adding_devices_leaves_the_others_draws_alone():
     assert np.array_equal(few, many[:10]) and 640 <= many.min() < 650 and 1150 < many.max() <= 1160
 
 
+def test_uniform_depths_are_equally_likely():
+    depths = Draws(0, 3000).of(read_scenario({"devices.depth": {"uniform": [1, 3]}}).devices, "depth")
+    assert np.bincount(depths.astype(int)) == pytest.approx([0, 1000, 1000, 1000], abs=80)
+
+
 def test_the_users_classes_outlive_a_change_of_source_and_a_presets_do_not():
     assert read_scenario({"data.classes": [0, 1]}, {"data.source": "mnist"}).data.classes == [0, 1]
     assert read_scenario("esqfl", {"data.source": "mnist"}).data.classes is None

@@ -36,7 +36,7 @@ class Devices(Section):
         "The source's name for each device, from device 0 on; in sorted order if unset. A fleet table can set it.",
         NATURAL,
     )
-    depth: Annotated[Spread | None, PerDevice(1, limits.LAYERS, whole=True)] = key(
+    depth: Annotated[Spread | None, PerDevice(1, limits.LAYERS, whole=True, even_ends=True)] = key(
         None, "The layers that a device trains and sends, from the first; all if unset."
     )
     cycles_per_sample: Annotated[Spread | None, PerDevice(1e-6)] = key(None, "CPU cycles to train on a sample.")
