@@ -19,7 +19,7 @@ _SMALL_PRODUCT = 100**3
 
 
 class Pass(NamedTuple):
-    """A batch's way forwards: each layer's input, and what `cross_entropy` gives for the logits."""
+    """What a forward pass leaves: each layer's input, and what `cross_entropy` gives for the logits."""
 
     inputs: list[Array]
     loss: float

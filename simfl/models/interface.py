@@ -11,14 +11,14 @@ Parameters = NDArray[np.floating]
 
 
 class Batches(NamedTuple):
-    """Step s trains on the training rows `rows[bounds[s]:bounds[s + 1]]`."""
+    """The samples of several steps. Step s trains on the training rows `rows[bounds[s]:bounds[s + 1]]`."""
 
     rows: NDArray[np.int64]
     bounds: NDArray[np.int64]
 
 
 class Client(NamedTuple):
-    """Whose training this is. The device trains, and sends, only the first `depth` layers."""
+    """The device that trains, and the generator of its job. It trains and sends only the first `depth` layers."""
 
     device: int
     depth: int
@@ -26,7 +26,7 @@ class Client(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """Means over the samples of a training call, each taken just before its step."""
+    """The mean loss and accuracy over the samples of a training call, each taken just before its step."""
 
     loss: float
     accuracy: float
@@ -44,7 +44,7 @@ class Slope(NamedTuple):
 
 
 class Score(NamedTuple):
-    """One depth on the held-out samples. `loss` is the cross-entropy; what a model lacks is NaN."""
+    """How one depth does on the held-out samples. `loss` is the cross-entropy, and what a model lacks is NaN."""
 
     depth: int
     accuracy: float

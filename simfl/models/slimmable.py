@@ -15,7 +15,7 @@ from simfl.models.interface import Batches, Client, Fit, Parameters, Slope
 
 
 class SlimmableNetwork(DenseNetwork):
-    """Depth d is the network that uses only the first `widths[d - 1]` of each hidden layer's units.
+    """Nested networks, of which depth d uses only the first share `widths[d - 1]` of each hidden layer's units.
 
     The vector holds the narrowest network, and then what each wider one adds. The arithmetic is done on the
     widest network, with a copy of the batch for each depth, in which the units that the depth lacks are masked.
@@ -71,7 +71,7 @@ class SlimmableNetwork(DenseNetwork):
         return [(weights[:inputs, :outputs], biases[:outputs]) for (weights, biases), (inputs, outputs) in pairs]
 
     def _pass(self, layers: Layers, rows: Array, depth: int) -> Pass:
-        """The loss is the mean over the depths of the cross-entropy, each with its own target."""
+        """Run every depth up to this one. The loss is the mean of their cross-entropies, each with its own target."""
         features, labels = self.dataset.train.features, self.dataset.train.labels[rows]
         masks = [mask[:depth].repeat(len(rows), axis=0) for mask in self._masks]
         *inputs, logits = forward(layers, features[np.tile(rows, depth)], masks)

@@ -4,8 +4,7 @@ from typing import Any
 
 import pennylane as qml
 
-# A 2×2 complex matrix takes 28 real operations for a pair of amplitudes, and training makes three such passes.
-OPERATIONS_PER_PAIR = 3 * 28
+from simfl.models.quantum.cost import OPERATIONS_PER_PAIR
 
 
 def circuit_operations(layer: Any, inputs: Any) -> float:

@@ -42,6 +42,7 @@ def fastest_mode(module: Any, batch: Any) -> Any:
 
 
 def _trial(module: Any, batch: Any, mode: AbstractContextManager[Any]) -> Any:
+    """Give the logits and their gradients within this mode, as one vector."""
     torch.default_generator.manual_seed(0)
     with mode:
         output = module(batch.clone())
@@ -91,6 +92,7 @@ class _Pending(torch.Tensor):
 
 
 def _settled(tensor: Any) -> Any:
+    """Work out a pending convolution with torch's own kernels, and leave any other tensor as it is."""
     if not isinstance(tensor, _Pending):
         return tensor
     if tensor.value is None:
@@ -101,6 +103,7 @@ def _settled(tensor: Any) -> Any:
 
 
 def _halves(kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, **options: Any) -> bool:
+    """Tell whether these arguments of `max_pool2d` ask for plain 2×2 pooling."""
     sizes = (_pair(kernel_size), _pair(stride or kernel_size), _pair(padding), _pair(dilation))
     return sizes == ((2, 2), (2, 2), (0, 0), (1, 1)) and not any(options.values())
 

@@ -28,7 +28,7 @@ def exits_of(output: Any, samples: int, classes: int) -> list[Any]:
 
 
 def refuse_probabilities(output: Any) -> None:
-    """The loss applies a softmax itself, so a module that has applied one learns slowly and scores badly."""
+    """Refuse a module that ends in a softmax or a sigmoid. The loss applies its own, so it would learn badly."""
     for logits in _listed(output):
         step = logits.grad_fn
         while step is not None and any(word in step.name() for word in _RESHAPING):

@@ -23,7 +23,7 @@ def find_device(name: str) -> Any:
 
 
 def can_train_after_fork() -> bool:
-    """On a machine with a GPU, torch cannot find gradients in a forked process once it has done so in the parent."""
+    """Try to find a gradient in a forked process. With a GPU, torch cannot once it has found one in the parent."""
     if not (torch.cuda.is_available() or torch.backends.mps.is_available()):
         return True
     if (child := os.fork()) == 0:

@@ -17,7 +17,7 @@ from simfl.models.pytorch.exits import exits_of
 from simfl.models.pytorch.source import Source, UnfitModuleError
 
 
-class Form(NamedTuple):
+class InputForm(NamedTuple):
     """The shape and type of a sample. If `order` is not empty, it then moves a batch's axes."""
 
     shape: tuple[int, ...]
@@ -35,11 +35,11 @@ class Form(NamedTuple):
         return self.batch(torch.from_numpy(values if self.dtype.is_floating_point else np.ceil(values)))
 
 
-def find_form(source: Source, dataset: Dataset) -> Form:
+def find_form(source: Source, dataset: Dataset) -> InputForm:
     """Find the first form that a new module takes. If there is none, report the attempt that got furthest."""
     failures = []
     for (shape, order), dtype in product(_shapes(dataset.shape), (torch.float32, torch.int64)):
-        form, calls = Form(shape, dtype, order), _Calls()
+        form, calls = InputForm(shape, dtype, order), _Calls()
         # A lazy layer keeps the shape of its first input, so each attempt needs a module of its own.
         module, batch = source.new_module(), form.trial_batch(2)
         try:
@@ -67,7 +67,7 @@ def _shapes(own: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], tuple[int, 
         yield own, (0, len(own), *range(1, len(own)))
 
 
-def dataset_for(module: Any, form: Form, dataset: Dataset) -> Dataset:
+def dataset_for(module: Any, form: InputForm, dataset: Dataset) -> Dataset:
     """Give the data as the module needs it: as unscaled tokens, if it looks its input up in a table."""
     takes_floats = form.dtype.is_floating_point
     if dataset.train.features.dtype == np.int64 or (takes_floats and not _looks_up_input(module, form)):
@@ -82,7 +82,7 @@ def dataset_for(module: Any, form: Form, dataset: Dataset) -> Dataset:
     return dataset
 
 
-def _looks_up_input(module: Any, form: Form) -> bool:
+def _looks_up_input(module: Any, form: InputForm) -> bool:
     """Tell whether some index rises by 1 when the input does. Those of positions and of codebooks do not."""
     indices = []
     for value in (1, 2):

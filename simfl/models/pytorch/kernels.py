@@ -61,7 +61,11 @@ def _forward(
     corners: Any,
     scratch: Any,
 ) -> None:
-    """`tile` is flat, in the order of channel, row, column and sample. Tap t reads it from `starts[t]`."""
+    """Convolve and pool a few images.
+
+    `tile` is flat, in the order of channel, row, column and sample, with `line` numbers to a row. A *tap* is one weight
+    of a filter, and tap t reads the tile from `starts[t]`.
+    """
     (outputs, best, corner), (samples, channels, rows, columns) = scratch, pooled.shape
     for row in range(rows):
         for below in range(2):
@@ -102,8 +106,9 @@ def _convolve_row(tile: Any, starts: Any, matrix: Any, outputs: Any) -> None:
 def _backward(
     images: Any, matrix: Any, height: int, by_pooled: Any, corners: Any, sums: Any, strips: Any, by_strips: Any
 ) -> None:
-    """The rows under one row of outputs form a strip, by column, channel and row, in which a window is a single run.
+    """Add the gradients by the images, the filters and the biases to `sums`.
 
+    The rows under one row of outputs form a strip, by column, channel and row, in which a window is a single run.
     Runs are lengthened to whole vectors, and what lies past the window is multiplied by 0 or dropped.
     """
     (by_images, by_matrix, by_biases), step, run = sums, images.shape[1] * height, uintp(matrix.shape[1])

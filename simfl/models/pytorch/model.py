@@ -20,6 +20,9 @@ from simfl.models.pytorch.layout import LoadedModule
 from simfl.models.pytorch.source import CPU, Source
 from simfl.models.pytorch.survey import survey
 
+_BUILDING_SEED = int(np.random.default_rng(0).integers(2**63))
+"""Frozen parameters and constant buffers are drawn from this, so they are the same under every seed of a run."""
+
 
 class TorchModel(Classifier):
     """A module from a batch of samples to their logits, or to a list of logits with one entry for each exit.
@@ -55,10 +58,7 @@ class TorchModel(Classifier):
         with self._using(self._worker, parameters, _seed(client.rng), training=self._trains_on(rows)) as loaded:
             loss, correct = self._loss(rows, client.depth)
             gradients = _gradients(loss, loaded.trained(client.depth))
-            fit, values = (
-                Fit(*means(loss.item() * len(rows), int(correct), len(rows))),
-                loaded.read(client.depth, gradients),
-            )
+            fit, values = _fit([(loss.detach(), correct)], [len(rows)]), loaded.read(client.depth, gradients)
         gradient = np.zeros_like(parameters)
         gradient[: len(values)] = values
         if self.statistics is None:
@@ -102,7 +102,7 @@ class TorchModel(Classifier):
         return self._predict(self._worker, parameters, features, seed)
 
     def logits(self, parameters: Parameters, features: Array, depth: int) -> Array:
-        """This stays on the CPU, so that a run made on a GPU can be used without one."""
+        """Find the logits on the CPU, so that a run made on a GPU can be used without one."""
         return self._predict(self._on_cpu, parameters, features, 0)[depth - 1]
 
     def export(self, parameters: Parameters, depth: int) -> Any:
@@ -126,7 +126,10 @@ class TorchModel(Classifier):
 
     @cached_property
     def _mode(self) -> Any:
-        """This is left until the first batch because it finds gradients, after which torch may be unable to fork."""
+        """The context in which the module runs on a CPU, with faster convolutions where those fit.
+
+        The choice waits for the first batch, because it finds gradients, after which torch may be unable to fork.
+        """
         if not any(weights.dim() == 4 for weights in self._on_cpu.module.parameters()):
             return nullcontext
         from simfl.models.pytorch.convolutions import fastest_mode
@@ -155,11 +158,11 @@ class TorchModel(Classifier):
             yield loaded
 
     def _trains_on(self, rows: Array) -> bool:
-        """A sample too few for BatchNorm's own statistics is passed through in evaluation mode."""
+        """Tell whether to use training mode. One sample is too few for BatchNorm, and runs in evaluation mode."""
         return len(rows) > 1 or self._trains_on_one
 
     def _exits(self, loaded: LoadedModule, features: Array) -> list[Any]:
-        """`features` must be a copy, as a module may write into its input."""
+        """Give each exit's logits. `features` must be a copy, as a module may write into its input."""
         batch = self._form.batch(torch.from_numpy(features).to(loaded.device, non_blocking=True))
         with self._mode() if loaded.device == CPU else nullcontext():
             output = loaded.module(batch)
@@ -181,15 +184,12 @@ def _seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**63))
 
 
-_BUILDING_SEED = _seed(np.random.default_rng(0))
-"""Frozen parameters and constant buffers are drawn from this, so they are the same under every seed of a run."""
-
-
 def _gradients(loss: Any, weights: list[Any]) -> list[Any]:
     found = torch.autograd.grad(loss, weights, materialize_grads=True)
     return [gradient.to_dense() if gradient.is_sparse else gradient for gradient in found]
 
 
 def _fit(results: list[tuple[Any, Any]], sizes: list[int]) -> Fit:
+    """Join what `_loss` gave for batches of these sizes."""
     losses, corrects = (torch.stack(column).tolist() for column in zip(*results, strict=True))
     return Fit(*means(float(np.dot(losses, sizes)), sum(corrects), sum(sizes)))

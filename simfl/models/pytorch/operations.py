@@ -18,8 +18,8 @@ _PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "dot": 0, "addmm": 1, "baddbmm": 1, "ad
 _UNCOUNTABLE = ("linalg_", "fft", "cdist", "pdist", "sparse", "solve", "cholesky", "trilinear", "addbmm", "conv_tbc")
 
 
-class Count(TorchDispatchMode):
-    """It notes the cost of each operation, and the operations and tensors from which each result was computed.
+class OperationCounter(TorchDispatchMode):
+    """Notes the cost of each operation, and the operations and tensors from which each result was computed.
 
     A product takes a multiplication and an addition for each term: once forwards, and once more for each factor that
     needs a gradient. All else takes one operation for each value, or three if a gradient passes through it.
@@ -44,7 +44,7 @@ class Count(TorchDispatchMode):
                     label = f"{name} ({type(layer).__name__})" if name else "forward"
                     stack.enter_context(layer.register_forward_pre_hook(partial(self._enter, label)))
                     stack.enter_context(layer.register_forward_hook(self._leave))
-            with _without_mkldnn(), sdpa_kernel(SDPBackend.MATH), _Departures(self), self:
+            with _without_mkldnn(), sdpa_kernel(SDPBackend.MATH), _NumpyWatch(self), self:
                 return module(batch)
 
     def operations(self, results: list[Any] | None = None) -> float:
@@ -56,6 +56,7 @@ class Count(TorchDispatchMode):
     def used(self, tensor: Any, results: list[Any]) -> bool:
         """Tell whether a parameter or buffer went into these results."""
         own = self._origin([tensor])
+        # The lowest bit stands for the tensor itself, and any others for what later wrote into it.
         return bool(own & -own & self._origin(results))
 
     def cannot_count(self) -> None:
@@ -79,6 +80,7 @@ class Count(TorchDispatchMode):
         return result
 
     def _note(self, given: list[Any], made: list[Any], products: float = 0, others: float = 0) -> None:
+        """Record an operation's cost, and that its results come from it and from all that its arguments came from."""
         origin = self._origin(given) | 1 << len(self._costs)
         self._costs.append((products, others))
         for tensor in made:
@@ -87,6 +89,7 @@ class Count(TorchDispatchMode):
                 self._origins[id(storage)] = origin | self._origins.get(id(storage), (0,))[0], storage
 
     def _origin(self, tensors: list[Any]) -> int:
+        """Give the set of all that these tensors came from. One that is seen for the first time gets a place."""
         origin = 0
         for storage in (tensor.untyped_storage() for tensor in tensors):
             if id(storage) not in self._origins:
@@ -109,10 +112,10 @@ class Count(TorchDispatchMode):
             self._in_circuit = False
 
 
-class _Departures(TorchFunctionMode):
+class _NumpyWatch(TorchFunctionMode):
     """It notices when values are handed to NumPy, where the count cannot follow them."""
 
-    def __init__(self, count: Count) -> None:
+    def __init__(self, count: OperationCounter) -> None:
         super().__init__()
         self._count = count
 

@@ -20,7 +20,10 @@ class UnfitModuleError(Exception):
 
 
 class Source:
-    """`maker` is a module, its class or a function that returns one. `value` is `model.kind` as the user wrote it."""
+    """The user's plug-in, from which modules are made.
+
+    `maker` is a module, its class or a function that returns one. `value` is `model.kind` as the user wrote it.
+    """
 
     def __init__(self, maker: Any, value: Any) -> None:
         self._maker, self._value = maker, value

@@ -8,24 +8,29 @@ import torch
 from simfl import limits
 from simfl.errors import Notice
 from simfl.models.pytorch.exits import exits_of, refuse_probabilities
-from simfl.models.pytorch.inputs import Form
+from simfl.models.pytorch.inputs import InputForm
 from simfl.models.pytorch.layout import Entry
-from simfl.models.pytorch.operations import Count
+from simfl.models.pytorch.operations import OperationCounter
 from simfl.models.pytorch.source import UnfitModuleError
 
 _SAMPLES = 2
 
 
 class Survey(NamedTuple):
-    """`entries` is the order of the vector: by depth, and within a depth the parameters before the statistics."""
+    """What `survey` finds out about a module."""
 
     entries: list[Entry]
+    """The tensors of the vector: by depth, and within a depth the parameters before the statistics."""
+
     operations_by_depth: tuple[float, ...]
     uncounted: list[str]
+    """The layers whose arithmetic cannot be counted."""
+
     trains_on_one: bool
+    """Whether it can train on a batch of one sample."""
 
 
-def survey(module: Any, form: Form, classes: int) -> Survey:
+def survey(module: Any, form: InputForm, classes: int) -> Survey:
     """Study a module that has had its first batch. This moves its buffers, so it must not be used afterwards."""
     weights = {name: tensor for name, tensor in module.named_parameters() if tensor.requires_grad}
     if not 0 < (size := sum(tensor.numel() for tensor in weights.values())) <= limits.PARAMETERS:
@@ -34,7 +39,7 @@ def survey(module: Any, form: Form, classes: int) -> Survey:
     refuse_probabilities(output)
     _notice_mixing(module, form, classes)
 
-    before, count = {name: buffer.clone() for name, buffer in module.named_buffers()}, Count()
+    before, count = {name: buffer.clone() for name, buffer in module.named_buffers()}, OperationCounter()
     output = count.run(module.train(), form.trial_batch(_SAMPLES))
     exits = exits_of(output, _SAMPLES, classes)
     if len(exits) != scored or len(exits) > limits.LAYERS:
@@ -78,8 +83,8 @@ def _leaves(logits: Any) -> set[int]:
     return {id(step.variable) for step in seen if hasattr(step, "variable")}
 
 
-def _trains_on_one(module: Any, form: Form, classes: int) -> bool:
-    """BatchNorm cannot, unless each channel has several values."""
+def _trains_on_one(module: Any, form: InputForm, classes: int) -> bool:
+    """Try a batch of one sample. BatchNorm refuses it, unless each channel has several values."""
     try:
         exits_of(module(form.trial_batch(1)), 1, classes)
     except Exception:
@@ -88,8 +93,11 @@ def _trains_on_one(module: Any, form: Form, classes: int) -> bool:
 
 
 @torch.no_grad()
-def _notice_mixing(module: Any, form: Form, classes: int) -> None:
-    """A recurrent or attention layer that takes the batch for the sequence still runs, and learns little."""
+def _notice_mixing(module: Any, form: InputForm, classes: int) -> None:
+    """Warn if a sample's logits depend on the rest of its batch.
+
+    A recurrent or attention layer that takes the batch for the sequence still runs, and learns little.
+    """
     answers = []
     for neighbour in (0, 1):
         batch = form.trial_batch(_SAMPLES)

@@ -72,6 +72,7 @@ angle_encoder.batched = amplitude_encoder.batched = no_encoder.batched = True  #
 
 
 def built_in_layer(kind: str, layout: str | list[list[list[int]]]) -> Callable[..., None]:
+    """Give the layer that `model.kind` and `model.layout` name."""
     if kind != "esqnn":
         return rotations_and_cnots
     if isinstance(layout, list):

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simfl.errors import InputError
+from simfl.models.quantum.arrays import Complexes, Indices, Reals
 from simfl.models.quantum.cost import LayerCost
 from simfl.models.quantum.encoded import Encoded
 from simfl.models.quantum.noise import Schedule
@@ -17,8 +17,6 @@ from simfl.scenario.sections.model import Model
 
 if TYPE_CHECKING:
     from simfl.models.quantum.circuit import Circuit
-
-Values = NDArray[np.float64]
 
 
 class NotCompilable(InputError):
@@ -54,7 +52,7 @@ class Request(NamedTuple):
     rng: np.random.Generator
 
 
-PullBack = Callable[[Values, Values], tuple[Values, Values | None]]
+PullBack = Callable[[Reals, Reals], tuple[Reals, Reals | None]]
 """It takes slopes by the readings, and one slope by the fidelities of each depth but the last. It gives the slopes by
 the weights, summed over the samples, and by each sample's inputs if the circuit is trained through."""
 
@@ -62,25 +60,25 @@ the weights, summed over the samples, and by each sample's inputs if the circuit
 class Observed(NamedTuple):
     """Some samples at the depths of a request."""
 
-    readings: Values
+    readings: Reals
     """Shape (depths, readings, samples)."""
 
-    fidelities: Values
+    fidelities: Reals
     """To the full depth, shape (depths, samples). They may be left at 1 if they were not asked for."""
 
 
 class Trainer(Protocol):
     """Takes many SGD steps in one kernel, on the built-in loss and with no classical parameters."""
 
-    gradient: Values
+    gradient: Reals
     """That of the last step, summed over its batch."""
 
     def train(
         self,
-        weights: Values,
+        weights: Reals,
         samples: Encoded,
-        labels: NDArray[np.int64],
-        bounds: NDArray[np.int64],
+        labels: Indices,
+        bounds: Indices,
         objective: Objective,
         learning_rate: float,
     ) -> tuple[float, float]:
@@ -99,20 +97,20 @@ class Backend(Protocol):
     samples_at_once: int
     """The most samples that an evaluation should pass at a time."""
 
-    def encode(self, inputs: Values) -> Encoded:
+    def encode(self, inputs: Reals) -> Encoded:
         """Prepare samples from the encoder's inputs."""
 
     def trainer(self, objective: Objective, processor: Processor) -> Trainer | None:
         """Give the fast path for this work, if there is one."""
 
-    def observe(self, weights: Values, samples: Encoded, request: Request) -> Observed:
+    def observe(self, weights: Reals, samples: Encoded, request: Request) -> Observed:
         """Run the samples."""
 
-    def differentiate(self, weights: Values, samples: Encoded, request: Request) -> tuple[Observed, PullBack]:
+    def differentiate(self, weights: Reals, samples: Encoded, request: Request) -> tuple[Observed, PullBack]:
         """Run the samples, and give the way back too. That is valid until the backend's next call."""
 
-    def states(self, weights: Values, samples: Encoded) -> NDArray[np.complex128]:
+    def states(self, weights: Reals, samples: Encoded) -> Complexes:
         """Give the exact states without noise, with shape (samples, layers, amplitudes)."""
 
-    def metric(self, weights: Values, samples: Encoded, request: Request) -> Values:
+    def metric(self, weights: Reals, samples: Encoded, request: Request) -> Reals:
         """Give the Fubini–Study metric at the request's full depth, summed over the samples."""

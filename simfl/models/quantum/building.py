@@ -7,7 +7,8 @@ import numpy as np
 
 from simfl.data.dataset import Dataset
 from simfl.errors import InputError
-from simfl.models.quantum.backend import Backend, NotCompilable, Task, Values
+from simfl.models.quantum.arrays import Reals
+from simfl.models.quantum.backend import Backend, NotCompilable, Task
 from simfl.models.quantum.inputs import choose_encoder, fit_to_encoder, notice_lost_level
 from simfl.models.quantum.model import QuantumModel
 from simfl.models.quantum.processors import Processors
@@ -53,7 +54,7 @@ def build_quantum_model(scenario: Scenario, dataset: Dataset, layer: Any = None)
     return QuantumModel(task, (_compiled if settings.backend == "compiled" else _on_device)(task), dataset)
 
 
-def _examples(settings: Model, dataset: Dataset) -> Values:
+def _examples(settings: Model, dataset: Dataset) -> Reals:
     """Give a few inputs to try a circuit on. A stored model is rebuilt on blank samples, which would show nothing."""
     features = dataset.train.features
     chosen = features[np.linspace(0, len(features) - 1, 3).astype(int)].astype(float)
@@ -62,7 +63,7 @@ def _examples(settings: Model, dataset: Dataset) -> Values:
     return choose_encoder(settings).inputs(chosen)
 
 
-def _load_circuit(settings: Model, layer: Any, examples: Values, gate_noise: bool) -> "Circuit":
+def _load_circuit(settings: Model, layer: Any, examples: Reals, gate_noise: bool) -> "Circuit":
     from simfl.models.quantum.circuit import Circuit
 
     return Circuit(settings, layer, examples, gate_noise)

@@ -68,12 +68,15 @@ def read_calibration(path: Path, qubits: int) -> Calibration:
         raise InputError(f"qpu.calibration: {path} has {len(chip.qubits)} qubits, but model.qubits is {qubits}")
 
     def typical(groups: Iterable[list[_Value]], name: str, of: str, fallback: float | None = None) -> float:
+        """Give the median of a named value. `fallback` stands in for one that the file may leave out."""
         found = [
             _in_si(path, value) for group in groups for value in group if value.name == name and value.value is not None
         ]
-        if not found and fallback is None:
+        if found:
+            return median(found)
+        if fallback is None:
             raise InputError(f"qpu.calibration: {path} gives no {name} for any working {of}")
-        return median(found or [fallback or 0.0])
+        return fallback
 
     def working(names: tuple[str, ...]) -> list[list[_Value]]:
         # IBM marks a gate that is out of service with an error of 1.

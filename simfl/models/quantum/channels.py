@@ -33,6 +33,7 @@ def noisy_layer(
 
 
 def inverse(operations: Operations) -> Operations:
+    """Give the gates that undo these."""
     return [qml.adjoint(operation, lazy=False) for operation in reversed(operations)]
 
 

@@ -2,23 +2,24 @@
 
 import random
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pennylane as qml
-from numpy.typing import NDArray
 
 from simfl.errors import InputError, Notice
 from simfl.models.quantum import ansatz
+from simfl.models.quantum.arrays import Complexes, Reals
 from simfl.models.quantum.cost import LayerCost
 from simfl.models.quantum.layers import Layers, is_template
 from simfl.models.quantum.measurements import deferred, is_measurement, measured_wires
 from simfl.models.quantum.native_gates import elementary, schedule_of
 from simfl.models.quantum.noise import Schedule
 from simfl.models.quantum.readout import Readout
-from simfl.models.quantum.shift_rules import shiftable
+from simfl.models.quantum.shift_rules import shiftable_tape
 from simfl.plugins import load_plugin, plugin_failure, plugin_name
 from simfl.scenario.sections.model import Model
 
@@ -37,7 +38,7 @@ class Circuit:
     With `gate_noise`, the layers are given as gates on one and two qubits, since each of those has its own noise.
     """
 
-    def __init__(self, settings: Model, layer: Any, examples: NDArray[np.float64], gate_noise: bool) -> None:
+    def __init__(self, settings: Model, layer: Any, examples: Reals, gate_noise: bool) -> None:
         self.settings, self.examples, self._gate_noise = settings, examples, gate_noise
         self.wires, self.depths = list(range(settings.qubits)), range(1, settings.layers + 1)
         self.layers = Layers(settings, layer or ansatz.built_in_layer(settings.kind, settings.layout))
@@ -109,7 +110,7 @@ class Circuit:
         [state] = qml.execute([tape], qml.device("default.qubit", self.wires), "backprop")
         return qml.math.reshape(state, (-1, 2 ** len(self.wires))) + 0j
 
-    def encoded(self, inputs: NDArray[np.float64]) -> NDArray[np.complex128]:
+    def encoded(self, inputs: Reals) -> Complexes:
         """Give the encoder's state for each sample."""
         try:
             states = self.over_samples(lambda features: self.states(self.encoding(features)).T, inputs).T
@@ -170,21 +171,41 @@ class Circuit:
         )
 
     def costs(self) -> list[LayerCost]:
-        """Give what the encoder and each layer cost, on the gates that PennyLane's parameter-shift rule would run.
+        """Give the size of the encoder and of each layer. Shifts are left at 0, as each backend has its own rules."""
+        costs = []
+        for size, tape in zip([0, *np.diff(self.layers.bounds).tolist()], self._shiftable_tapes, strict=True):
+            controls = [len(getattr(gate, "control_wires", ())) for gate in tape.operations]
+            costs.append(LayerCost(size, len(controls), sum(2 ** (len(self.wires) - 1 - count) for count in controls)))
+        return costs
 
-        The encoder counts only if classical layers are trained through its gates.
+    def shift_counts(self) -> list[int]:
+        """Count the circuits that PennyLane's parameter-shift rule takes for the encoder and for each layer."""
+        with self._needing_shift_rules():
+            tapes = self._shiftable_tapes
+            return [len(qml.gradients.param_shift(tape)[0]) if tape.trainable_params else 0 for tape in tapes]
+
+    @cached_property
+    def _shiftable_tapes(self) -> list[Any]:
+        """The encoder and each layer, as the gates that PennyLane's parameter-shift rule would run.
+
+        The encoder's tape is empty unless classical layers are trained through its gates.
         """
         through = bool(self.settings.before) and self.settings.encoder != "amplitude"
         weights, features = qml.numpy.array(self.example_parameters), self.examples[0]
         if through:
             features = qml.numpy.array(features)
-        try:
-            costs = [self._cost(self.encoding(features), 0) if through else LayerCost()]
-            for depth, size in zip(self.depths, np.diff(self.layers.bounds).tolist(), strict=True):
-                costs.append(self._cost(self.layer(depth, weights, features), size))
-                if not costs[-1].shifts:
+        with self._needing_shift_rules():
+            tapes = [shiftable_tape(self.encoding(features) if through else [], self.wires)]
+            for depth in self.depths:
+                tapes.append(shiftable_tape(self.layer(depth, weights, features), self.wires))
+                if not tapes[-1].trainable_params:
                     raise InputError(f"{self.name}: no gate of layer {depth} depends on the weights")
-            return costs
+        return tapes
+
+    @contextmanager
+    def _needing_shift_rules(self) -> Iterator[None]:
+        try:
+            yield
         except InputError:
             raise
         except Exception as error:
@@ -192,16 +213,6 @@ class Circuit:
                 f"{self.name} has a gate for which PennyLane finds no shift rule ({type(error).__name__}: {error}). "
                 f"{GRADIENT_ADVICE}"
             ) from error
-
-    def _cost(self, operations: Operations, size: int) -> LayerCost:
-        gates = list(shiftable(operations))
-        tape = qml.tape.QuantumScript(gates, [qml.probs(self.wires)])
-        [tape], _ = qml.gradients.param_shift.expand_transform(tape)
-        tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(trainable_only=False))
-        controls = [len(getattr(gate, "control_wires", ())) for gate in tape.operations]
-        pairs = sum(2 ** (len(self.wires) - 1 - count) for count in controls)
-        shifts = len(qml.gradients.param_shift(tape)[0]) if tape.trainable_params else 0
-        return LayerCost(size, len(controls), pairs, shifts)
 
     def _record(
         self, key: str, function: Callable[[], object], features: Any, *, traced: bool = False, shape: Any = None

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from simfl.models.quantum.backend import Observed, PullBack, Request, Task, Trainer, Values
+from simfl.models.quantum.arrays import Complexes, Reals
+from simfl.models.quantum.backend import Observed, PullBack, Request, Task, Trainer
 from simfl.models.quantum.cost import LayerCost, check_memory
 from simfl.models.quantum.encoded import STORE_BYTES, Encoded
 from simfl.models.quantum.fused_simulator import FusedSimulator
 from simfl.models.quantum.gate_table import GateTable
 from simfl.models.quantum.inputs import choose_encoder
-from simfl.models.quantum.kernels.lane_maths import Complexes
 from simfl.models.quantum.kernels.lanes import LANES
 from simfl.models.quantum.noise import NOISELESS
 from simfl.models.quantum.objective import Objective
@@ -27,7 +27,11 @@ _CACHED_BY = {"kind", "layout", "qubits", "layers", "encoder"}
 
 
 class CompiledBackend:
-    """See `Backend`. It imports PennyLane only for a user's code, or for a circuit that is not in the cache."""
+    """A `Backend` that imports PennyLane only for a user's code, or for a circuit that is not in the cache.
+
+    A circuit is *plain* if no feature enters its layers and it is read in the Z basis alone. Without noise and shots,
+    such a circuit runs on a `FusedSimulator`. All else goes to a `GeneralRunner`.
+    """
 
     def __init__(self, task: Task) -> None:
         self._task, settings, processors = task, task.settings, task.processors
@@ -36,34 +40,36 @@ class CompiledBackend:
         check_memory(16 * 2**qubits * states, f"The compiled backend at {qubits} qubits")
 
         arrays, formulas = _compile(task)
-        self._table = table = _table(arrays, "circuit")
-        self.schedule = [arrays[f"schedule.{depth}"] for depth in range(layers * processors.gate_noise)]
+        self._table = table = GateTable.from_arrays(arrays, "circuit")
+        self.schedule = [arrays[f"schedule.{depth}"] for depth in range(layers) if processors.gate_noise]
         variants = shift_variants(table, layers, self._hybrid)
         costs = zip(arrays["costs"].tolist(), variants, strict=True)
         self.costs = [LayerCost(*row)._replace(shifts=len(shifts.angles)) for row, shifts in costs]
         self.samples_at_once = max(LANES, STORE_BYTES // (16 * 2**qubits * layers * len(task.readout.bases)))
         self._inputs = TableInputs(task.width, formulas, self._hybrid or bool((table.term_inputs >= 0).any()))
-        self._encoder_table = _table(arrays, "encoder") if "encoder.wiring" in arrays else None
+        self._encoder_table = GateTable.from_arrays(arrays, "encoder") if "encoder.wiring" in arrays else None
         self._plain = task.readout.only_z and not self._inputs.used
 
         # Neither of these refers to the backend: a cycle would keep its memory long after a run of a sweep.
         weights, readout = sum(cost.parameters for cost in self.costs), task.readout
         self._fused = cache(lambda depth: FusedSimulator(table, depth, qubits, weights, readout.on_all(qubits)))
         self._general = cache(
-            partial(_general_runner, task, table, arrays["tallies"], self.schedule, variants, self._inputs)
+            partial(_general_runner, task, table, arrays["gate_counts"], self.schedule, variants, self._inputs, weights)
         )
         if processors.mixed:
             # This refuses a density matrix that cannot fit.
             self._general()
 
-    def encode(self, inputs: Values) -> Encoded:
+    def encode(self, inputs: Reals) -> Encoded:
         settings, slots = self._task.settings, np.arange(len(inputs))
         amplitudes = choose_encoder(settings).gives_amplitudes
         if self._encoder_table is not None:
             states = FusedSimulator(self._encoder_table, 1, settings.qubits, inputs.shape[1]).prepare(inputs)
         elif amplitudes or self._hybrid or settings.encoder == "none":
-            states, leading = np.zeros((len(inputs), 2**settings.qubits), complex), inputs.shape[1] if amplitudes else 1
-            states[:, :: states.shape[1] // leading] = inputs if amplitudes else 1
+            # Any gates of the encoder are in the table, and start from |0…0⟩. Amplitudes fill the first qubits.
+            leading = inputs if amplitudes else np.ones((len(inputs), 1))
+            states = np.zeros((len(inputs), 2**settings.qubits), complex)
+            states[:, :: states.shape[1] // leading.shape[1]] = leading
         else:
             states = self._task.circuit().encoded(inputs)
         return Encoded(np.ascontiguousarray(states), self._inputs.columns(inputs), slots)
@@ -73,24 +79,24 @@ class CompiledBackend:
             return None
         if self._plain and processor.noise == NOISELESS:
             return self._fused(objective.depths[-1])
-        return self._general().descent(objective, processor.noise, sum(cost.parameters for cost in self.costs))
+        return self._general().descent(objective, processor.noise)
 
-    def states(self, weights: Values, samples: Encoded) -> Complexes:
+    def states(self, weights: Reals, samples: Encoded) -> Complexes:
         layers = self._task.settings.layers
         if self._plain:
             return self._fused(layers).measure(weights, samples, True)[2]
         return self._general().states(weights, samples)
 
-    def observe(self, weights: Values, samples: Encoded, request: Request) -> Observed:
+    def observe(self, weights: Reals, samples: Encoded, request: Request) -> Observed:
         if self._plain and request.processor.noise == NOISELESS and not request.processor.shots:
             readings, fidelities, _ = self._fused(request.depths[-1]).measure(weights, samples, False)
             return Observed(readings[request.depths[0] - 1 :], fidelities[request.depths[0] - 1 :])
         return self._general().observe(weights, samples, request)
 
-    def differentiate(self, weights: Values, samples: Encoded, request: Request) -> tuple[Observed, PullBack]:
+    def differentiate(self, weights: Reals, samples: Encoded, request: Request) -> tuple[Observed, PullBack]:
         return self._general().differentiate(weights, samples, request)
 
-    def metric(self, weights: Values, samples: Encoded, request: Request) -> Values:
+    def metric(self, weights: Reals, samples: Encoded, request: Request) -> Reals:
         return self._general().metric(weights, samples, request)
 
 
@@ -114,7 +120,3 @@ def _compile(task: Task) -> tuple[dict[str, Any], list[Any]]:
     settings = task.settings
     keys = [settings.model_dump(include=_CACHED_BY), task.width, bool(settings.before), task.processors.gate_noise]
     return cached_arrays(keys, lambda: build()[0]), []
-
-
-def _table(arrays: dict[str, Any], name: str) -> GateTable:
-    return GateTable(*(arrays[f"{name}.{key}"] for key in GateTable._fields))

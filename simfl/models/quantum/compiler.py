@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
-from numpy.typing import NDArray
 
 from simfl import limits
 from simfl.errors import InputError, Notice
+from simfl.models.quantum.arrays import Complexes, Indices
 from simfl.models.quantum.backend import NotCompilable
 from simfl.models.quantum.circuit import Circuit, Operations
 from simfl.models.quantum.encoded import Encoded
@@ -25,8 +25,8 @@ from simfl.models.quantum.table_inputs import TableInputs
 
 _ZERO, _ONE = np.zeros((2, 2)), np.eye(2)
 _LOW, _HIGH = np.diag([1, 0]), np.diag([0, 1])
-# Each as A + B·cos ω + C·sin ω, and the ω for one radian of the gate's angle.
-_TURNS = {
+# For each rotation, its matrix as A + B·cos ω + C·sin ω, and the ω for one radian of its angle.
+_ROTATIONS = {
     qml.RX: ((_ZERO, _ONE, -1j * qml.X.compute_matrix()), 0.5),
     qml.RY: ((_ZERO, _ONE, -1j * qml.Y.compute_matrix()), 0.5),
     qml.RZ: ((_ZERO, _ONE, -1j * qml.Z.compute_matrix()), 0.5),
@@ -39,19 +39,24 @@ Controls = dict[int, bool]
 
 
 class _Factor(NamedTuple):
+    """The matrix A + B·cos ω + C·sin ω, where `form` holds A, B and C, and `angle` is ω."""
+
     form: Any
     angle: Symbol
 
 
 @dataclass
 class _Gate:
+    """A product of factors on the target qubit, which acts where each control has its value."""
+
     target: int
     controls: Controls
     factors: list[_Factor]
     written: int = 0
-    """How many of the layer's elementary gates leave their noise here. `native` counts them as a chip's own."""
+    """How many of the layer's gates, as they were written, leave their noise at this one."""
 
     native: int = 0
+    """How many of a chip's own gates those take."""
 
 
 class _Untranslatable(Exception):
@@ -61,11 +66,8 @@ class _Untranslatable(Exception):
 def compile_circuit(circuit: Circuit, readout: Readout) -> tuple[dict[str, Any], list[Formula]]:
     """Give all that the compiled backend needs, as arrays by name, and the formulas of features in its gates."""
     settings, width = circuit.settings, circuit.examples.shape[1]
-    encoder, weights, features = (
-        choose_encoder(settings),
-        weight_symbols(circuit.layers.bounds[-1]),
-        feature_symbols(width),
-    )
+    weights, features = weight_symbols(circuit.layers.bounds[-1]), feature_symbols(width)
+    encoder = choose_encoder(settings)
     trained_through = bool(settings.before) and not encoder.gives_amplitudes
     try:
         stages = [circuit.encoding(features) if trained_through else []]
@@ -80,24 +82,19 @@ def compile_circuit(circuit: Circuit, readout: Readout) -> tuple[dict[str, Any],
     costs = np.array(circuit.costs())
     _check_layers(circuit, table, TableInputs(width, formulas, True), trained_through)
 
-    tallies = [(gate.written, gate.native) for stage in gates for gate in stage]
-    arrays: dict[str, Any] = {"costs": costs, "tallies": np.array(tallies, np.int64)}
+    gate_counts = [(gate.written, gate.native) for stage in gates for gate in stage]
+    arrays: dict[str, Any] = {"costs": costs, "gate_counts": np.array(gate_counts, np.int64)}
     arrays |= {f"schedule.{number}": rows for number, rows in enumerate(circuit.schedule)}
-    tables = {"circuit": table} | (
-        {"encoder": _compile_encoder(circuit)} if encoder.compiles and not trained_through else {}
-    )
-    return arrays | {
-        f"{name}.{key}": array for name, one in tables.items() for key, array in one._asdict().items()
-    }, formulas
+    arrays |= table.as_arrays("circuit")
+    if encoder.compiles and not trained_through:
+        arrays |= _compile_encoder(circuit).as_arrays("encoder")
+    return arrays, formulas
 
 
 def _check_layers(circuit: Circuit, table: GateTable, inputs: TableInputs, with_encoder: bool) -> None:
-    rng, count, qubits, layers = (
-        np.random.default_rng(0),
-        circuit.layers.bounds[-1],
-        len(circuit.wires),
-        len(circuit.depths),
-    )
+    """Refuse a table that does not give PennyLane's states, and notice any weights that it never uses."""
+    count, qubits, layers = circuit.layers.bounds[-1], len(circuit.wires), len(circuit.depths)
+    rng = np.random.default_rng(0)
     plain = not with_encoder and (table.term_inputs < 0).all()
     for reach, features in zip(_CHECKED_RANGES, circuit.examples, strict=True):
         weights, start = rng.uniform(-reach, reach, count), rng.normal(size=(1, 2 * 2**qubits)).view(complex)
@@ -110,7 +107,7 @@ def _check_layers(circuit: Circuit, table: GateTable, inputs: TableInputs, with_
             found = exact_states(simulator, weights, samples, layers)
         first = [qml.StatePrep(start[0], circuit.wires), *(circuit.encoding(features) if with_encoder else [])]
         _check(circuit, found[0], np.concatenate(circuit.states_by_depth(first, weights, features)))
-    if unused := count - len(set(table.term_sources[table.term_scales != 0]) - {-1}):
+    if unused := count - len(set(table.term_weights[table.term_scales != 0]) - {-1}):
         warnings.warn(
             f"{circuit.name} never uses {unused} of its {count} weights, but they are uploaded. "
             f"Its first layer has shape {circuit.layers.shapes[0]}; its `shape` attribute sets that.",
@@ -129,19 +126,24 @@ def _compile_encoder(circuit: Circuit) -> GateTable:
     return table
 
 
+def _fixed(matrix: Any) -> _Factor:
+    return _Factor((matrix, _ZERO, _ZERO), Symbol({}))
+
+
 def _refusal(circuit: Circuit, cause: str) -> NotCompilable:
     return NotCompilable(f"{circuit.name} cannot be compiled: {cause}")
 
 
-def _check(circuit: Circuit, found: NDArray[np.complex128], expected: NDArray[np.complex128]) -> None:
-    """Each row must match, apart from a global phase."""
+def _check(circuit: Circuit, found: Complexes, expected: Complexes) -> None:
+    """Refuse the circuit unless each row matches, apart from a global phase."""
     phases = np.exp(1j * np.angle(np.sum(found.conj() * expected, axis=1, keepdims=True)))
     gap = np.linalg.norm(found * phases - expected, axis=1).max()
     if not gap < 1e-9:
         raise _refusal(circuit, f"its decomposition gives a state that is {gap:.2g} away from PennyLane's")
 
 
-def _gates_of(circuit: Circuit, operations: Operations, schedule: NDArray[np.int64] | None = None) -> list[_Gate]:
+def _gates_of(circuit: Circuit, operations: Operations, schedule: Indices | None = None) -> list[_Gate]:
+    """Decompose a stage's operations. With their rows of a `Schedule`, also mark the gates that carry their noise."""
     gates: list[_Gate] = []
     for place, operation in enumerate(operations):
         first = len(gates)
@@ -161,9 +163,7 @@ def _gates_of(circuit: Circuit, operations: Operations, schedule: NDArray[np.int
             wires = list(operation.wires)
             spanning = [gate for gate in gates[first:] if len(gate.controls) + 1 == len(wires)]
             if not spanning:
-                spanning = [
-                    _Gate(wires[0], dict.fromkeys(wires[1:], True), [_Factor((_ONE, _ZERO, _ZERO), Symbol({}))])
-                ]
+                spanning = [_Gate(wires[0], dict.fromkeys(wires[1:], True), [_fixed(_ONE)])]
                 gates += spanning
             spanning[0].written, spanning[0].native = 1, int(schedule[place, 2])
     return gates
@@ -191,8 +191,8 @@ def _decompose(operation: Any, controls: Controls) -> Iterator[_Gate]:
             *others, (wire, value) = controls.items()
             on, off = (_HIGH, _LOW) if value else (_LOW, _HIGH)
             yield _Gate(wire, dict(others), [_Factor((off, on, -1j * on), as_symbol(operation.data[0]))])
-    elif type(operation) in _TURNS:
-        form, scale = _TURNS[type(operation)]
+    elif type(operation) in _ROTATIONS:
+        form, scale = _ROTATIONS[type(operation)]
         yield _Gate(operation.wires[0], controls, [_Factor(form, as_symbol(operation.data[0]) * scale)])
     elif operation.name in ("CPhaseShift00", "CPhaseShift01", "CPhaseShift10"):
         # As with U2 and U3, PennyLane's decomposition would have more angles to shift than the gate itself.
@@ -207,7 +207,7 @@ def _decompose(operation: Any, controls: Controls) -> Iterator[_Gate]:
         matrix = operation.matrix()
         if not np.allclose(matrix @ matrix.conj().T, _ONE, rtol=0, atol=1e-10):
             raise _Untranslatable("is not unitary")
-        yield _Gate(operation.wires[0], controls, [_Factor((matrix, _ZERO, _ZERO), Symbol({}))])
+        yield _Gate(operation.wires[0], controls, [_fixed(matrix)])
     else:
         for part in operation.decomposition():
             yield from _decompose(part, controls)
@@ -236,7 +236,7 @@ def _tabulate(layers: list[list[_Gate]], qubits: int, width: int) -> tuple[GateT
     def bits(wires: Iterable[int]) -> int:
         return sum(1 << (qubits - 1 - wire) for wire in wires)
 
-    def bounds(groups: Iterable[Any]) -> NDArray[np.int64]:
+    def bounds(groups: Iterable[Any]) -> Indices:
         return np.cumsum([0, *map(len, groups)], dtype=np.int64)
 
     gates = [gate for layer in layers for gate in layer]
@@ -256,7 +256,7 @@ def _tabulate(layers: list[list[_Gate]], qubits: int, width: int) -> tuple[GateT
         forms=np.array([factor.form for factor in factors], complex).reshape(-1, 3, 4),
         offsets=np.array([factor.angle.offset.real for factor in factors], float),
         term_bounds=bounds(terms),
-        term_sources=np.array([-1 if weight is None else weight for weight, _ in products], np.int64),
+        term_weights=np.array([-1 if weight is None else weight for weight, _ in products], np.int64),
         term_inputs=np.array([columns[column] for _, column in products], np.int64),
         term_scales=np.array([scale.real for scales in terms for scale in scales.values()], float),
     )

@@ -1,17 +1,21 @@
 """What a circuit costs in arithmetic and on hardware, whichever backend runs it, and in memory."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import psutil
-from numpy.typing import NDArray
 
 from simfl.errors import InputError
+from simfl.models.quantum.arrays import Indices
+
+# A 2×2 complex matrix takes 28 real operations for a pair of amplitudes, and training makes three such passes.
+OPERATIONS_PER_PAIR = 3 * 28
 
 
 class LayerCost(NamedTuple):
-    """One layer of a circuit, or its encoder."""
+    """The size of one layer of a circuit, or of its encoder."""
 
     parameters: int = 0
     gates: int = 0
@@ -26,13 +30,14 @@ class Circuits(NamedTuple):
     """The circuits that a quantum processor runs for one sample."""
 
     number: int
-    layer_runs: NDArray[np.int64]
+    layer_runs: Indices
     """How often they run or undo each layer, all together."""
 
 
 def operations_per_sample(stages: Sequence[LayerCost], qubits: int, readings: int, depths_read: int) -> float:
-    """Count the arithmetic of training. A 2×2 complex matrix takes 28 real operations a pair, in each of 3 passes."""
-    return 3.0 * 28 * sum(stage.pairs for stage in stages) + 2.0 * 2**qubits * (3 + 2 * readings) * depths_read
+    """Count the arithmetic of training on one sample: that of the gates, and of the readings at each depth."""
+    gates = OPERATIONS_PER_PAIR * sum(stage.pairs for stage in stages)
+    return gates + 2.0 * 2**qubits * (3 + 2 * readings) * depths_read
 
 
 def loss_circuits(shifts: Sequence[int], depths: Sequence[int], bases: int, with_fidelity: bool) -> Circuits:
@@ -58,9 +63,14 @@ def metric_circuits(shifts: Sequence[int], depth: int) -> Circuits:
     return Circuits(count, np.full(depth, 2 * count))
 
 
+@cache
+def _memory_bytes() -> int:
+    return int(psutil.virtual_memory().total)
+
+
 def check_memory(needed: float, what: str) -> None:
     """Refuse work that needs more bytes than this machine has."""
-    total = psutil.virtual_memory().total
+    total = _memory_bytes()
     if needed > total:
         raise InputError(
             f"{what} would take about {needed / 2**30:,.0f} GiB of memory, and this machine has "

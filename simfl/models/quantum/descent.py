@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from simfl.models.quantum.arrays import Indices, Reals
 from simfl.models.quantum.encoded import Encoded
 from simfl.models.quantum.kernels.descent import Block, Loss, descend
-from simfl.models.quantum.kernels.lane_maths import Indices, Reals
 from simfl.models.quantum.kernels.lanes import aligned_zeros
 from simfl.models.quantum.kernels.stages import Channels
 from simfl.models.quantum.objective import Objective
@@ -12,14 +12,14 @@ from simfl.models.quantum.simulator import Simulator
 
 
 class Descent:
-    """A `Trainer` for one noise and depth. `values` are those of the readout, with its errors."""
+    """A `Trainer` for one noise and depth. `values` are those of the `Readout`, with any misreading applied."""
 
     def __init__(
         self, simulator: Simulator, channels: Channels, values: Reals, objective: Objective, weights: int
     ) -> None:
         depths, with_fidelity = objective.depths, objective.needs_fidelity
-        plan = simulator.plan(depths[0], depths[-1], with_fidelity, taped=True)
-        self._circuit = simulator.table, channels, simulator.memory, plan
+        extent = simulator.extent(depths[0], depths[-1], with_fidelity, taped=True)
+        self._circuit = simulator.table, channels, simulator.memory, extent
         self._values, self.gradient = np.ascontiguousarray(values), np.zeros(weights)
         self._block = Block(
             inputs=aligned_zeros(1, int(simulator.table.term_inputs.max(initial=-1)) + 1),
@@ -43,5 +43,5 @@ class Descent:
         learning_rate: float,
     ) -> tuple[float, float]:
         loss = Loss(self._values, objective.scale, objective.built_in_weights, objective.fidelity_slopes)
-        judging = self._block, loss, objective.verdict
+        judging = self._block, loss, objective.loss_space
         return descend(*self._circuit, *judging, weights, *samples, labels, bounds, float(learning_rate))

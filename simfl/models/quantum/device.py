@@ -11,11 +11,11 @@ from typing import Any
 import autograd
 import numpy as np
 import pennylane as qml
-from numpy.typing import NDArray
 from pennylane import numpy as xp
 
 from simfl.errors import InputError
-from simfl.models.quantum.backend import Observed, PullBack, Request, Task, Values
+from simfl.models.quantum.arrays import Complexes, Reals
+from simfl.models.quantum.backend import Observed, PullBack, Request, Task
 from simfl.models.quantum.channels import inverse, misreading, noisy_layer
 from simfl.models.quantum.circuit import GRADIENT_ADVICE, Operations
 from simfl.models.quantum.cost import check_memory
@@ -27,17 +27,17 @@ from simfl.models.quantum.observables import basis_change
 from simfl.models.quantum.processors import Processor
 from simfl.scenario.sections.model import is_slimmable
 
-CHUNK_BYTES = 2**26
+_CHUNK_BYTES = 2**26
 _EXACT_DEVICES = ("default.qubit", "default.mixed", "lightning.")
 _METRIC_STEP = 1e-5
 
 
 class DeviceBackend:
-    """See `Backend`. It measures only what hardware can, except with backpropagation on `default.qubit`."""
+    """A `Backend` that measures only what hardware can, except with backpropagation on `default.qubit`."""
 
     def __init__(self, task: Task) -> None:
         self._task, self._settings, self._circuit = task, task.settings, task.circuit()
-        settings, self.costs, self.schedule = task.settings, self._circuit.costs(), self._circuit.schedule
+        settings, costs, self.schedule = task.settings, self._circuit.costs(), self._circuit.schedule
         backpropagates = settings.gradient in ("auto", "backprop") and not task.processors.sampled
         backpropagates &= settings.backend in ("default.qubit", "default.mixed")
         self._reads_states = backpropagates and settings.backend == "default.qubit" and task.readout.only_z
@@ -45,22 +45,24 @@ class DeviceBackend:
         self._mixed = task.processors.noisy or "mixed" in settings.backend
         state_bytes = 16 * 2 ** (settings.qubits * (1 + self._mixed))
         # Backpropagation keeps the state after every gate of every circuit.
-        gates = sum(cost.gates for cost in self.costs) * (1 if self._reads_states else 2 * settings.layers)
+        gates = sum(cost.gates for cost in costs) * (1 if self._reads_states else 2 * settings.layers)
         check_memory(
             state_bytes * task.batch_size * (4 + 2 * gates * backpropagates),
             f"model.backend = {settings.backend} at {settings.qubits} qubits",
         )
-        self.samples_at_once = max(1, CHUNK_BYTES // state_bytes)
+        counts = zip(costs, self._circuit.shift_counts(), strict=True)
+        self.costs = [cost._replace(shifts=count) for cost, count in counts]
+        self.samples_at_once = max(1, _CHUNK_BYTES // state_bytes)
         with self._explained():
             self._seeded = "seed" in inspect.signature(type(qml.device(settings.backend, settings.qubits))).parameters
 
-    def encode(self, inputs: Values) -> Encoded:
+    def encode(self, inputs: Reals) -> Encoded:
         return Encoded(np.zeros((len(inputs), 0), complex), inputs, np.arange(len(inputs)))
 
     def trainer(self, objective: Objective, processor: Processor) -> None:
         return None
 
-    def observe(self, weights: Values, samples: Encoded, request: Request) -> Observed:
+    def observe(self, weights: Reals, samples: Encoded, request: Request) -> Observed:
         inputs = samples.inputs[samples.slots]
         if not (np.isfinite(weights).all() and np.isfinite(inputs).all()):
             return self._diverged(request, len(inputs))
@@ -72,7 +74,7 @@ class DeviceBackend:
         both = np.full((len(request.depths), len(self._task.readout.values) + 1, count), math.nan)
         return Observed(both[:, :-1], both[:, -1])
 
-    def differentiate(self, weights: Values, samples: Encoded, request: Request) -> tuple[Observed, PullBack]:
+    def differentiate(self, weights: Reals, samples: Encoded, request: Request) -> tuple[Observed, PullBack]:
         inputs, hybrid = samples.inputs[samples.slots], bool(self._settings.before)
         if not (np.isfinite(weights).all() and np.isfinite(inputs).all()):
             return self._diverged(request, len(inputs)), lambda *_: (weights * math.nan, inputs * math.nan)
@@ -80,7 +82,7 @@ class DeviceBackend:
             vjp = autograd.make_vjp(partial(self._observe, request), (0, 1) if hybrid else (0,))
             back, both = vjp(xp.array(weights), xp.array(inputs) if hybrid else inputs)
 
-        def pull_back(reading_slopes: Values, fidelity_slopes: Values) -> tuple[Values, Values | None]:
+        def pull_back(reading_slopes: Reals, fidelity_slopes: Reals) -> tuple[Reals, Reals | None]:
             slopes = np.zeros(both.shape)
             slopes[:, :-1], slopes[: len(fidelity_slopes), -1] = reading_slopes, fidelity_slopes[:, None]
             with self._explained():
@@ -90,7 +92,7 @@ class DeviceBackend:
         both = np.asarray(both)
         return Observed(both[:, :-1], both[:, -1]), pull_back
 
-    def states(self, weights: Values, samples: Encoded) -> NDArray[np.complex128]:
+    def states(self, weights: Reals, samples: Encoded) -> Complexes:
         circuit = self._circuit
 
         def by_depth(features: Any) -> Any:
@@ -99,12 +101,12 @@ class DeviceBackend:
         with self._explained():
             return np.moveaxis(circuit.over_samples(by_depth, samples.inputs[samples.slots]), -1, 0)
 
-    def metric(self, weights: Values, samples: Encoded, request: Request) -> Values:
-        """It comes from central differences of the exact states."""
+    def metric(self, weights: Reals, samples: Encoded, request: Request) -> Reals:
+        """Find the metric from central differences of the exact states."""
         if request.processor.shots or request.processor.noise != NOISELESS:
             raise InputError('training.optimizer = natural with shots or noise needs model.backend = "compiled"')
 
-        def final(values: Values) -> NDArray[np.complex128]:
+        def final(values: Reals) -> Complexes:
             return self.states(values, samples)[:, request.depths[-1] - 1]
 
         steps = _METRIC_STEP * np.eye(len(weights))
@@ -157,13 +159,11 @@ class DeviceBackend:
         else:
             run = partial(self._from_measurements, self._device(request.processor, request.rng), request, weights)
         # PennyLane cannot shift an angle that differs across a batch.
-        return self._circuit.over_samples(run, inputs, alone=not self._reads_states and self._shifts_features)
-
-    @property
-    def _shifts_features(self) -> bool:
-        return bool(self._settings.before) or self._circuit.layers.reads_features
+        angles_differ = bool(self._settings.before) or self._circuit.layers.reads_features
+        return self._circuit.over_samples(run, inputs, alone=angles_differ and not self._reads_states)
 
     def _from_states(self, depths: list[int], weights: Any, features: Any) -> Any:
+        """Read everything from the state vectors of one run."""
         circuit, readout = self._circuit, self._task.readout.on_all(self._settings.qubits)
         states, found = circuit.states_by_depth(circuit.encoding(features), weights, features), []
         for depth in depths:
@@ -173,7 +173,7 @@ class DeviceBackend:
         return xp.stack(found)
 
     def _from_measurements(self, device: Any, request: Request, weights: Any, features: Any) -> Any:
-        """A fidelity is the chance of |0…0⟩ after running l layers and undoing all L."""
+        """Run a circuit for each depth and basis. A fidelity runs l layers, undoes all L and looks for |0…0⟩."""
         circuit, readout, processor, full = self._circuit, self._task.readout, request.processor, request.depths[-1]
         method = "parameter-shift" if processor.shifts else self._settings.gradient.replace("auto", "best")
 

@@ -6,26 +6,28 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from simfl.models.quantum.arrays import Complexes, Indices, Reals
+
 STORE_BYTES = 2**29
 
 
 class Encoded(NamedTuple):
     """Some samples, which are the rows `slots` of both arrays. An array that is not needed has no columns."""
 
-    states: NDArray[np.complex128]
+    states: Complexes
     """The state before the first gate that the backend runs."""
 
-    inputs: NDArray[np.float64]
+    inputs: Reals
     """The numbers that enter its gates."""
 
-    slots: NDArray[np.int64]
-
-    def part(self, begin: int, end: int) -> "Encoded":
-        return Encoded(self.states, self.inputs, self.slots[begin:end])
+    slots: Indices
 
 
 class EncodedSamples:
-    """Most rows of a training set belong to no device, and at many qubits few states fit in memory."""
+    """A store that encodes each row of `features` when it is first taken, and has room for at least `least` rows.
+
+    Encoding them all at the start would not do: most rows belong to no device, and at many qubits few states fit.
+    """
 
     def __init__(
         self, features: NDArray[Any], encode: Callable[[NDArray[Any]], Encoded], qubits: int, least: int
@@ -35,7 +37,7 @@ class EncodedSamples:
         self._stores: list[NDArray[Any]] = []
         self._slots, self._filled = np.full(len(features), -1), 0
 
-    def take(self, rows: NDArray[np.int64]) -> Encoded:
+    def take(self, rows: Indices) -> Encoded:
         """Give these rows, valid until the next call. At most `capacity` of them may differ."""
         slots = self._slots[rows]
         if slots.min() < 0:
@@ -43,7 +45,7 @@ class EncodedSamples:
             slots = self._slots[rows]
         return Encoded(self._stores[0], self._stores[1], slots)
 
-    def _fill(self, rows: NDArray[np.int64], missing: NDArray[np.int64]) -> None:
+    def _fill(self, rows: Indices, missing: Indices) -> None:
         room = min(len(self._features), self.capacity)
         if self._filled + len(missing) > room:
             self._slots[:], self._filled, missing = -1, 0, np.unique(rows)

@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
+
+from simfl.models.quantum.arrays import Complexes, Reals
 
 
-def entropy_bits(states: NDArray[np.complex128], qubits: int) -> NDArray[np.float64]:
+def entropy_bits(states: Complexes, qubits: int) -> Reals:
     """Give the von Neumann entropy −Tr ρ log₂ ρ of each pure state along the last axis."""
     split = states.reshape(*states.shape[:-1], 2 ** (qubits // 2), -1)
     chances = np.linalg.eigvalsh(split @ split.conj().swapaxes(-1, -2)).clip(1e-300, 1)

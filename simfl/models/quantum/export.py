@@ -6,14 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pennylane as qml
 
-from simfl.models.quantum.backend import Task, Values
+from simfl.models.quantum.arrays import Reals
+from simfl.models.quantum.backend import Task
 from simfl.models.quantum.channels import noisy_layer
 from simfl.models.quantum.network import Network
 from simfl.models.quantum.observables import as_observables
 
 
 class ExportedCircuit(NamedTuple):
-    """`head(qnode(weights, features))` gives the logits of one sample, whose features are prepared as in the run."""
+    """A trained circuit in PennyLane's own terms.
+
+    `head(qnode(weights, features))` gives the logits of one sample, whose features are prepared as in the run.
+    """
 
     qnode: Any
     """It returns one expectation for each reading, and has the noise of the scoring device."""
@@ -24,7 +28,8 @@ class ExportedCircuit(NamedTuple):
     head: Callable[[Any], Any]
 
 
-def export_circuit(task: Task, network: Network, parameters: Values, depth: int) -> ExportedCircuit:
+def export_circuit(task: Task, network: Network, parameters: Reals, depth: int) -> ExportedCircuit:
+    """Give the first `depth` layers, with the classical parts around them."""
     circuit, noise = task.circuit(), task.processors.scoring().noise
     before, head, flat = network.split(parameters.copy())
     observables = as_observables(task.readout.misread(noise.misreads()))

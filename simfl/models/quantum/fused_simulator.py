@@ -1,12 +1,11 @@
 """The layers of a plain circuit, with the memory that the fused kernels need to run them."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from simfl.models.quantum.arrays import Complexes, Indices, Reals
 from simfl.models.quantum.encoded import Encoded
 from simfl.models.quantum.gate_table import GateTable
 from simfl.models.quantum.kernels import fused
-from simfl.models.quantum.kernels.lane_maths import Complexes, Reals
 from simfl.models.quantum.kernels.lanes import LANES
 from simfl.models.quantum.objective import Objective
 
@@ -24,8 +23,8 @@ class FusedSimulator:
         self,
         weights: Reals,
         samples: Encoded,
-        labels: NDArray[np.int64],
-        bounds: NDArray[np.int64],
+        labels: Indices,
+        bounds: Indices,
         objective: Objective,
         learning_rate: float,
     ) -> tuple[float, float]:

@@ -1,9 +1,10 @@
 """A circuit as arrays, which the kernels run and the cache keeps."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from simfl.models.quantum.arrays import Complexes, Indices, Reals
 
 
 class GateTable(NamedTuple):
@@ -13,26 +14,35 @@ class GateTable(NamedTuple):
     stage turns the qubits into one of the bases in which they are measured.
 
     A gate is a product of factors A + B·cos ω + C·sin ω. Each ω is an offset plus terms scale × weight × input.
-    Item i of a level owns the items `bounds[i]:bounds[i + 1]` of the next. Wire 0 is the highest bit.
+    Stage i has the gates `gate_bounds[i]:gate_bounds[i + 1]`. Likewise `factor_bounds` gives each gate's factors, and
+    `term_bounds` each factor's terms. In the index of an amplitude, wire 0 is the highest bit.
     """
 
-    gate_bounds: NDArray[np.int64]
-    wiring: NDArray[np.int64]
-    """For each gate: the target's bit; that and the controls' bits; the controls' bits that must be 1."""
+    gate_bounds: Indices
+    wiring: Indices
+    """For each gate, three bit masks: the target, the target with all controls, and the controls that must be 1."""
 
-    factor_bounds: NDArray[np.int64]
-    forms: NDArray[np.complex128]
+    factor_bounds: Indices
+    forms: Complexes
     """For each factor: A, B and C, flattened."""
 
-    offsets: NDArray[np.float64]
-    term_bounds: NDArray[np.int64]
-    term_sources: NDArray[np.int64]
+    offsets: Reals
+    term_bounds: Indices
+    term_weights: Indices
     """The weight in each term, or −1 if it has none."""
 
-    term_inputs: NDArray[np.int64]
+    term_inputs: Indices
     """The column of the sample's inputs in each term, or −1 if it has none."""
 
-    term_scales: NDArray[np.float64]
+    term_scales: Reals
+
+    def as_arrays(self, name: str) -> dict[str, Any]:
+        """Give the fields under keys that start with `name`, so that several tables can be stored together."""
+        return {f"{name}.{key}": array for key, array in self._asdict().items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Any], name: str) -> "GateTable":
+        return cls(*(arrays[f"{name}.{key}"] for key in cls._fields))
 
     def first_layers(self, depth: int) -> "GateTable":
         """Give the first `depth` layers alone, as the fused kernels take them. The encoder's stage must be empty."""
@@ -42,6 +52,6 @@ class GateTable(NamedTuple):
             gate_bounds=self.gate_bounds[1 : depth + 2], wiring=self.wiring[:gates], offsets=self.offsets[:factors]
         )
 
-    def term_factors(self) -> NDArray[np.int64]:
+    def term_factors(self) -> Indices:
         """Give the factor that each term belongs to."""
         return np.repeat(np.arange(len(self.offsets)), np.diff(self.term_bounds))

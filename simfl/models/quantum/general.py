@@ -5,89 +5,101 @@ from functools import cache, cached_property, lru_cache, partial
 import numpy as np
 
 from simfl.models.quantum import metric, shots
-from simfl.models.quantum.backend import Observed, PullBack, Request, Task, Values
+from simfl.models.quantum.arrays import Complexes, Indices, Reals
+from simfl.models.quantum.backend import Observed, PullBack, Request, Task
 from simfl.models.quantum.cost import check_memory
 from simfl.models.quantum.descent import Descent
 from simfl.models.quantum.encoded import Encoded
 from simfl.models.quantum.gate_table import GateTable
 from simfl.models.quantum.inputs import choose_encoder
-from simfl.models.quantum.kernels.lane_maths import Complexes, Indices
 from simfl.models.quantum.kernels.lanes import LANES
 from simfl.models.quantum.kernels.stages import Channels
 from simfl.models.quantum.noise import Noise, Schedule
 from simfl.models.quantum.objective import Objective
 from simfl.models.quantum.readout import confuse
 from simfl.models.quantum.shifts import Shifts, shift_variants
-from simfl.models.quantum.simulator import NO_NOISE, Job, Simulator, block_bytes, exact_states, job_of
+from simfl.models.quantum.simulator import NO_NOISE, Batch, Simulator, batch_of, block_bytes, exact_states
 from simfl.models.quantum.table_inputs import TableInputs
 
 _WORKING_BYTES = 2**26
-_REMEMBERED = 128
+_CACHED_NOISES = 128
 
 
 class GeneralRunner:
-    """Its methods are those of a `Backend`. `tallies` has the written and the native gates within each table gate."""
+    """Runs any gate table with `weights` weights. Its methods are those of a `Backend`.
+
+    For each gate of the table, `gate_counts` says how many written gates, and how many of a chip's own, leave their
+    noise there.
+    """
 
     def __init__(
         self,
         task: Task,
         table: GateTable,
-        tallies: Indices,
+        gate_counts: Indices,
         schedule: Schedule,
         variants: list[Shifts],
         inputs: TableInputs,
+        weights: int,
     ) -> None:
         self._task, self._table, self._variants, self._inputs = task, table, variants, inputs
         qubits, layers, readout = task.settings.qubits, task.settings.layers, task.readout
         self._hybrid, self._values = bool(task.settings.before), readout.values.reshape(len(readout.values), -1)
         if task.processors.mixed:
-            check_memory(
-                2 * block_bytes(table, layers, qubits, True), f"Noise on {qubits} qubits, as density matrices,"
-            )
+            needed = 2 * block_bytes(table, layers, qubits, True)
+            check_memory(needed, f"Noise on {qubits} qubits, as density matrices,")
 
         # None of these refers to the runner: a cycle would keep its memory long after a run of a sweep.
         simulator = cache(
             lambda mixed: Simulator(table, layers, qubits, readout.outcomes(qubits), mixed, task.batch_size)
         )
-        channels = lru_cache(_REMEMBERED)(partial(_channels, table, tallies, schedule, layers, qubits))
+        channels = lru_cache(_CACHED_NOISES)(partial(_channels, table, gate_counts, schedule, layers, qubits))
 
-        @lru_cache(_REMEMBERED)
-        def descent(objective: Objective, noise: Noise, weights: int) -> Descent:
+        @lru_cache(_CACHED_NOISES)
+        def descent(objective: Objective, noise: Noise) -> Descent:
             values = readout.misread(noise.misreads()).values
             return Descent(simulator(noise.mixes), channels(noise), values, objective, weights)
 
         self._simulator, self._channels, self.descent = simulator, channels, descent
 
-    def states(self, weights: Values, samples: Encoded) -> Complexes:
+    def states(self, weights: Reals, samples: Encoded) -> Complexes:
         return exact_states(self._simulator(False), weights, samples, self._task.settings.layers)
 
-    def observe(self, weights: Values, samples: Encoded, request: Request) -> Observed:
+    def observe(self, weights: Reals, samples: Encoded, request: Request) -> Observed:
         return self._observe(*self._prepare(weights, samples, request), request, False)
 
-    def _prepare(self, weights: Values, samples: Encoded, request: Request) -> tuple[Simulator, Job]:
+    def _prepare(self, weights: Reals, samples: Encoded, request: Request) -> tuple[Simulator, Batch]:
         channels = self._channels(request.processor.noise)
-        return self._simulator(channels is not NO_NOISE), job_of(weights, channels, samples)
+        return self._simulator(channels is not NO_NOISE), batch_of(weights, channels, samples)
 
-    def _observe(self, simulator: Simulator, job: Job, request: Request, taped: bool) -> Observed:
-        depths, count = request.depths, len(job.slots)
-        plan = simulator.plan(depths[0], depths[-1], request.with_fidelity, taped)
-        chances, overlaps = simulator.run(job, plan, request.with_fidelity)
+    def _observe(self, simulator: Simulator, batch: Batch, request: Request, taped: bool) -> Observed:
+        depths, count = request.depths, len(batch.slots)
+        extent = simulator.extent(depths[0], depths[-1], request.with_fidelity, taped)
+        chances, overlaps = simulator.run(batch, extent, request.with_fidelity)
         shares = shots.measured(chances[0, ..., :count], request)
         fidelities = np.ones((len(depths), count))
         if request.with_fidelity:
             fidelities[:-1] = shots.estimated(overlaps[0, 0, depths[0] - 1 :, :count], request)
         return Observed(self._values @ shares.reshape(len(depths), -1, count), fidelities)
 
-    def differentiate(self, weights: Values, samples: Encoded, request: Request) -> tuple[Observed, PullBack]:
-        simulator, job = self._prepare(weights, samples, request)
-        taped = len(job.slots) <= simulator.capacity and not request.processor.shifts
-        return self._observe(simulator, job, request, taped), partial(self._pull_back, simulator, job, request, taped)
+    def differentiate(self, weights: Reals, samples: Encoded, request: Request) -> tuple[Observed, PullBack]:
+        simulator, batch = self._prepare(weights, samples, request)
+        taped = len(batch.slots) <= simulator.capacity and not request.processor.shifts
+        return self._observe(simulator, batch, request, taped), partial(
+            self._pull_back, simulator, batch, request, taped
+        )
 
     def _pull_back(
-        self, simulator: Simulator, job: Job, request: Request, taped: bool, reading_slopes: Values, by_fidelity: Values
-    ) -> tuple[Values, Values | None]:
-        """Unless the whole batch is on the tape, it is run again in parts that fit in memory."""
-        depths, count, size = request.depths, len(job.slots), simulator.capacity
+        self,
+        simulator: Simulator,
+        batch: Batch,
+        request: Request,
+        taped: bool,
+        reading_slopes: Reals,
+        by_fidelity: Reals,
+    ) -> tuple[Reals, Reals | None]:
+        """Act as a `PullBack`. Unless the whole batch is on the tape, it is run again in parts that fit in memory."""
+        depths, count, size = request.depths, len(batch.slots), simulator.capacity
         slopes = self._values.T @ reading_slopes
         if count % LANES:
             slopes = np.concatenate([slopes, np.zeros((*slopes.shape[:-1], -count % LANES))], axis=-1)
@@ -96,63 +108,60 @@ class GeneralRunner:
             size = _samples_within(8 * slopes[..., 0].size * max(len(one.angles) for one in self._variants))
         else:
             slopes = confuse(slopes, request.processor.noise.misreads(), backwards=True)
-        plan = simulator.plan(depths[0], depths[-1], request.with_fidelity, taped=True)
+        extent = simulator.extent(depths[0], depths[-1], request.with_fidelity, taped=True)
         by_angle, by_start = [], []
         for begin in range(0, count, size):
-            part, own = (
-                (job, slopes) if count <= size else (job.part(begin, begin + size), slopes[..., begin : begin + size])
-            )
+            part, own = batch.part(begin, begin + size), slopes[..., begin : begin + size]
             if request.processor.shifts:
                 by_angle.append(shots.shifted_slopes(simulator, part, request, self._variants, (own, by_fidelity)))
                 continue
             if not taped:
-                simulator.run(part, plan, False)
-            by_angle.append(simulator.angle_slopes(part, plan, own, by_fidelity))
+                simulator.run(part, extent, False)
+            by_angle.append(simulator.angle_slopes(part, extent, own, by_fidelity))
             if self._hybrid and choose_encoder(self._task.settings).gives_amplitudes:
-                by_start.append(simulator.start_slopes(part, plan))
-        gradient, by_column = simulator.chain_rule(job, by_angle[0] if count <= size else np.concatenate(by_angle))
+                by_start.append(simulator.start_slopes(part, extent))
+        gradient, by_column = simulator.chain_rule(batch, np.concatenate(by_angle))
         if not self._hybrid:
             return gradient, None
-        columns, by_column = (np.concatenate(array.swapaxes(1, 2))[:count] for array in (job.inputs, by_column))
+        columns, by_column = (np.concatenate(array.swapaxes(1, 2))[:count] for array in (batch.inputs, by_column))
         by_input = self._inputs.pull_back(columns, by_column)
         if by_start:
-            by_input = by_input + np.concatenate(by_start)[:, :: job.starts.shape[1] // self._task.width]
+            by_input = by_input + np.concatenate(by_start)[:, :: batch.starts.shape[1] // self._task.width]
         return gradient, by_input
 
     @cached_property
     def _state_variants(self) -> list[Shifts]:
         return shift_variants(self._table, self._task.settings.layers, False, of_states=True)
 
-    def metric(self, weights: Values, samples: Encoded, request: Request) -> Values:
-        simulator, job = self._prepare(weights, samples, request)
-        exact, variants = (
-            not (simulator.mixed or request.processor.shots),
-            sum(len(one.angles) for one in self._variants),
-        )
+    def metric(self, weights: Reals, samples: Encoded, request: Request) -> Reals:
+        simulator, batch = self._prepare(weights, samples, request)
+        exact = not (simulator.mixed or request.processor.shots)
+        variants = sum(len(one.angles) for one in self._variants)
+        # For one variant of one sample: its state, its share in each derivative, and its overlaps with the others.
         numbers = 2 * 2 ** (self._task.settings.qubits * (1 + simulator.mixed)) + len(weights) + variants * (not exact)
         check_memory(24 * LANES * variants * numbers, "The metric of the natural gradient")
         size = _samples_within(24 * variants * numbers)
-        parts = [job.part(begin, begin + size) for begin in range(0, len(job.slots), size)]
+        parts = [batch.part(begin, begin + size) for begin in range(0, len(batch.slots), size)]
         if exact:
-            return np.sum(
-                [metric.exact_metric(simulator, one, request.depths[-1], self._state_variants) for one in parts], 0
-            )
-        return metric.without_negatives(
-            np.sum([metric.measured_metric(simulator, one, request, self._variants) for one in parts], 0)
-        )
+            found = [metric.exact_metric(simulator, part, request.depths[-1], self._state_variants) for part in parts]
+            return np.sum(found, axis=0)
+        found = [metric.measured_metric(simulator, part, request, self._variants) for part in parts]
+        return metric.without_negatives(np.sum(found, axis=0))
 
 
 def _samples_within(bytes_each: int) -> int:
+    """Say how many samples to work on at once, in whole blocks."""
     return LANES * max(1, _WORKING_BYTES // (LANES * bytes_each))
 
 
 def _channels(
-    table: GateTable, tallies: Indices, schedule: Schedule, layers: int, qubits: int, noise: Noise
+    table: GateTable, gate_counts: Indices, schedule: Schedule, layers: int, qubits: int, noise: Noise
 ) -> Channels:
+    """Give a device's noise as the kernels take it. A layer's depolarising and damping make one channel a qubit."""
     if not noise.mixes:
         return NO_NOISE
-    gates = zip(np.bitwise_count(table.wiring[:, 1]).tolist(), tallies.tolist(), strict=True)
-    kept = np.array([noise.kept_by_gates(wires, *tally) if any(tally) else 1.0 for wires, tally in gates])
+    gates = zip(np.bitwise_count(table.wiring[:, 1]).tolist(), gate_counts.tolist(), strict=True)
+    kept = np.array([noise.kept_by_gates(wires, *counts) if any(counts) else 1.0 for wires, counts in gates])
     relaxations = np.tile([0.0, 0.0, 1.0], (len(table.gate_bounds) - 1, qubits, 1))
     flip = 2 * noise.depolarising / 3
     for layer in range(layers):

@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simfl.data.dataset import Dataset
 from simfl.errors import InputError, Notice
+from simfl.models.quantum.arrays import Reals
 from simfl.scenario.sections.model import Model
-
-Values = NDArray[np.float64]
 
 
 class Encoder(NamedTuple):
@@ -21,8 +19,10 @@ class Encoder(NamedTuple):
     capacity: int | None = None
     """The most features that it holds."""
 
-    inputs: Callable[[Values], Values] = np.asarray
-    pull_back: Callable[[Values, Values], Values] = lambda features, slopes: slopes
+    inputs: Callable[[Reals], Reals] = np.asarray
+    """It turns features into the encoder's inputs."""
+
+    pull_back: Callable[[Reals, Reals], Reals] = lambda features, slopes: slopes
     """It gives the slopes by the features, from the features and the slopes by the inputs."""
 
     compiles: bool = False
@@ -41,7 +41,7 @@ def choose_encoder(settings: Model) -> Encoder:
         return Encoder(
             2**settings.qubits,
             lambda values: _unit_vectors(values - offset),
-            lambda values, slopes: _across(values - offset, slopes),
+            lambda values, slopes: _unit_vectors_back(values - offset, slopes),
             gives_amplitudes=True,
         )
     return Encoder()
@@ -60,8 +60,17 @@ def notice_lost_level(source: str, settings: Model) -> None:
 
 
 def fit_to_encoder(dataset: Dataset, settings: Model) -> Dataset:
-    """Reduce the data set as `data.components` would, if it has more features than the encoder holds."""
-    width, capacity = (settings.before or dataset.train.features.shape)[-1], choose_encoder(settings).capacity
+    """Reduce the data set as `data.components` would, if it has more features than the encoder holds.
+
+    Dense layers in front must fit the encoder as they are.
+    """
+    encoder = choose_encoder(settings)
+    width, capacity = (settings.before or dataset.train.features.shape)[-1], encoder.capacity
+    if settings.before and width == 1 and encoder.gives_amplitudes:
+        raise InputError(
+            f"model.before ends in 1 output, of which the {settings.encoder} encoder makes the same state for every "
+            'sample. Give it more outputs, or set model.encoder = "angle"'
+        )
     if capacity is None or width <= capacity:
         return dataset
     holds = f"the {settings.encoder} encoder holds {capacity} features on {settings.qubits} qubits"
@@ -72,7 +81,7 @@ def fit_to_encoder(dataset: Dataset, settings: Model) -> Dataset:
     return dataset.reduced(capacity)
 
 
-def _unit_vectors(values: Values) -> Values:
+def _unit_vectors(values: Reals) -> Reals:
     """Pad to a power of two, and normalise. A sample of zeros has no direction, and becomes |0…0⟩."""
     vectors = np.zeros((len(values), 2 ** max(1, (values.shape[1] - 1).bit_length())))
     vectors[:, : values.shape[1]] = values
@@ -80,8 +89,8 @@ def _unit_vectors(values: Values) -> Values:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _across(values: Values, slopes: Values) -> Values:
-    """Carry slopes back through `_unit_vectors`, which only a change across a vector can move."""
+def _unit_vectors_back(values: Reals, slopes: Reals) -> Reals:
+    """Carry slopes back through `_unit_vectors`, which only a change at right angles to a vector can move."""
     lengths, slopes = np.linalg.norm(values, axis=1, keepdims=True), slopes[:, : values.shape[1]]
     lengths[lengths == 0] = np.inf
     return (slopes - values * np.sum(values * slopes, axis=1, keepdims=True) / lengths**2) / lengths

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from simfl.data.dataset import Dataset
 from simfl.models.interface import Batches, Client, Fit, Model, Parameters, Score, Slope, Starmap
 from simfl.models.quantum import cost
+from simfl.models.quantum.arrays import Indices, Reals
 from simfl.models.quantum.backend import Backend, Request, Task, Trainer
-from simfl.models.quantum.network import Network, Source
+from simfl.models.quantum.network import Network, SampleSet
 from simfl.models.quantum.objective import Objective
 from simfl.models.quantum.processors import Processor
 from simfl.models.quantum.scoring import Scorer
@@ -18,12 +19,12 @@ from simfl.plugins import is_plugin
 
 
 class QuantumModel(Model):
-    """See `Model`. Classical parameters belong to the first layer, since every depth needs them."""
+    """A circuit that is trained as a `Model`. Classical parameters are in the first layer, as all depths need them."""
 
     def __init__(self, task: Task, backend: Backend, dataset: Dataset) -> None:
         self._task, self._dataset, settings, classes = task, dataset, task.settings, len(dataset.class_names)
         self._network = network = Network(task, backend, dataset.train.features.shape[1], classes)
-        self._source = network.remembering(dataset.train.features)
+        self._samples = network.sample_set(dataset.train.features)
         sizes = [layer.parameters for layer in backend.costs[1:]]
         self.layer_sizes = (network.classical + sizes[0], *sizes[1:])
         self._shape = (sum(self.layer_sizes),)
@@ -35,8 +36,8 @@ class QuantumModel(Model):
             label_loss = own_loss(settings.loss, classes)
         self._fusable = label_loss is None and not network.classical
         self._objectives = [Objective(settings, depth + 1, classes, label_loss) for depth in range(settings.layers)]
-        full, alone = self._objectives[-1], settings.model_copy(update={"slimmable": False})
-        label_losses = [Objective(alone, depth, classes, label_loss) for depth in full.depths]
+        full, not_slimmable = self._objectives[-1], settings.model_copy(update={"slimmable": False})
+        label_losses = [Objective(not_slimmable, depth, classes, label_loss) for depth in full.depths]
         self._scorer = Scorer(settings, network, dataset.held_out, task.processors.scoring(), full, label_losses)
 
         self.operations_by_depth = tuple(map(self._operations, self._objectives))
@@ -46,6 +47,7 @@ class QuantumModel(Model):
         }
 
     def _operations(self, objective: Objective) -> float:
+        """Count the arithmetic of training on one sample."""
         network, depths, task = self._network, objective.depths, self._task
         stages = network.backend.costs[: depths[-1] + 1]
         read = len(depths) * len(task.readout.bases)
@@ -62,7 +64,7 @@ class QuantumModel(Model):
             "metric": [cost.metric_circuits(shifts, depth) for depth in range(1, len(shifts))],
         }
 
-    def qpu_s_per_sample(self, optimizer: str, depths: NDArray[np.int64]) -> NDArray[np.float64] | float:
+    def qpu_s_per_sample(self, optimizer: str, depths: Indices) -> Reals | float:
         works = {"spsa": ["loss", "loss"], "natural": ["gradient", "metric"]}.get(optimizer, ["gradient"])
         seconds, devices = self._task.processors.seconds, np.arange(len(depths))
         return sum(seconds(self._shot_times_s[work], devices, depths) for work in works)
@@ -80,6 +82,7 @@ class QuantumModel(Model):
         return Request(objective.depths, objective.needs_fidelity, self._task.processors.of(client.device), client.rng)
 
     def _trainer(self, request: Request) -> Trainer | None:
+        """Give the backend's fast path, which knows neither classical parameters nor a user's loss."""
         objective = self._objectives[request.depths[-1] - 1]
         return self._network.backend.trainer(objective, request.processor) if self._fusable else None
 
@@ -87,31 +90,31 @@ class QuantumModel(Model):
         self, trainer: Trainer, weights: Any, batches: Batches, step: float, depth: int
     ) -> tuple[float, float]:
         rows, bounds = batches
-        samples, labels = self._network.encode(weights, self._source, rows), self._dataset.train.labels[rows]
+        samples, labels = self._network.encode(weights, self._samples, rows), self._dataset.train.labels[rows]
         return trainer.train(weights, samples, labels, bounds, self._objectives[depth - 1], step)
 
-    def _sums(self, parameters: Any, rows: NDArray[np.int64], request: Request) -> tuple[float, float, Any]:
+    def _sums(self, parameters: Any, rows: Indices, request: Request) -> tuple[float, float, Any]:
         """Give the loss, the right answers and the gradient, each summed over the rows."""
         depth = request.depths[-1]
         if trainer := self._trainer(request):
             batches = Batches(rows, np.array([0, len(rows)]))
             return *self._train_fused(trainer, parameters.copy(), batches, 0.0, depth), trainer.gradient
         labels, objective = self._dataset.train.labels[rows], self._objectives[depth - 1]
-        return self._network.backward(parameters, self._source, rows, labels, request, objective)
+        return self._network.backward(parameters, self._samples, rows, labels, request, objective)
 
-    def gradient(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> Slope:
+    def gradient(self, parameters: Parameters, rows: Indices, client: Client) -> Slope:
         loss, right, gradient = self._sums(self._checked(parameters), rows, self._request(client))
         fit = Fit(loss / len(rows), right / len(rows), self._qpu_s("gradient", len(rows), client))
         return Slope(fit, gradient / len(rows))
 
-    def loss(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> Fit:
+    def loss(self, parameters: Parameters, rows: Indices, client: Client) -> Fit:
         network, values, objective = self._network, self._checked(parameters), self._objectives[client.depth - 1]
-        logits, observed = network.forward(values, network.encode(values, self._source, rows), self._request(client))
-        loss, right, _ = objective.judge(logits, observed.fidelities, self._dataset.train.labels[rows], False)
+        logits, observed = network.forward(values, network.encode(values, self._samples, rows), self._request(client))
+        loss, right, _ = objective.loss_and_slopes(logits, observed.fidelities, self._dataset.train.labels[rows], False)
         return Fit(loss / len(rows), right / len(rows), self._qpu_s("loss", len(rows), client))
 
     def train(self, parameters: Parameters, batches: Batches, learning_rate: float, client: Client) -> Fit:
-        (rows, bounds), request, store = batches, self._request(client), self._source.store
+        (rows, bounds), request, store = batches, self._request(client), self._samples.store
         self._checked(parameters)
         if (trainer := self._trainer(request)) and store and len(rows) <= store.capacity:
             loss, right = self._train_fused(trainer, parameters, batches, learning_rate, client.depth)
@@ -124,15 +127,12 @@ class QuantumModel(Model):
         samples = int(bounds[-1] - bounds[0])
         return Fit(loss / samples, right / samples, self._qpu_s("gradient", samples, client))
 
-    def metric(self, parameters: Parameters, rows: NDArray[np.int64], client: Client) -> tuple[Parameters, float]:
-        """Classical parameters get the identity, and so take plain gradient steps."""
+    def metric(self, parameters: Parameters, rows: Indices, client: Client) -> tuple[Parameters, float]:
+        """Find the metric. Classical parameters get the identity, and so take plain gradient steps."""
         network, values = self._network, self._checked(parameters)
         cost.check_memory(32 * len(values) ** 2, f"The natural gradient of {len(values):,} parameters")
-        samples, circuit, metric = (
-            network.encode(values, self._source, rows),
-            slice(network.classical, None),
-            np.eye(len(values)),
-        )
+        samples = network.encode(values, self._samples, rows)
+        metric, circuit = np.eye(len(values)), slice(network.classical, None)
         metric[circuit, circuit] = network.backend.metric(values[circuit], samples, self._request(client)) / len(rows)
         return metric, self._qpu_s("metric", len(rows), client)
 
@@ -140,8 +140,8 @@ class QuantumModel(Model):
         return self._scorer.scores(self._checked(parameters), rng)
 
     def logits(self, parameters: Parameters, features: NDArray[Any], depth: int) -> NDArray[np.floating]:
-        """They have the noise of the scoring device, and are exact expectations even if it takes shots."""
-        network, values, source = self._network, self._checked(parameters), Source(features)
+        """Give logits with the noise of the scoring device. They are exact expectations even if it takes shots."""
+        network, values, source = self._network, self._checked(parameters), SampleSet(features)
         request = Request([depth], False, Processor(self._task.processors.scoring().noise), np.random.default_rng(0))
         rows, size = np.arange(len(features)), network.backend.samples_at_once
         parts = [

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import pennylane as qml
-from numpy.typing import NDArray
+
+from simfl.models.quantum.arrays import Complexes, Indices
 
 _NO_GATES = ("Barrier", "GlobalPhase", "Identity", "Snapshot", "WireCut")
 
@@ -26,7 +27,7 @@ def _is_composite(operation: Any) -> bool:
     return isinstance(operation, qml.ops.Prod) or type(operation).__module__.startswith("pennylane.templates")
 
 
-def schedule_of(gates: list[Any]) -> NDArray[np.int64]:
+def schedule_of(gates: list[Any]) -> Indices:
     """Give a layer's rows of a `Schedule`, from its elementary gates at angles that are nothing special.
 
     Gates that follow each other on the same wires are merged, as a transpiler would, and the first bears the cost.
@@ -45,7 +46,7 @@ def schedule_of(gates: list[Any]) -> NDArray[np.int64]:
     return rows
 
 
-def _native_count(matrix: NDArray[np.complex128]) -> int:
+def _native_count(matrix: Complexes) -> int:
     """Count √X pulses for one qubit, where turns about Z are free, and for two the fewest CNOTs.
 
     The test for two is from Shende, Bullock and Markov, "Recognizing small-circuit structure in two-qubit operators".

@@ -3,16 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from simfl.models.quantum.arrays import Indices, Reals
 from simfl.models.quantum.calibration import Calibration
 
-Schedule = list[NDArray[np.int64]]
+Schedule = list[Indices]
 """For each layer, a row for each gate: its first wire, its last wire, and how many of a chip's own gates it takes."""
 
 
 class Noise(NamedTuple):
-    """The fields are the keys of the same names. A chip's noise comes on top of theirs."""
+    """One device's values of the keys of noise, and its calibrated chip, whose noise comes on top of theirs."""
 
     depolarising: float = 0.0
     gate_depolarising: float = 0.0
@@ -34,13 +34,16 @@ class Noise(NamedTuple):
         return up + flip - 2 * up * flip, down + flip - 2 * down * flip
 
     def kept_by_gates(self, wires: int, written: int, native: int) -> float:
-        """Give the share of the state that survives the depolarising of gates on the same one or two wires."""
+        """Give the share of the state that survives the depolarising of gates on the same one or two wires.
+
+        The keys' noise follows each of the `written` gates, and the chip's each of the `native` ones that they take.
+        """
         size = 2**wires
         chance = self.two_qubit_depolarising if wires == 2 else self.gate_depolarising
         error = self.chip.gate_errors[wires - 1] if self.chip else 0.0
         return (1 - chance * size**2 / (size**2 - 1)) ** written * (1 - error * size / (size - 1)) ** native
 
-    def dampings(self, gates: NDArray[np.int64], qubits: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def dampings(self, gates: Indices, qubits: int) -> tuple[Reals, Reals]:
         """Give the amplitude damping and the phase damping of each qubit after a layer of a `Schedule`.
 
         A chip's gate errors include the damping during its gates, so only the time spent idle adds to it.
@@ -56,7 +59,7 @@ class Noise(NamedTuple):
 NOISELESS = Noise()
 
 
-def layer_times_s(gates: NDArray[np.int64], qubits: int, chip: Calibration) -> tuple[float, NDArray[np.float64]]:
+def layer_times_s(gates: Indices, qubits: int, chip: Calibration) -> tuple[float, Reals]:
     """Give the time that a layer takes if each gate starts as soon as its qubits are free, and each one's idle part."""
     free_at, busy = np.zeros(qubits), np.zeros(qubits)
     for first, last, native in gates.tolist():

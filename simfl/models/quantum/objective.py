@@ -4,14 +4,13 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from simfl.models.quantum.arrays import Indices, Reals
 from simfl.models.quantum.kernels.lanes import aligned_zeros
-from simfl.models.quantum.kernels.loss import Verdict, judge
+from simfl.models.quantum.kernels.loss import LossSpace, loss_of_batch
 from simfl.scenario.sections.model import Model, is_slimmable
 
-Values = NDArray[np.float64]
-LabelLoss = Callable[[Values, NDArray[np.int64], bool], tuple[float, Values]]
+LabelLoss = Callable[[Reals, Indices, bool], tuple[float, Reals]]
 """It takes logits (class, sample), labels, and whether slopes are wanted. It gives the mean loss and its slopes."""
 
 
@@ -31,7 +30,7 @@ class Objective:
             # A device too shallow to reach any weighted depth trains its own deepest.
             by_depth[-1] = max(given)
         fidelity, kl = (settings.fidelity_weight * (self.distillation == name) for name in ("ipfd", "ipkd"))
-        self.weights: Values = np.outer([1 - fidelity - kl, fidelity, kl], by_depth)
+        self.weights: Reals = np.outer([1 - fidelity - kl, fidelity, kl], by_depth)
         """For every layer, the weights of its label loss, its infidelity and its KL divergence."""
         self.needs_fidelity = bool(self.weights[1, :-1].any())
         self.fidelity_slopes = -self.weights[1, : (depth - 1) * self.needs_fidelity]
@@ -43,17 +42,17 @@ class Objective:
             self.built_in_weights[0] = 0
 
     @cached_property
-    def verdict(self) -> Verdict:
-        """Room for the kernel that finds the loss."""
-        by_class = [aligned_zeros(len(self.depths), self._classes) for _ in range(3)]
-        return Verdict(*by_class, aligned_zeros(len(self.depths), 2), aligned_zeros(self._classes))  # type: ignore[call-arg]
+    def loss_space(self) -> LossSpace:
+        """The scratch arrays of the kernel that finds the loss."""
+        readings, chances, slopes = aligned_zeros(3, len(self.depths), self._classes)
+        return LossSpace(readings, chances, slopes, aligned_zeros(len(self.depths), 2), aligned_zeros(self._classes))
 
-    def judge(
-        self, logits: Values, fidelities: Values, labels: NDArray[np.int64], with_slopes: bool
-    ) -> tuple[float, float, Values]:
+    def loss_and_slopes(
+        self, logits: Reals, fidelities: Reals, labels: Indices, with_slopes: bool
+    ) -> tuple[float, float, Reals]:
         """Give the summed loss, the number that the full depth gets right, and the slopes by the logits."""
         slopes, arrays = np.empty(logits.shape), (np.ascontiguousarray(logits), np.ascontiguousarray(fidelities))
-        loss, right = judge(self.built_in_weights, self.verdict, *arrays, labels, slopes)
+        loss, right = loss_of_batch(self.built_in_weights, self.loss_space, *arrays, labels, slopes)
         if self._label_loss is not None:
             for place, weight in enumerate(len(labels) * self.weights[0, self.depths[0] - 1 :]):
                 if weight:

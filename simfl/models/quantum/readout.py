@@ -4,8 +4,8 @@ from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from simfl.models.quantum.arrays import Indices, Reals
 from simfl.models.quantum.cost import check_memory
 from simfl.scenario.sections.model import Model
 
@@ -19,20 +19,20 @@ class Readout(NamedTuple):
     bases: list[str]
     """For each basis, the letter X, Y or Z for each of the wires."""
 
-    values: NDArray[np.float64]
+    values: Reals
 
     @property
     def only_z(self) -> bool:
         return set("".join(self.bases)) == {"Z"}
 
-    def outcomes(self, qubits: int) -> NDArray[np.int64]:
+    def outcomes(self, qubits: int) -> Indices:
         """Give what each basis state of all qubits shows on the measured wires."""
         states, found = np.arange(2**qubits), np.zeros(2**qubits, np.int64)
         for wire in self.wires:
             found = 2 * found + ((states >> (qubits - 1 - wire)) & 1)
         return found
 
-    def on_all(self, qubits: int) -> NDArray[np.float64]:
+    def on_all(self, qubits: int) -> Reals:
         """Give the values of the first basis for each basis state of all qubits."""
         return np.ascontiguousarray(self.values[:, 0, self.outcomes(qubits)])
 
@@ -40,7 +40,7 @@ class Readout(NamedTuple):
         """Give the readout whose means, with no error, are those of this one with errors."""
         return self._replace(values=confuse(self.values[..., None], misreads, backwards=True)[..., 0])
 
-    def as_products(self, basis: int) -> tuple[list[list[int]], NDArray[np.float64], NDArray[np.float64]]:
+    def as_products(self, basis: int) -> tuple[list[list[int]], Reals, Reals]:
         """Write a basis's values as sums of products of ±1 outcomes.
 
         It gives the places in `wires` of each product that is needed, each reading's factors, and its constant.
@@ -55,14 +55,12 @@ class Readout(NamedTuple):
         return products, factors[:, needed], factors[:, :1]
 
 
-def outcome_bits(wires: int) -> NDArray[np.int64]:
+def outcome_bits(wires: int) -> Indices:
     """Give the bit of each wire (rows) in each outcome (columns)."""
     return (np.arange(2**wires) >> np.arange(wires)[::-1, None]) & 1
 
 
-def confuse(
-    chances: NDArray[np.float64], misreads: tuple[float, float], backwards: bool = False
-) -> NDArray[np.float64]:
+def confuse(chances: Reals, misreads: tuple[float, float], backwards: bool = False) -> Reals:
     """Apply readout error to `chances` (..., outcome, sample), or its transpose to slopes by them."""
     if not any(misreads):
         return chances
@@ -74,7 +72,7 @@ def confuse(
 
 
 @lru_cache(maxsize=1024)
-def _confusion(misreads: tuple[float, float], wires: int) -> NDArray[np.float64]:
+def _confusion(misreads: tuple[float, float], wires: int) -> Reals:
     up, down = misreads
     return reduce(np.kron, [np.array([[1 - up, down], [up, 1 - down]])] * wires)
 

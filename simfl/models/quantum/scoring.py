@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simfl.data.dataset import Samples
 from simfl.models.interface import Score
-from simfl.models.quantum.backend import Request, Values
+from simfl.models.quantum.arrays import Indices, Reals
+from simfl.models.quantum.backend import Request
 from simfl.models.quantum.entanglement import entropy_bits, random_state_entropy_bits
 from simfl.models.quantum.network import Network
 from simfl.models.quantum.objective import Objective
@@ -16,7 +16,10 @@ from simfl.scenario.sections.model import Model
 
 
 class Scorer:
-    """`objective` is the full depth's, and `label_losses` holds for each of its depths the loss of the labels alone."""
+    """Scores a network on one processor.
+
+    `objective` is the full depth's loss. `label_losses` holds, for each depth that it reads, that of the labels alone.
+    """
 
     def __init__(
         self,
@@ -29,19 +32,20 @@ class Scorer:
     ) -> None:
         self._settings, self._network, self._processor = settings, network, processor
         self._objective, self._label_losses = objective, label_losses
-        self._source, self._labels = network.remembering(held_out.features), held_out.labels
+        self._samples, self._labels = network.sample_set(held_out.features), held_out.labels
         self._rows = _evenly_spaced(len(held_out.labels), settings.scored_samples)
         thresholds = settings.entropy_thresholds or [random_state_entropy_bits(settings.qubits)] * settings.layers
         self._thresholds = np.array(thresholds)[objective.depths[0] - 1 :]
 
-    def scores(self, parameters: Values, rng: np.random.Generator) -> list[Score]:
+    def scores(self, parameters: Reals, rng: np.random.Generator) -> list[Score]:
+        """Score each depth, shallowest first. `rng` draws any shots."""
         depths, network = self._objective.depths, self._network
         if not np.isfinite(parameters).all():
             return [Score(depth, math.nan, math.nan) for depth in depths]
         request = Request(depths, len(depths) > 1, self._processor, rng)
         sums, predictions = np.zeros((4, len(depths))), np.full((len(depths), len(self._labels)), -1)
         for rows in self._in_parts(self._rows):
-            logits, observed = network.forward(parameters, network.encode(parameters, self._source, rows), request)
+            logits, observed = network.forward(parameters, network.encode(parameters, self._samples, rows), request)
             predictions[:, rows] = guesses = logits.argmax(axis=1)
             logits = logits - logits.max(axis=1, keepdims=True)
             log_chances, labels = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)), self._labels[rows]
@@ -59,44 +63,43 @@ class Scorer:
         scores = zip(depths, columns, predictions, strict=True)
         return [Score(depth, *values)._replace(predictions=guesses) for depth, values, guesses in scores]
 
-    def _in_parts(self, rows: NDArray[np.int64]) -> list[NDArray[np.int64]]:
-        size = self._network.at_once(self._source)
+    def _in_parts(self, rows: Indices) -> list[Indices]:
+        size = self._network.at_once(self._samples)
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
-    def _some(self, most: int) -> NDArray[np.int64]:
+    def _some(self, most: int) -> Indices:
         return self._rows[_evenly_spaced(len(self._rows), most)]
 
-    def _distillation(self, log_chances: Values, fidelities: Values) -> Values:
+    def _distillation(self, log_chances: Reals, fidelities: Reals) -> Reals:
         """Sum each depth's distillation term, before its weight, over the samples. It is NaN if there is none."""
         if self._objective.distillation == "ipkd":
             return np.sum(np.exp(log_chances[-1]) * (log_chances[-1] - log_chances), axis=(1, 2))
         return np.sum(1 - fidelities, axis=1) * (1 if self._objective.distillation == "ipfd" else math.nan)
 
-    def _entropy(self, parameters: Values) -> Values:
+    def _entropy(self, parameters: Reals) -> Reals:
+        """Give each depth's mean entropy of entanglement, in bits. It is NaN if it is not taken."""
         network, depths, rows = self._network, self._objective.depths, self._some(self._settings.entropy_samples)
         if not len(rows) or self._settings.qubits == 1:
             return np.full(len(depths), math.nan)
-        total = np.zeros(len(depths))
+        total, weights = np.zeros(len(depths)), network.split(parameters)[2]
         for part in self._in_parts(rows):
-            states = network.backend.states(
-                network.split(parameters)[2], network.encode(parameters, self._source, part)
-            )
+            states = network.backend.states(weights, network.encode(parameters, self._samples, part))
             total += entropy_bits(states[:, depths[0] - 1 :], self._settings.qubits).sum(axis=0)
         return total / len(rows)
 
-    def _gradient_variance(self, parameters: Values, objective: Objective, rng: np.random.Generator) -> float:
+    def _gradient_variance(self, parameters: Reals, objective: Objective, rng: np.random.Generator) -> float:
         """Take the variance of one sample's slope by one weight, over the samples and the weights up to the depth."""
         if not self._settings.gradient_samples:
             return math.nan
         network, request = self._network, Request(objective.depths, False, Processor(self._processor.noise), rng)
         weights = sum(cost.parameters for cost in network.backend.costs[: objective.depths[-1] + 1])
         gradients = [
-            network.backward(parameters, self._source, row, self._labels[row], request, objective)[2]
+            network.backward(parameters, self._samples, row, self._labels[row], request, objective)[2]
             for row in self._some(self._settings.gradient_samples)[:, None]
         ]
         return float(np.var(np.array(gradients)[:, network.classical :][:, :weights]))
 
 
-def _evenly_spaced(count: int, most: int | None) -> NDArray[np.int64]:
+def _evenly_spaced(count: int, most: int | None) -> Indices:
     """Pick up to `most` of `count` rows. The first few would not do, as a file may be sorted by class."""
     return np.linspace(0, count - 1, count if most is None else min(most, count)).round().astype(np.int64)

@@ -25,6 +25,14 @@ def shiftable(operations: Iterable[Any]) -> Iterator[Any]:
             yield operation
 
 
+def shiftable_tape(operations: Iterable[Any], wires: list[int]) -> Any:
+    """Give a tape of the gates that parameter shift would run, with the trained angles marked."""
+    tape = qml.tape.QuantumScript(list(shiftable(operations)), [qml.probs(wires)])
+    [tape], _ = qml.gradients.param_shift.expand_transform(tape)
+    tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(trainable_only=False))
+    return tape
+
+
 def _has_rule(operation: Any) -> bool:
     if isinstance(operation, qml.ops.Exp):
         # It has one, but Lightning's adjoint method gets its gradient wrong unless it is decomposed.

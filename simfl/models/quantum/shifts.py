@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from simfl.models.quantum.arrays import Indices, Reals
 from simfl.models.quantum.gate_table import GateTable
 
 Rule = list[tuple[float, float]]
@@ -18,14 +18,14 @@ _CONTROLLED_ROTATION: Rule = [(math.pi / 4, 0.5 + 8**-0.5), (3 * math.pi / 4, 8*
 
 
 class Shifts(NamedTuple):
-    """The shifted variants of one stage, in the order of their factors."""
+    """The *variants* of one stage, each of which is the circuit with one angle shifted. They are in order of factor."""
 
     stage: int
-    places: NDArray[np.int64]
+    places: Indices
     """For each variant, the gate and the factor that it shifts."""
 
-    angles: NDArray[np.float64]
-    coefficients: NDArray[np.float64]
+    angles: Reals
+    coefficients: Reals
 
 
 def shift_variants(table: GateTable, layers: int, by_inputs: bool, of_states: bool = False) -> list[Shifts]:
@@ -34,7 +34,7 @@ def shift_variants(table: GateTable, layers: int, by_inputs: bool, of_states: bo
     The rules are for expectations, unless `of_states` asks for those of the state vector itself.
     """
     trained = np.zeros(len(table.offsets), bool)
-    trained[table.term_factors()[(table.term_sources >= 0) | by_inputs]] = True
+    trained[table.term_factors()[(table.term_weights >= 0) | by_inputs]] = True
     found = []
     for stage in range(layers + 1):
         variants = [

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from simfl.models.quantum.arrays import Reals
 from simfl.models.quantum.backend import Request
-from simfl.models.quantum.kernels.lane_maths import Reals
 from simfl.models.quantum.kernels.lanes import LANES
 from simfl.models.quantum.kernels.sampling import draw_frequencies
 from simfl.models.quantum.readout import confuse
 from simfl.models.quantum.shifts import Shifts
-from simfl.models.quantum.simulator import Job, Simulator
+from simfl.models.quantum.simulator import Batch, Simulator
 
 
 def measured(chances: Reals, request: Request) -> Reals:
@@ -31,7 +31,7 @@ def _sampled(chances: Reals, request: Request) -> Reals:
 
 
 def shifted_slopes(
-    simulator: Simulator, job: Job, request: Request, variants: list[Shifts], slopes: tuple[Reals, Reals]
+    simulator: Simulator, batch: Batch, request: Request, variants: list[Shifts], slopes: tuple[Reals, Reals]
 ) -> Reals:
     """Give the slopes by the angles (block, factor, lane), from those by the reported shares and by the fidelities.
 
@@ -44,8 +44,8 @@ def shifted_slopes(
         if not len(shifts.angles):
             continue
         first_read = max(first, shifts.stage)
-        plan = simulator.plan(first_read, depth, request.with_fidelity)
-        chances, fidelities = simulator.run(job, plan, request.with_fidelity, shifts)
+        extent = simulator.extent(first_read, depth, request.with_fidelity)
+        chances, fidelities = simulator.run(batch, extent, request.with_fidelity, shifts)
         results = np.einsum("vdbos,dbos->vs", measured(chances, request), share_slopes[first_read - first :])
         if request.with_fidelity:
             reached = slice(max(1, shifts.stage) - 1, None)

@@ -147,6 +147,7 @@ autoray.register_backend(Symbol, "numpy")
 
 
 def as_symbol(value: Any) -> Symbol:
+    """Make a constant symbol of a number, and leave a symbol as it is."""
     value = np.asarray(value).item()
     if isinstance(value, Symbol):
         return value

@@ -3,22 +3,21 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simfl.errors import InputError
-
-Values = NDArray[np.float64]
+from simfl.models.quantum.arrays import Reals
 
 
 class TableInputs(NamedTuple):
-    """Arrays have a row for each sample."""
+    """Makes a table's columns from `width` inputs to the encoder. Arrays have a row for each sample."""
 
     width: int
     formulas: list[Any]
     used: bool
     """Whether the kernels need them at all."""
 
-    def columns(self, inputs: Values) -> Values:
+    def columns(self, inputs: Reals) -> Reals:
+        """Give the inputs with their formulas after them, or no columns at all if the kernels need none."""
         if not self.formulas:
             return inputs if self.used else inputs[:, :0]
         with np.errstate(all="ignore"):
@@ -27,7 +26,7 @@ class TableInputs(NamedTuple):
             raise InputError(f"model.kind computes an angle that is not finite from the features {inputs[bad][0]}")
         return np.hstack([inputs, computed])
 
-    def pull_back(self, columns: Values, slopes: Values) -> Values:
+    def pull_back(self, columns: Reals, slopes: Reals) -> Reals:
         """Give the slopes by the encoder's inputs, from those by the columns."""
         if not self.formulas:
             return slopes

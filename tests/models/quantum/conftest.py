@@ -28,9 +28,8 @@ class Bench:
 
     def step(self, parameters=None, **client):
         """The fit and the gradient on all samples."""
-        return self.model.gradient(self.start if parameters is None else parameters, self.rows, self.client(**client))[
-            :2
-        ]
+        parameters = self.start if parameters is None else parameters
+        return self.model.gradient(parameters, self.rows, self.client(**client))[:2]
 
     def loss(self, parameters=None, **client):
         return self.model.loss(self.start if parameters is None else parameters, self.rows, self.client(**client))
@@ -48,10 +47,9 @@ class Bench:
         """The readings and fidelities at every depth, on a device's processor."""
         model, parameters = self.model, self.start if parameters is None else parameters
         depths, processor = list(range(1, self.scenario.model.layers + 1)), model._task.processors.of(device)
-        samples = model._network.encode(parameters, model._source, self.rows)
-        return model._network.forward(parameters, samples, Request(depths, True, processor, np.random.default_rng(0)))[
-            1
-        ]
+        samples = model._network.encode(parameters, model._samples, self.rows)
+        request = Request(depths, True, processor, np.random.default_rng(0))
+        return model._network.forward(parameters, samples, request)[1]
 
     def circuits(self):
         """How many circuits the gradient of one sample takes."""

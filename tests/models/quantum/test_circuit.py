@@ -195,7 +195,7 @@ def test_the_mark_brings_batches_and_is_checked(bench):
 def test_a_sample_is_encoded_alike_in_any_company(bench):
     fresh, used = (bench(9, encoder=functools.partial(qml.IQPEmbedding, n_repeats=2)) for _ in range(2))
     for row in range(9):
-        used.model._source.store.take(np.array([row]))
+        used.model._samples.store.take(np.array([row]))
     assert used.step()[1].tolist() == fresh.step()[1].tolist()
 
 

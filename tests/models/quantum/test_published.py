@@ -250,6 +250,7 @@ def test_an_exported_qnode_scores_what_the_trace_says(tmp_path, chip_file, noisy
     [
         ({"encoder": "none"}, "needs a layer with an argument `features`"),
         ({"before": [9]}, "ends in 9 outputs, but the angle encoder holds 8"),
+        ({"before": [1], "encoder": "amplitude"}, "same state for every sample"),
         ({"readout": lambda wires: [qml.Z(0)] * 3}, "gives 3 observables, but the data has 2 classes"),
         ({"readout": lambda wires: qml.Z(2)}, r"measures wires \[2\]"),
         ({"readout": lambda wires: qml.expval(qml.Z(0))}, "must return observables"),

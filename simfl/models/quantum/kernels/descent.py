@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+from simfl.models.quantum.arrays import Complexes, Indices, Reals
 from simfl.models.quantum.gate_table import GateTable
 from simfl.models.quantum.kernels.factors import chain_rule
-from simfl.models.quantum.kernels.lane_maths import Complexes, Indices, Reals, clear, entry
+from simfl.models.quantum.kernels.lane_maths import clear, entry
 from simfl.models.quantum.kernels.lanes import LANES, load, spread, store
-from simfl.models.quantum.kernels.loss import Verdict, judge_lanes, mark_truth
-from simfl.models.quantum.kernels.passes import Memory, Plan, backward, forward
+from simfl.models.quantum.kernels.loss import LossSpace, loss_of_lanes, mark_truth
+from simfl.models.quantum.kernels.passes import Extent, Memory, backward, forward
 from simfl.models.quantum.kernels.stages import Channels
 
 
@@ -39,10 +40,10 @@ def descend(
     table: GateTable,
     channels: Channels,
     memory: Memory,
-    plan: Plan,
+    extent: Extent,
     block: Block,
     objective: Loss,
-    verdict: Verdict,
+    loss_space: LossSpace,
     weights: Reals,
     starts: Complexes,
     inputs: Reals,
@@ -52,7 +53,7 @@ def descend(
     learning_rate: float,
 ) -> tuple[float, float]:
     """Run SGD in place on the samples at `slots`, cut into steps at `bounds`. Give summed loss and right answers."""
-    values, depths, loss, right = objective.values, len(verdict.readings), 0.0, 0.0
+    values, depths, loss, right = objective.values, len(loss_space.readings), 0.0, 0.0
     for step in range(len(bounds) - 1):
         clear(block.gradient)
         for begin in range(bounds[step], bounds[step + 1], LANES):
@@ -66,7 +67,7 @@ def descend(
                 table,
                 channels,
                 memory,
-                plan,
+                extent,
                 weights,
                 starts,
                 own,
@@ -80,16 +81,16 @@ def descend(
             )
 
             for depth in range(depths):
-                store(verdict.overlaps, depth, spread(1 + 0j))
+                store(loss_space.overlaps, depth, spread(1 + 0j))
                 for label in range(len(values)):
                     reading = spread(0.0)
                     for basis in range(values.shape[1]):
                         chances = block.chances[0, depth, basis]
                         for outcome in range(values.shape[2]):
                             reading = reading + values[label, basis, outcome] * load(chances[outcome], 0)
-                    store(verdict.readings[depth], label, reading)
-            mark_truth(labels[begin : begin + count], verdict.truth)
-            block_loss, block_right = judge_lanes(objective.weights, objective.scale, verdict)
+                    store(loss_space.readings[depth], label, reading)
+            mark_truth(labels[begin : begin + count], loss_space.truth)
+            block_loss, block_right = loss_of_lanes(objective.weights, objective.scale, loss_space)
             loss, right = loss + block_loss, right + block_right
             for depth in range(len(objective.fidelity_slopes)):
                 for lane in range(count):
@@ -99,11 +100,13 @@ def descend(
                     for outcome in range(values.shape[2]):
                         slope = spread(0.0)
                         for label in range(len(values)):
-                            slope = slope + values[label, basis, outcome] * load(verdict.slopes[depth], label)
+                            slope = slope + values[label, basis, outcome] * load(loss_space.slopes[depth], label)
                         store(block.chance_slopes[depth, basis, outcome], 0, slope)
 
             clear(block.angle_slopes)
-            backward(table, channels, memory, plan, block.chance_slopes, objective.fidelity_slopes, block.angle_slopes)
+            backward(
+                table, channels, memory, extent, block.chance_slopes, objective.fidelity_slopes, block.angle_slopes
+            )
             for lane in range(count, LANES):
                 for factor in range(block.angle_slopes.shape[1]):
                     block.angle_slopes[0, factor, lane] = 0.0

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from simfl.models.quantum.arrays import Indices, Reals
 from simfl.models.quantum.gate_table import GateTable
-from simfl.models.quantum.kernels.lane_maths import Indices, Reals, cosine_and_sine, entry, inlined
+from simfl.models.quantum.kernels.lane_maths import cosine_and_sine, entry, inlined
 from simfl.models.quantum.kernels.lanes import conjugate, imaginary_part, join, lane_sum, load, real_part, spread, store
 
 FIXED, FLIP, ABOUT_X, ABOUT_Y, ABOUT_Z, PHASE_OF_0, PHASE_OF_1 = range(7)
@@ -47,7 +48,7 @@ def set_turns(
         if kinds[factor, 0] > FLIP:
             angle = spread(table.offsets[factor] + (shift[1] if factor == shift[0] else 0.0))
             for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
-                source, column = table.term_sources[term], table.term_inputs[term]
+                source, column = table.term_weights[term], table.term_inputs[term]
                 scale = table.term_scales[term] * (weights[source] if source >= 0 else 1.0)
                 angle = angle + (scale * load(inputs, column) if column >= 0 else spread(scale))
             cosine, sine = cosine_and_sine(angle)
@@ -143,7 +144,7 @@ def chain_rule(
     for block in range(len(angle_slopes)):
         for factor in range(len(table.offsets)):
             for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
-                source, column = table.term_sources[term], table.term_inputs[term]
+                source, column = table.term_weights[term], table.term_inputs[term]
                 slope = table.term_scales[term] * load(angle_slopes[block], factor)
                 if source >= 0:
                     gradient[source] += lane_sum(slope * load(inputs[block], column) if column >= 0 else slope)

@@ -10,17 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simfl.models.quantum.arrays import Complexes, Indices, Reals
 from simfl.models.quantum.gate_table import GateTable
-from simfl.models.quantum.kernels.lane_maths import (
-    Complexes,
-    Indices,
-    Reals,
-    copy,
-    cosine_and_sine,
-    entry,
-    inlined,
-    times,
-)
+from simfl.models.quantum.kernels.lane_maths import copy, cosine_and_sine, entry, inlined, times
 from simfl.models.quantum.kernels.lanes import (
     LANES,
     aligned_zeros,
@@ -31,7 +23,7 @@ from simfl.models.quantum.kernels.lanes import (
     squared_modulus,
     store,
 )
-from simfl.models.quantum.kernels.loss import judge_lanes, mark_truth
+from simfl.models.quantum.kernels.loss import loss_of_lanes, mark_truth
 from simfl.models.quantum.kernels.pure import overlap, turn
 
 Matrix = tuple[complex, complex, complex, complex]
@@ -44,7 +36,7 @@ class Workspace(NamedTuple):
 
     states: Reals  # After each layer; then the state being undone, and ∂loss/∂ψ*.
     spare: Reals  # One real number per amplitude.
-    readings: Reals  # This and the next four are as in a `Verdict`.
+    readings: Reals  # This and the next four are as in a `LossSpace`.
     chances: Reals
     slopes: Reals
     overlaps: Reals
@@ -79,6 +71,8 @@ def _matrix(rows: Complexes, row: int) -> Matrix:
 
 @inlined
 def _blend(forms: Complexes, fixed: float, cosine: float, sine: float) -> Matrix:
+    """Give the entries of A·fixed + B·cosine + C·sine."""
+
     def element(k: int) -> complex:
         a, b, c = forms[0, k], forms[1, k], forms[2, k]
         return complex(
@@ -95,7 +89,7 @@ def _bind(table: GateTable, values: Reals, work: Workspace) -> None:
     for factor in range(len(table.offsets)):
         angle = table.offsets[factor]
         for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
-            angle += table.term_scales[term] * values[table.term_sources[term]]
+            angle += table.term_scales[term] * values[table.term_weights[term]]
         sines.flat[factor] = angle if abs(angle) < 1e12 else np.fmod(angle, 2 * math.pi)
     for block in range(len(sines)):
         cosine, sine = cosine_and_sine(load(sines, block))
@@ -117,6 +111,7 @@ def _run_layer(table: GateTable, layer: int, products: Complexes, state: Reals) 
 
 @inlined
 def _undo_layer(table: GateTable, layer: int, work: Workspace, state: Reals, pull: Reals) -> None:
+    """Undo a layer's gates on the state and on its `pull`, ∂loss/∂ψ*, and add these lanes to `outer`."""
     outer = work.outer
     for gate in range(table.gate_bounds[layer + 1] - 1, table.gate_bounds[layer] - 1, -1):
         target, held, controls = table.wiring[gate, 0], table.wiring[gate, 1], table.wiring[gate, 2]
@@ -170,7 +165,7 @@ def _forward(table: GateTable, readout: Reals, encoded: Complexes, slots: Indice
 
 @inlined
 def _backward(table: GateTable, readout: Reals, work: Workspace) -> None:
-    """Add these lanes to `outer`. `judge_lanes` has scaled each overlap by ∂loss/∂fidelity."""
+    """Add these lanes to `outer`. `loss_of_lanes` has scaled each overlap by ∂loss/∂fidelity."""
     layers = len(work.readings)
     deepest, state, pull = work.states[layers - 1], work.states[layers], work.states[layers + 1]
     for index in range(len(state)):
@@ -203,7 +198,7 @@ def _descend(table: GateTable, parameters: Reals, step: float, work: Workspace) 
             m = times(_matrix(work.products, factor - 1), n) if factor > first else n
             slope = 2 * (d[0] * m[0] + d[1] * m[2] + d[2] * m[1] + d[3] * m[3]).real
             for term in range(table.term_bounds[factor], table.term_bounds[factor + 1]):
-                work.gradient[table.term_sources[term]] += table.term_scales[term] * slope
+                work.gradient[table.term_weights[term]] += table.term_scales[term] * slope
             if factor > first:
                 n = times(n, _blend(table.forms[factor], 1.0, cosine, sine))
     for index in range(len(parameters)):
@@ -214,7 +209,7 @@ def _descend(table: GateTable, parameters: Reals, step: float, work: Workspace) 
 def train(
     table: GateTable,
     readout: Reals,
-    weights: Reals,
+    loss_weights: Reals,
     scale: float,
     work: Workspace,
     parameters: Reals,
@@ -224,7 +219,7 @@ def train(
     bounds: Indices,
     learning_rate: float,
 ) -> tuple[float, float]:
-    """Run SGD in place on `encoded[slots]`, cut into steps at `bounds`. Returns summed loss and right answers."""
+    """Run SGD in place on `encoded[slots]`, cut into steps at `bounds`. Give summed loss and right answers."""
     loss, right = 0.0, 0.0
     for step in range(len(bounds) - 1):
         begin, end = bounds[step], bounds[step + 1]
@@ -234,7 +229,7 @@ def train(
         for start in range(begin, end, LANES):
             _forward(table, readout, encoded, slots[start:end], work)
             mark_truth(labels[start:end], work.truth)
-            block_loss, block_right = judge_lanes(weights, scale, work)
+            block_loss, block_right = loss_of_lanes(loss_weights, scale, work)
             loss, right = loss + block_loss, right + block_right
             _backward(table, readout, work)
         _descend(table, parameters, learning_rate / (end - begin), work)
@@ -253,8 +248,10 @@ def measure(
     fidelities: Reals,
     states: Complexes,
 ) -> None:
-    """Fill `readings` (depth, class, block, lane), `fidelities` (depth, block, lane) and, for as many samples
-    as it has room for, `states` (sample, depth, amplitude)."""
+    """Fill `readings` (depth, class, block, lane) and `fidelities` (depth, block, lane).
+
+    `states` (sample, depth, amplitude) is filled too, unless it is empty.
+    """
     _bind(table, parameters, work)
     for start in range(0, len(slots), LANES):
         _forward(table, readout, encoded, slots[start:], work)

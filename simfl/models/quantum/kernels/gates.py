@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from simfl.models.quantum.arrays import Reals
 from simfl.models.quantum.gate_table import GateTable
-from simfl.models.quantum.kernels.lane_maths import Reals, inlined, times
+from simfl.models.quantum.kernels.lane_maths import inlined, times
 from simfl.models.quantum.kernels.lanes import conjugate, load, real_part, spread, store
 
 
@@ -20,6 +21,8 @@ def dagger(u: Any) -> Any:
 
 @inlined
 def _blend(forms: Any, fixed: float, cosine: Any, sine: Any) -> Any:
+    """Give the entries of A·fixed + B·cosine + C·sine."""
+
     def element(k: int) -> Any:
         return spread(forms[0, k]) * fixed + forms[1, k] * cosine + forms[2, k] * sine
 
@@ -55,10 +58,7 @@ def add_angle_slopes(table: GateTable, gate: int, outer: Any, turns: Reals, slop
         cosine, sine = load(turns, 2 * factor), load(turns, 2 * factor + 1)
         matrix = _blend(table.forms[factor], 1.0, cosine, sine)
         d, m = _blend(table.forms[factor], 0.0, 0.0 - sine, cosine), times(dagger(matrix), outer)
-        store(
-            slopes,
-            factor,
-            load(slopes, factor) + 2.0 * real_part(d[0] * m[0] + d[1] * m[2] + d[2] * m[1] + d[3] * m[3]),
-        )
+        so_far, trace = load(slopes, factor), d[0] * m[0] + d[1] * m[2] + d[2] * m[1] + d[3] * m[3]
+        store(slopes, factor, so_far + 2.0 * real_part(trace))
         if factor > first:
             outer = times(m, matrix)

@@ -8,15 +8,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from numba.core.types import unliteral
 
 from simfl.compilation import kernel
+from simfl.models.quantum.arrays import Reals
 from simfl.models.quantum.kernels.lanes import larger, load, nearest_whole, power_of_two, spread, store
-
-Reals = NDArray[np.float64]
-Complexes = NDArray[np.complex128]
-Indices = NDArray[np.int64]
 
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _COSINE_SERIES = tuple((-1) ** half / math.factorial(2 * half) for half in range(10, -1, -1))
@@ -35,7 +31,11 @@ def _version(module: str) -> int:
 def _compiled(function: Callable[..., Any], **options: bool) -> Any:
     # numba's cache watches a kernel's own file only, so the name that it is stored under follows the others.
     function.__qualname__ += f"_{_version(function.__module__.rpartition('.')[2])}"
-    return kernel(_nrt=False, no_cfunc_wrapper=True, fastmath={"contract"}, **options)(function)
+    dispatcher = kernel(_nrt=False, no_cfunc_wrapper=True, fastmath={"contract"}, **options)(function)
+    # numba would compile a kernel anew, with all that it calls, for each constant that another passes to it.
+    for_types = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda arguments, named: for_types(tuple(map(unliteral, arguments)), named)
+    return dispatcher
 
 
 def entry(function: Callable[..., Any]) -> Any:

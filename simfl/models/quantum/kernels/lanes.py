@@ -15,7 +15,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-from numpy.typing import NDArray
+
+from simfl.models.quantum.arrays import Reals
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -24,7 +25,7 @@ _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
 _FLAGS = ("contract", "reassoc", "nsz")
 
 
-def aligned_zeros(*shape: int) -> NDArray[np.float64]:
+def aligned_zeros(*shape: int) -> Reals:
     """Make an array of shape (*shape, LANES) whose vectors never straddle two cache lines."""
     spare = np.zeros((math.prod(shape) + 1) * LANES)
     start = -(spare.ctypes.data // spare.itemsize) % LANES

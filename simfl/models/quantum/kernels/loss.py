@@ -3,7 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-from simfl.models.quantum.kernels.lane_maths import Indices, Reals, entry, exp, inlined
+from simfl.models.quantum.arrays import Indices, Reals
+from simfl.models.quantum.kernels.lane_maths import entry, exp, inlined
 from simfl.models.quantum.kernels.lanes import (
     LANES,
     lane_product,
@@ -16,8 +17,8 @@ from simfl.models.quantum.kernels.lanes import (
 )
 
 
-class Verdict(NamedTuple):
-    """Room to judge LANES samples."""
+class LossSpace(NamedTuple):
+    """Scratch arrays in which the loss of LANES samples is found."""
 
     readings: Reals  # By depth and class, like the next two.
     chances: Reals
@@ -28,6 +29,7 @@ class Verdict(NamedTuple):
 
 @inlined
 def mark_truth(labels: Indices, truth: Reals) -> None:
+    """Write the first LANES labels as one-hot vectors."""
     for label in range(len(truth)):
         store(truth, label, spread(0.0))
     for lane in range(min(LANES, len(labels))):
@@ -35,10 +37,11 @@ def mark_truth(labels: Indices, truth: Reals) -> None:
 
 
 @inlined
-def judge_lanes(weights: Reals, scale: float, work: Any) -> tuple[float, float]:
+def loss_of_lanes(weights: Reals, scale: float, work: Any) -> tuple[float, float]:
     """Fill in the slopes, and return the lanes' summed loss and the number that full depth gets right.
 
-    `work` has the fields of a `Verdict`. Each overlap is replaced by its product with ∂loss/∂fidelity.
+    `weights` are those of an `Objective`, and the logits are `scale` times the readings. `work` has the fields of
+    a `LossSpace`. Each overlap is replaced by its product with ∂loss/∂fidelity.
     """
     layers, classes = len(work.readings), len(work.truth)
     used, right, loss, deepest_log_sum = spread(0.0), spread(0.0), 0.0, 0.0
@@ -85,10 +88,10 @@ def judge_lanes(weights: Reals, scale: float, work: Any) -> tuple[float, float]:
 
 
 @entry
-def judge(
-    weights: Reals, work: Verdict, logits: Reals, fidelities: Reals, labels: Indices, slopes: Reals
+def loss_of_batch(
+    weights: Reals, work: LossSpace, logits: Reals, fidelities: Reals, labels: Indices, slopes: Reals
 ) -> tuple[float, float]:
-    """Do as `judge_lanes` for any number of samples, with `logits` and `slopes` laid out as (depth, class, sample)."""
+    """Do as `loss_of_lanes` for any number of samples, whose `logits` and `slopes` are by (depth, class, sample)."""
     loss, right = 0.0, 0.0
     for start in range(0, len(labels), LANES):
         count = min(LANES, len(labels) - start)
@@ -100,7 +103,7 @@ def judge(
                 for label in range(logits.shape[1]):
                     work.readings[depth, label, lane] = logits[depth, label, sample]
         mark_truth(labels[start:], work.truth)
-        block_loss, block_right = judge_lanes(weights, 1.0, work)
+        block_loss, block_right = loss_of_lanes(weights, 1.0, work)
         loss, right = loss + block_loss, right + block_right
         for depth in range(len(logits)):
             for label in range(logits.shape[1]):

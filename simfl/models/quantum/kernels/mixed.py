@@ -7,7 +7,8 @@ that of ρ, and Tr(AB) is the plain dot product of the stored forms. A `pull` is
 
 from typing import Any
 
-from simfl.models.quantum.kernels.lane_maths import Indices, Reals, inlined
+from simfl.models.quantum.arrays import Indices, Reals
+from simfl.models.quantum.kernels.lane_maths import inlined
 from simfl.models.quantum.kernels.lanes import conjugate, imaginary_part, join, load, real_part, spread, store
 
 

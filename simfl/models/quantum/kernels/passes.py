@@ -7,11 +7,12 @@ echoes. Without noise they are the same, and there is one chain.
 
 from typing import NamedTuple
 
+from simfl.models.quantum.arrays import Complexes, Indices, Reals
 from simfl.models.quantum.gate_table import GateTable
 from simfl.models.quantum.kernels import stages
-from simfl.models.quantum.kernels.lane_maths import Complexes, Indices, Reals, clear, copy, entry, inlined, part
+from simfl.models.quantum.kernels.lane_maths import clear, copy, entry, inlined, part
 from simfl.models.quantum.kernels.lanes import LANES, load, store
-from simfl.models.quantum.kernels.stages import Bound, Channels
+from simfl.models.quantum.kernels.stages import BoundGates, Channels
 
 
 class Memory(NamedTuple):
@@ -28,8 +29,8 @@ class Memory(NamedTuple):
     outcomes: Indices  # What each basis state shows on the wires that are measured.
 
 
-class Plan(NamedTuple):
-    """Which part of the table to run."""
+class Extent(NamedTuple):
+    """How much of the table a pass runs, reads and keeps."""
 
     depth: int
     first_read: int
@@ -42,11 +43,12 @@ class Plan(NamedTuple):
 
 @part
 def _advance(
-    table: GateTable, channels: Channels, plan: Plan, first: int, bound: Bound, states: Reals, tape: Reals
+    table: GateTable, channels: Channels, extent: Extent, first: int, bound: BoundGates, states: Reals, tape: Reals
 ) -> None:
-    for chain in range(plan.chains):
-        for stage in range(first, plan.depth + 1):
-            state, room = states[chain, stage + 1], tape.shape[1] if plan.taped else 0
+    """Run each chain from the stage `first` to the full depth."""
+    for chain in range(extent.chains):
+        for stage in range(first, extent.depth + 1):
+            state, room = states[chain, stage + 1], tape.shape[1] if extent.taped else 0
             copy(states[chain, stage], state)
             stages.run_stage(table, channels, stage, chain == 1, bound, state, tape[chain][:room])
 
@@ -56,7 +58,7 @@ def forward(
     table: GateTable,
     channels: Channels,
     memory: Memory,
-    plan: Plan,
+    extent: Extent,
     weights: Reals,
     starts: Complexes,
     slots: Indices,
@@ -77,36 +79,36 @@ def forward(
     - `fidelities` (variant, side, depth, block, lane) has the shift on the way out, and then on the way back.
     - `finals` (variant, chain, block, *state) are the states at the full depth.
     """
-    layers, bounds, last = memory.states.shape[2] - 2, table.gate_bounds, plan.depth + 1
+    layers, bounds, last = memory.states.shape[2] - 2, table.gate_bounds, extent.depth + 1
     for block in range(len(inputs)):
-        home = block if plan.taped else 0
+        home = block if extent.taped else 0
         own, tape, spare = memory.states[home], memory.tape[home], memory.spares[0]
-        bound = Bound(memory.kinds, memory.turns[home], memory.matrices[home])
+        bound = BoundGates(memory.kinds, memory.turns[home], memory.matrices[home])
         for lane in range(LANES):
             # Lanes past the last slot repeat it.
             sample = starts[slots[min(block * LANES + lane, len(slots) - 1)]]
             for index in range(len(sample)):
                 memory.vector[index, 0, lane], memory.vector[index, 1, lane] = sample[index].real, sample[index].imag
-        for chain in range(plan.chains):
+        for chain in range(extent.chains):
             stages.start(memory.vector, own[chain, 0])
         for gates in ((bounds[0], bounds[last]), (bounds[layers + 1], bounds[-1])):
             stages.bind(table, gates, (-1, 0.0), weights, inputs[block], bound, spare)
-        _advance(table, channels, plan, 0, bound, own, tape)
+        _advance(table, channels, extent, 0, bound, own, tape)
 
         for variant in range(max(1, len(shifts))):
             states = own
             if len(shifts):
                 states, gate = memory.states[-1], shifted[variant, 0]
-                for chain in range(plan.chains):
+                for chain in range(extent.chains):
                     copy(own[chain, shifted_stage], states[chain, shifted_stage])
                 shift = shifted[variant, 1], shifts[variant]
                 stages.bind(table, (gate, gate + 1), shift, weights, inputs[block], bound, spare)
-                _advance(table, channels, plan, shifted_stage, bound, states, tape)
+                _advance(table, channels, extent, shifted_stage, bound, states, tape)
                 if variant + 1 < len(shifts) and shifted[variant + 1, 0] != gate:
                     stages.bind(table, (gate, gate + 1), (-1, 0.0), weights, inputs[block], bound, spare)
             for place in range(chances.shape[1]):
                 for basis in range(chances.shape[2]):
-                    state, stage = states[0, plan.first_read + place + 1], layers + 1 + basis
+                    state, stage = states[0, extent.first_read + place + 1], layers + 1 + basis
                     if bounds[stage + 1] > bounds[stage]:
                         copy(state, spare)
                         state = spare
@@ -114,8 +116,8 @@ def forward(
                     stages.add_chances(state, memory.outcomes, block, chances[variant, place, basis])
             for side in range(fidelities.shape[1]):
                 out, back = (own, states) if side else (states, own)
-                for depth in range(1 if side else max(1, shifted_stage), plan.depth):
-                    found = stages.fidelity(back[plan.chains - 1, last], out[0, depth + 1])
+                for depth in range(1 if side else max(1, shifted_stage), extent.depth):
+                    found = stages.fidelity(back[extent.chains - 1, last], out[0, depth + 1])
                     store(fidelities[variant, side, depth - 1], block, found)
             for chain in range(finals.shape[1]):
                 copy(states[chain, last], finals[variant, chain, block])
@@ -132,7 +134,7 @@ def backward(
     table: GateTable,
     channels: Channels,
     memory: Memory,
-    plan: Plan,
+    extent: Extent,
     chance_slopes: Reals,
     fidelity_slopes: Reals,
     angle_slopes: Reals,
@@ -146,16 +148,16 @@ def backward(
     spare, spare_pull = memory.spares[0], memory.spares[1]
     for block in range(len(angle_slopes)):
         states, tape, pulls, found = memory.states[block], memory.tape[block], memory.pulls[block], angle_slopes[block]
-        bound = Bound(memory.kinds, memory.turns[block], memory.matrices[block])
-        echo = states[plan.chains - 1, plan.depth + 1]
-        for chain in range(plan.chains):
+        bound = BoundGates(memory.kinds, memory.turns[block], memory.matrices[block])
+        echo = states[extent.chains - 1, extent.depth + 1]
+        for chain in range(extent.chains):
             clear(pulls[chain])
         for place in range(len(fidelity_slopes)):
-            stages.pull_fidelity(states[0, place + 2], echo, fidelity_slopes[place], pulls[plan.chains - 1])
-        for stage in range(plan.depth, -1, -1):
+            stages.pull_fidelity(states[0, place + 2], echo, fidelity_slopes[place], pulls[extent.chains - 1])
+        for stage in range(extent.depth, -1, -1):
             state = states[0, stage + 1]
-            for basis in range(chance_slopes.shape[1] if stage >= plan.first_read else 0):
-                slopes, change = chance_slopes[stage - plan.first_read, basis], layers + 1 + basis
+            for basis in range(chance_slopes.shape[1] if stage >= extent.first_read else 0):
+                slopes, change = chance_slopes[stage - extent.first_read, basis], layers + 1 + basis
                 if bounds[change + 1] == bounds[change]:
                     stages.pull_chances(state, memory.outcomes, block, slopes, pulls[0])
                     continue
@@ -168,5 +170,5 @@ def backward(
             if 1 <= stage <= len(fidelity_slopes):
                 stages.pull_fidelity(echo, state, fidelity_slopes[stage - 1], pulls[0])
             copy(state, spare)
-            for chain in range(plan.chains):
+            for chain in range(extent.chains):
                 stages.undo_stage(table, channels, stage, chain == 1, bound, spare, tape[chain], pulls[chain], found)

@@ -1,11 +1,13 @@
 """Operations on state vectors of shape (amplitudes, 2, LANES), with one sample in each lane.
 
-`wiring` is a row of `GateTable.wiring`.
+`wiring` is a row of `GateTable.wiring`. Here and in the other kernels, `free = ((free | held) + 1) & ~held` steps to
+the next index in which the gate's own bits, `held`, are all 0.
 """
 
 from typing import Any
 
-from simfl.models.quantum.kernels.lane_maths import Indices, Reals, inlined
+from simfl.models.quantum.arrays import Indices, Reals
+from simfl.models.quantum.kernels.lane_maths import inlined
 from simfl.models.quantum.kernels.lanes import conjugate, load, spread, store
 
 

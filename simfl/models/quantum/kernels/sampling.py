@@ -9,7 +9,8 @@ import math
 
 import numpy as np
 
-from simfl.models.quantum.kernels.lane_maths import Reals, entry, inlined
+from simfl.models.quantum.arrays import Reals
+from simfl.models.quantum.kernels.lane_maths import entry, inlined
 
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(8193)])
 _GOLDEN, _MIX_1, _MIX_2 = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))

@@ -6,10 +6,11 @@ noise is compiled only in runs that have noise.
 
 from typing import Any, NamedTuple
 
+from simfl.models.quantum.arrays import Indices, Reals
 from simfl.models.quantum.gate_table import GateTable
 from simfl.models.quantum.kernels import factors, mixed, pure
 from simfl.models.quantum.kernels.gates import add_angle_slopes, dagger, has_terms, load_matrix, multiply_out
-from simfl.models.quantum.kernels.lane_maths import Indices, Reals, copy, inlined, part
+from simfl.models.quantum.kernels.lane_maths import copy, inlined, part
 from simfl.models.quantum.kernels.lanes import load, squared_modulus, store
 
 
@@ -23,13 +24,17 @@ class Channels(NamedTuple):
     """For each stage and qubit, the channel that follows the stage, as `mixed.relax` takes it."""
 
 
-class Bound(NamedTuple):
-    """The gates of one block of samples, at their angles."""
+class BoundGates(NamedTuple):
+    """The gates at the angles that they have for one block of samples."""
 
     kinds: Indices
+    """What `factors.classify` gives."""
+
     turns: Reals
+    """The cosine and sine of each factor's angle."""
+
     matrices: Reals
-    """Only density matrices need them."""
+    """Each gate's 2×2 matrix, which only density matrices need."""
 
 
 @part
@@ -39,7 +44,7 @@ def bind(
     shift: tuple[int, float],
     weights: Reals,
     inputs: Reals,
-    bound: Bound,
+    bound: BoundGates,
     state: Reals,
 ) -> None:
     """Prepare a range of gates for states like `state`. `shift` names a factor, and what to add to its angle."""
@@ -58,7 +63,7 @@ def _relax_all(channels: Channels, stage: int, state: Reals, adjoint: bool) -> N
 
 @part
 def _turn_mixed(state: Reals, size: int, wiring: Indices, matrices: Reals, gate: int, kept: float, back: bool) -> None:
-    """Depolarising is its own adjoint and commutes with its gate, so one order serves both directions."""
+    """Apply or undo a gate with its depolarising, which is its own adjoint and commutes with the gate."""
     matrix = load_matrix(matrices, gate)
     mixed.turn(state, size, wiring, dagger(matrix) if back else matrix)
     if kept != 1:
@@ -67,7 +72,7 @@ def _turn_mixed(state: Reals, size: int, wiring: Indices, matrices: Reals, gate:
 
 @part
 def run_stage(
-    table: GateTable, channels: Channels, stage: int, echo: bool, bound: Bound, state: Reals, tape: Reals
+    table: GateTable, channels: Channels, stage: int, echo: bool, bound: BoundGates, state: Reals, tape: Reals
 ) -> None:
     """Apply a stage's gates and noise. `tape` takes the density matrix after each gate, unless it is empty.
 
@@ -94,7 +99,7 @@ def undo_stage(
     channels: Channels,
     stage: int,
     echo: bool,
-    bound: Bound,
+    bound: BoundGates,
     state: Reals,
     tape: Reals,
     pull: Reals,
@@ -123,6 +128,7 @@ def undo_stage(
 
 @inlined
 def start(vector: Reals, state: Reals) -> None:
+    """Make `state` the state vector, or its density matrix."""
     if state.ndim == 3:
         copy(vector, state)
     else:
