@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import log_softmax
 
 from simfl.data.dataset import Dataset, Samples
 from simfl.errors import InputError
@@ -20,10 +19,12 @@ CLIENT = Client(0, 1, RNG)
 def plain_score(parameters, hidden, rows):
     values, rest, labels = SAMPLES.features[rows].astype(float), parameters, SAMPLES.labels[rows]
     for width in (*hidden, 3):
-        weights, biases, rest = np.split(rest, np.cumsum([values.shape[1] * width, width]))
+        size = values.shape[1] * width
+        weights, biases, rest = rest[:size], rest[size : size + width], rest[size + width :]
         logits = values @ weights.reshape(-1, width) + biases
         values = logits.clip(min=0)
-    return -log_softmax(logits, axis=1)[range(len(rows)), labels].mean(), (logits.argmax(1) == labels).mean()
+    losses = np.logaddexp.reduce(logits, axis=1) - logits[range(len(rows)), labels]
+    return losses.mean(), (logits.argmax(1) == labels).mean()
 
 
 @given(st.lists(st.integers(1, 6), max_size=3), st.integers(1, 9), st.sampled_from([np.float32, np.float64]))

@@ -186,6 +186,5 @@ def test_a_layer_that_cannot_be_counted_is_named_and_needs_cycles(bind):
     dataset = bind(nn.Linear(5, 3)).dataset
     with pytest.raises(InputError, match=r"0 \(Spectrum\).*devices\.cycles_per_sample"):
         build_model(read_scenario("default", keys), dataset)
-    assert build_model(read_scenario("default", keys | {"devices.cycles_per_sample": 1e4}), dataset).layer_sizes == (
-        18,
-    )
+    model = build_model(read_scenario("default", keys | {"devices.cycles_per_sample": 1e4}), dataset)
+    assert model.layer_sizes == (18,)

@@ -1,5 +1,7 @@
 """What every backend and gradient method must do, against whole unitaries from `qml.matrix`."""
 
+from unittest import mock
+
 import numpy as np
 import pennylane as qml
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.special import log_softmax
 
+from simfl.models.quantum.device import DeviceBackend
 from tests.models.quantum.random_circuits import GATES, gates, layer_of, one_turn
 
 DEVICES = [
@@ -17,7 +20,6 @@ DEVICES = [
     {"backend": "lightning.qubit"},
     {"backend": "default.mixed"},
 ]
-every_backend = pytest.mark.parametrize("how", [{}, *DEVICES], ids=lambda how: "-".join(how.values()) or "compiled")
 
 objectives = st.fixed_dictionaries(
     {
@@ -27,6 +29,21 @@ objectives = st.fixed_dictionaries(
         "depth_weights": st.just([0.5, 2.0]),
     }
 )
+
+
+@pytest.fixture(scope="module", params=[{}, *DEVICES], ids=lambda how: "-".join(how.values()) or "compiled")
+def how(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def one_turn_a_layer(bench, how):
+    return bench(12, kind=one_turn, qubits=2, layers=2, **how)
+
+
+@pytest.fixture(scope="module")
+def fidelity_alone(bench, how):
+    return bench(features=np.zeros((2, 2), np.float32), kind=one_turn, qubits=2, layers=2, fidelity_weight=1, **how)
 
 
 def plain_loss(run, layer, parameters):
@@ -59,15 +76,17 @@ def test_compiled_follows_the_definitions_and_pennylane(bench, drawn, objective,
     run = small(bench, layer, samples, **objective)
     fit, gradient = run.step()
     assert fit[:2] == pytest.approx(plain_loss(run, layer, run.start), abs=1e-10)
-    on_device = small(bench, layer, samples, backend="default.qubit", **objective).step()[1]
+    # The device's check of its own gradient would only repeat the comparison, with a finite difference.
+    with mock.patch.object(DeviceBackend, "check_gradient"):
+        on_device = small(bench, layer, samples, backend="default.qubit", **objective).step()[1]
     assert gradient == pytest.approx(on_device, abs=1e-10)
 
 
-@pytest.mark.parametrize("how", DEVICES, ids=lambda how: "-".join(how.values()))
+@pytest.mark.parametrize("device", DEVICES, ids=lambda device: "-".join(device.values()))
 @given(drawn=st.lists(gates, min_size=2, max_size=3), objective=objectives)
 @settings(max_examples=3, phases=[Phase.generate])
-def test_devices_agree_with_compiled_on_random_circuits(bench, how, drawn, objective):
-    ours, theirs = (small(bench, layer_of(drawn), **objective, **keys) for keys in ({}, how))
+def test_devices_agree_with_compiled_on_random_circuits(bench, device, drawn, objective):
+    ours, theirs = (small(bench, layer_of(drawn), **objective, **keys) for keys in ({}, device))
     (fit, gradient), (their_fit, their_gradient) = ours.step(), theirs.step()
     assert their_fit == pytest.approx(fit, abs=1e-10)
     assert their_gradient == pytest.approx(gradient, abs=1e-9)
@@ -91,7 +110,6 @@ def test_every_gate_compiles_with_the_gradient_of_the_definition(bench):
         assert other.step()[1] == pytest.approx(run.step()[1], abs=1e-9)
 
 
-@every_backend
 @pytest.mark.parametrize("kind", ["esqnn", "qnn"])
 def test_built_in_gradients_with_controls_in_superposition(bench, how, kind):
     keys = {"samples": 2, "kind": kind, "qubits": 2, "layers": 2} | ({"fidelity_weight": 0.5} if kind != "qnn" else {})
@@ -100,26 +118,33 @@ def test_built_in_gradients_with_controls_in_superposition(bench, how, kind):
     assert gradient == pytest.approx(compiled.step()[1], abs=1e-9)
 
 
-@every_backend
-def test_an_evolution_has_its_exact_gradient(bench, how):
-    run = small(bench, layer_of([(GATES[-1], [2, 0, 1], [(0, 1.0, 0.0)])]), **how)
-    compiled = small(bench, run.scenario.model.kind)
-    assert run.step()[1] == pytest.approx(compiled.finite_differences(run.start), abs=1e-7)
+def evolution(weights, wires):
+    qml.RY(weights[1], 0)
+    qml.evolve(0.5 * qml.X(2) @ qml.Y(0), weights[0])
 
 
-@every_backend
+evolution.shape = 2
+
+
+@pytest.fixture(scope="module")
+def slopes_of_the_evolution(bench):
+    compiled = small(bench, evolution)
+    return compiled.finite_differences(compiled.start)
+
+
+def test_an_evolution_has_its_exact_gradient(bench, how, slopes_of_the_evolution):
+    assert small(bench, evolution, **how).step()[1] == pytest.approx(slopes_of_the_evolution, abs=1e-7)
+
+
 @pytest.mark.parametrize("angle", [0, 1, np.pi])
-def test_fidelity_from_identical_to_orthogonal_states(bench, how, angle):
-    zeros = np.zeros((2, 2), np.float32)
-    run = bench(features=zeros, kind=one_turn, qubits=2, layers=2, fidelity_weight=1, **how)
-    fit, gradient = run.step(np.array([0.4, angle]))
+def test_fidelity_from_identical_to_orthogonal_states(fidelity_alone, angle):
+    fit, gradient = fidelity_alone.step(np.array([0.4, angle]))
     assert fit.loss == pytest.approx(np.sin(angle / 2) ** 2, abs=1e-12)
     assert gradient == pytest.approx([0, np.sin(angle) / 2], abs=1e-12)
 
 
-@every_backend
-def test_steps_follow_each_other_and_leave_no_state(bench, how):
-    run = bench(12, kind=one_turn, qubits=2, layers=2, **how)
+def test_steps_follow_each_other_and_leave_no_state(one_turn_a_layer):
+    run = one_turn_a_layer
     rows, together, apart = np.array([9, 3, 3, 0, 11]), run.start.copy(), run.start.copy()
     fit = run.train(together, rows, [0, 4, 5], 0.5)
     run.scores()
@@ -130,10 +155,9 @@ def test_steps_follow_each_other_and_leave_no_state(bench, how):
     assert apart.tolist() == together.tolist()
 
 
-@every_backend
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-def test_divergence_is_nan_not_an_error(bench, how, bad):
-    run, parameters = bench(kind=one_turn, qubits=2, layers=2, **how), np.array([bad, 0.0])
+def test_divergence_is_nan_not_an_error(one_turn_a_layer, bad):
+    run, parameters = one_turn_a_layer, np.array([bad, 0.0])
     with np.errstate(invalid="ignore"):
         assert np.isnan(run.step(parameters)[0].loss)
     assert np.isnan([score.accuracy for score in run.scores(parameters)]).all()

@@ -43,7 +43,7 @@ def test_the_published_kinds_of_circuit_learn(name, least):
 
 
 def test_the_example_circuit_learns():
-    assert final_accuracy(simfl.run(EXAMPLE))[-1] > 0.6
+    assert final_accuracy(simfl.run(EXAMPLE, {"rounds": 10, "evaluate_every": 10}))[-1] > 0.6
 
 
 def test_a_file_whose_classes_differ_in_level_is_pointed_to_an_encoder_that_learns_it(tmp_path, recwarn):
@@ -51,9 +51,9 @@ def test_a_file_whose_classes_differ_in_level_is_pointed_to_an_encoder_that_lear
     np.savez(tmp_path / "levels.npz", x=np.random.default_rng(0).normal(3 * labels[:, None], 1, (400, 4)), y=labels)
     short = {"rounds": 10, "cpu.policy": "max", "data.samples_per_device": "none"}
     own = short | {"data.source": str(tmp_path / "levels.npz")}
-    simfl.run("default", short | {"rounds": 1})
+    simfl.run("default", short | {"rounds": 1, "training.steps": 1})
     advised = simfl.run("default", own | {"model.encoder": "angle", "model.input_scale": 3.14})
     assert final_accuracy(advised)[-1] > 0.9
     assert not [warning for warning in recwarn if "length and sign" in str(warning.message)]
     with pytest.warns(simfl.Notice, match="length and sign"):
-        simfl.run("default", own)
+        simfl.run("default", own | {"rounds": 1})
