@@ -43,5 +43,5 @@ class Descent:
         learning_rate: float,
     ) -> tuple[float, float]:
         loss = Loss(self._values, objective.scale, objective.built_in_weights, objective.fidelity_slopes)
-        judging = self._block, loss, objective.loss_space
-        return descend(*self._circuit, *judging, weights, *samples, labels, bounds, float(learning_rate))
+        loss_parts = self._block, loss, objective.loss_space
+        return descend(*self._circuit, *loss_parts, weights, *samples, labels, bounds, float(learning_rate))
