@@ -10,6 +10,7 @@ import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.core.types import unliteral
 
 from simfl.interrupts import handled_by
 from simfl.io.locks import taking_turns
@@ -79,6 +80,9 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         finally:
             numba.config.CACHE_DIR = users_folder
         dispatcher.compile = _stopping_cleanly()(dispatcher.compile)
+        # numba would compile a kernel anew, with all that it calls, for each constant that another passes to it.
+        for_types = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda arguments, named: for_types(tuple(map(unliteral, arguments)), named)
         return dispatcher
 
     return decorate

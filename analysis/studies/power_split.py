@@ -1,12 +1,15 @@
 """The accuracy that each rule for the power split gives, against the best split on a grid."""
 
+import warnings
+
 import numpy as np
+from quantum_shared import show
 
 import simfl
 from simfl import analysis
 
-SNRS_DB = [0, 3, 6]
-SEEDS = [0, 1]
+COMMON = {"base": "esqfl-tuned", "evaluate_every": 100, "model.entropy_samples": 0}
+SWEEP = {"radio.snr_db": [0, 3, 6], "seed": list(range(10))}
 
 
 def grid() -> list[list[float]]:
@@ -19,19 +22,14 @@ def grid() -> list[list[float]]:
     return splits
 
 
-def accuracy(snr_db: float, split: str | list[float]) -> float:
-    """Give the final accuracy at full depth, in the mean over the seeds."""
-    keys = {"radio.snr_db": snr_db, "radio.power_split": split, "server.normalise": "received", "evaluate_every": 100}
-    finals = [analysis.final_accuracy(simfl.run("esqfl-tuned", keys | {"seed": seed})) for seed in SEEDS]
-    return np.mean([final.accuracy.iloc[-1] for final in finals])
-
-
 def main() -> None:
-    print("| Mean SNR | `progressive` | `optimal` | Best on the grid |\n|---|---|---|---|")
-    for snr_db in SNRS_DB:
-        best = max(accuracy(snr_db, split) for split in grid())
-        row = [accuracy(snr_db, "progressive"), accuracy(snr_db, "optimal"), best]
-        print(f"| {snr_db} dB | " + " | ".join(f"{value:.1%}" for value in row) + " |", flush=True)
+    variants = {str(split): {"radio.power_split": split} for split in ["progressive", "optimal", *grid()]}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*can hardly ever be decoded")  # The links are weak on purpose.
+        study = simfl.sweep(COMMON | {"variants": variants, "sweep": SWEEP}, out="traces/power_split")
+    runs, keys = analysis.final_accuracy(study, "full", per_run=True), ["variant", "radio.snr_db"]
+    show("Accuracy at full depth", analysis.average(runs), "accuracy", keys)
+    show("Less that of `progressive`", analysis.paired(runs, "accuracy", "variant", "progressive"), "difference", keys)
 
 
 if __name__ == "__main__":

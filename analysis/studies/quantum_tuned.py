@@ -1,6 +1,5 @@
-"""`esqfl-tuned` against its best rivals, and its rule for the power split against a grid at 0 dB."""
+"""`esqfl-tuned` against its best rivals."""
 
-from power_split import grid
 from quantum_shared import show
 from quantum_tuning import COMMON, trials
 from study_output import panels, save
@@ -8,7 +7,7 @@ from study_output import panels, save
 import simfl
 from simfl import analysis, plots
 
-PRESET, SEEDS = "esqfl-tuned", list(range(10, 20))
+PRESET, SEEDS = "esqfl-tuned", list(range(100, 130))
 BEST_TRIALS = {
     "mesh": "offset 0.05, scale 16, cosine from 0.03, momentum",
     "RY and CZ": "offset 0.05, scale 16, cosine from 0.2",
@@ -40,24 +39,16 @@ def compare_models() -> None:
     save(axes, "quantum_tuned")
 
 
-def compare_splits() -> None:
-    variants = {PRESET: {}} | {str(split): {"radio.power_split": split} for split in grid()}
-    study = COMMON | {"radio.snr_db": 0, "variants": variants, "sweep": {"seed": SEEDS[:3]}}
-    table = analysis.final_accuracy(simfl.sweep(study, out="traces/quantum_tuned"))
-    show("Accuracy at 0 dB by power split", table, "accuracy", ["variant", "depth"])
-
-
 def list_seeds() -> None:
     """Print the preset's runs one by one, since they end in different minima. Seed 0 is what a plain run gives."""
     study = simfl.sweep(COMMON | {"sweep": {"seed": [0, *SEEDS]}}, out="traces/quantum_tuned")
-    by_seed = analysis.final_accuracy(study, per_run=True).pivot_table("accuracy", "depth", "seed")
+    by_seed = analysis.final_accuracy(study, per_run=True).pivot_table("accuracy", "seed", "depth")
     print(f"\nThe preset by seed\n{(100 * by_seed).round(1).to_string()}")
 
 
 def main() -> None:
     compare_models()
     list_seeds()
-    compare_splits()
 
 
 if __name__ == "__main__":

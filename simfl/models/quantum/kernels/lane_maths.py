@@ -8,8 +8,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numba.core.types import unliteral
-
 from simfl.compilation import kernel
 from simfl.models.quantum.arrays import Reals
 from simfl.models.quantum.kernels.lanes import larger, load, nearest_whole, power_of_two, spread, store
@@ -31,11 +29,7 @@ def _version(module: str) -> int:
 def _compiled(function: Callable[..., Any], **options: bool) -> Any:
     # numba's cache watches a kernel's own file only, so the name that it is stored under follows the others.
     function.__qualname__ += f"_{_version(function.__module__.rpartition('.')[2])}"
-    dispatcher = kernel(_nrt=False, no_cfunc_wrapper=True, fastmath={"contract"}, **options)(function)
-    # numba would compile a kernel anew, with all that it calls, for each constant that another passes to it.
-    for_types = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda arguments, named: for_types(tuple(map(unliteral, arguments)), named)
-    return dispatcher
+    return kernel(_nrt=False, no_cfunc_wrapper=True, fastmath={"contract"}, **options)(function)
 
 
 def entry(function: Callable[..., Any]) -> Any:
