@@ -9,7 +9,7 @@ from study_output import STUDIES, panels, save, show
 import simfl
 from simfl import analysis, plots
 
-TARGET, TUNING_SEEDS, REPORTED_SEEDS = 0.7, [100], range(6)
+TARGET, TUNING_SEEDS, REPORTED_SEEDS = 0.7, [100, 101], range(10, 20)
 RULES = ["uniform", "round-robin", "proportional-fair", "best-channel", "power-of-choice", "fedcs", "oort"]
 BASELINES = {rule: {"server.sampling": rule} for rule in RULES} | {"matching": {"server.planner": "matching"}}
 THRIFTY = STUDIES.parents[1] / "models" / "thrifty.py"
@@ -35,7 +35,7 @@ def best_of(name: str, variants: dict[str, Keys]) -> tuple[float, Keys]:
     products = np.exp(np.log(runs.time_s * runs.energy_j).groupby(runs.variant, observed=True).mean())
     accuracy = analysis.final_accuracy(study).set_index("variant").accuracy
     best = products.idxmin() if products.min() < np.inf else accuracy.idxmax()
-    print(f"{name}: {best} ({products[best]:.3g} J·s on the tuning seed)", flush=True)
+    print(f"{name}: {best} ({products[best]:.3g} J·s on the tuning seeds)", flush=True)
     return products[best], variants[best]
 
 
@@ -46,9 +46,10 @@ def main() -> None:
     }
     leader = min(tuned, key=lambda name: tuned[name][0])
     # The planner may use fewer devices than the cohort has places, so the best baseline gets that chance too.
-    further = {"server.cohort": [3, 5], "training.steps": [2, 4, 8], "upload.bits": [2, 3]}
+    further = {"server.cohort": [2, 3, 5], "training.steps": [1, 2, 4], "upload.bits": [2, 3]}
     tuned[f"{leader}, fewer devices"] = best_of("further", grid(tuned[leader][1], further))
-    own = {"server.planner.round_s": [0.04, 0.07, 0.1], "server.planner.devices": [3, 5], "server.planner.bits": [2, 3]}
+    own: dict[str, list[Any]] = {"round_s": [0.07, 0.1, 0.15], "devices": [2, 3, 5], "bits": [2, 3]}
+    own = {f"server.planner.{argument}": values for argument, values in own.items()}
     tuned["thrifty"] = best_of("thrifty", grid({"server.planner": f"{THRIFTY}:Thrifty"}, own))
 
     study = compare("reported", {name: keys for name, (_, keys) in tuned.items()}, REPORTED_SEEDS, "test")
