@@ -9,20 +9,18 @@ from simfl import analysis, plots
 
 PRESET, SEEDS = "esqfl-tuned", list(range(100, 130))
 BEST_TRIALS = {
-    "mesh": "offset 0.05, scale 16, cosine from 0.03, momentum",
+    "mesh": "offset 0.07, scale 10, cosine from 0.2",
     "RY and CZ": "offset 0.05, scale 16, cosine from 0.2",
-    "Vanilla QFL": "offset 0.05, scale 16, step 0.04",
-    "searched wiring, sent whole": "offset 0.05, scale 16, step 0.04",
-    "logistic, 36 weights": "standard scaling, cosine from 0.03, momentum",
-    "logistic, 68 weights": "standard scaling, cosine from 0.03, momentum",
+    "Vanilla QFL": "offset 0.05, scale 16, cosine from 0.2",
+    "searched wiring, sent whole": "offset 0.07, scale 10, momentum, 2 epochs",
+    "logistic, 36 weights": "standard scaling, momentum, 2 epochs",
+    "logistic, 68 weights": "standard scaling, momentum, 2 epochs",
 }
 """What `quantum_tuning` found for each rival. The preset holds its own best trial."""
 
 
 def compare_models() -> None:
     rivals = {model: trials(model)[f"{model}: {trial}"] for model, trial in BEST_TRIALS.items()}
-    # The closest rival's two best trials were level on validation data, so both are shown.
-    rivals["Vanilla QFL, runner-up"] = trials("Vanilla QFL")["Vanilla QFL: offset 0.05, scale 16, cosine from 0.2"]
     study = COMMON | {"variants": {PRESET: {}} | rivals, "sweep": {"seed": SEEDS}}
     study = simfl.sweep(study, out="traces/quantum_tuned")
     table = analysis.final_accuracy(study)

@@ -28,7 +28,7 @@ def test_both_backends_give_the_same_tables(preset):
 def test_the_tuned_preset_halves_the_papers_error_within_its_budget():
     paper, tuned = (simfl.read_scenario(name).flat() for name in ("esqfl", "esqfl-tuned"))
     free = {"layout", "encoder", "input_offset", "initial_angle", "logit_scale", "learning_rate"}
-    free |= {"epochs", "power_split", "normalise"}
+    free |= {"epochs", "schedule", "optimizer", "power_split", "normalise"}
     assert {key.partition(".")[2] for key in paper if paper[key] != tuned[key]} == free
     assert tuned["training.epochs"] <= paper["training.epochs"]
     trace = simfl.run("esqfl-tuned", {"evaluate_every": 100})
