@@ -79,10 +79,11 @@ class FixedRate:
         if not rare.any():
             return []
         lost = f"layer {rare.argmax() + 1} and any after it" if rare.argmax() else "an upload"
+        resplit = ". Or change radio.power_split" if isinstance(self._scheme.split, tuple) else ""
         return [
             f"on an equal share of the band, {lost} can hardly ever be decoded: a median SNR of "
             f"{10 * np.log10(np.median(snrs)):.0f} dB is too little for {nats[0] / math.log(2):.3g} bit/s/Hz. "
-            "Send more slowly, with radio.fixed_rate_bps or radio.airtime_s, or give the links more band or SNR"
+            f"Send more slowly, with radio.fixed_rate_bps or radio.airtime_s, or add band or SNR{resplit}"
         ]
 
     def _nats(self, bits: Any) -> Any:

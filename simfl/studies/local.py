@@ -2,6 +2,7 @@
 
 import os
 import signal
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
@@ -17,6 +18,8 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 def run_locally(tasks: list[Task], workers: int | None) -> Iterator[tuple[Task, str]]:
     """Give each task as it ends, with its error. A pool breaks whole when a worker dies, so each worker is a pool."""
+    # loky takes a late import of PennyLane or torch for a leak. It then replaces the worker, which costs no result.
+    warnings.filterwarnings("ignore", "A worker was restarted", UserWarning, "loky")
     waiting = tasks[::-1]
     pools = [_new_pool() for _ in range(min(workers or loky.cpu_count(), len(tasks)))]
     running: dict[Future[str], tuple[int, Task]] = {}
