@@ -163,7 +163,7 @@ def test_a_large_model_is_not_silenced_by_a_limit_that_nobody_set():
     [
         ({"radio.snr_db": 17, "radio.power_w": 1}, "radio.power_w does not change the mean SNR"),
         ({"radio.distance_m": 10_000}, "an upload can hardly ever be decoded: a median SNR of -22 dB"),
-        ({"radio.power_split": [0.917, 0.0829, 0.0001]}, "layer 3 and any after it .* change radio.power_split"),
+        ({"radio.power_split": [0.917, 0.0829, 0.0001]}, "or add band or SNR. Or change radio.power_split"),
         ({"radio.snr_db": 3}, "layer 3 and any after it can hardly ever be decoded"),
         ({"radio.distance_m": 10_000, "model.layers": 1}, "hardly any upload can be sent"),
         ({"radio.max_airtime_s": 1}, "radio.max_airtime_s has no effect here"),
