@@ -32,6 +32,7 @@ def test_within_two_percent_of_the_optimum_on_unseen_fleets_and_cohort_sizes(obj
         assert best <= learned <= 1.02 * best
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("objective", "steps"), [("cohort", 2), ("sum", 2), ("cohort", 4)])
 def test_within_two_percent_of_the_optimum_among_a_few_frequencies(objective, steps, tmp_path):
     scenario = TIMING | OBJECTIVES[objective] | {"rounds": 1, "devices.frequency_steps": steps}
@@ -40,6 +41,7 @@ def test_within_two_percent_of_the_optimum_among_a_few_frequencies(objective, st
     assert best * (1 - 1e-9) <= learned <= 1.02 * best
 
 
+@pytest.mark.slow
 def test_it_spares_batteries_better_than_the_closed_form():
     agent = simfl.train_policy("default", STRESSED | {"ddpg.steps": 2500})
     learned, formula = (mean_cost(STRESSED, {"cpu.policy": policy}, seeds=range(8)) for policy in (agent, "optimal"))
@@ -150,6 +152,7 @@ def test_training_leaves_a_users_policy_untouched():
     assert calls == [1, 2, 3]
 
 
+@pytest.mark.slow
 def test_by_default_giving_up_does_not_pay():
     tight = {"model.kind": "none", "rounds": 10, "server.deadline_s": 1.5, "radio.allocation": "equal"}
     assert (run(tight, {"ddpg.steps": 800}).updates.outcome == "late").mean() < 0.05

@@ -131,6 +131,7 @@ def parts_in(folder):
     return json.loads((folder / "run.json").read_text())["parts"] if (folder / "run.json").exists() else -1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", RULES)
 def test_processes_killed_at_random_moments(rule, tmp_path):
     overrides = STATEFUL | {"rounds": 70, "server.aggregation": rule, "upload.compressor": "top-k"}

@@ -10,6 +10,7 @@ from simfl.trace.columns import TABLES
 from tests.runs import LOGISTIC, TIMING, assert_same_tables, assignments, command, run
 
 
+@pytest.mark.slow
 def test_default_learns_and_loses_deep_layers_sometimes():
     traces = [simfl.run("default", {"seed": seed, "ddpg.seed": 0, "evaluate_every": 100}) for seed in range(3)]
     assert min(trace.evaluations.accuracy.iloc[-1] for trace in traces) >= 0.80
@@ -26,6 +27,7 @@ def test_stored_tables_equal_those_in_memory_and_open_without_simfl(tmp_path):
         assert table.empty or table.equals(getattr(trace, name))
 
 
+@pytest.mark.slow
 def test_one_seed_gives_the_same_tables_in_processes_that_share_a_cold_cache(tmp_path):
     overrides = LOGISTIC | {"cpu.policy": "ddpg", "ddpg.steps": 60, "server.sampling": "weighted", "server.cohort": 6}
     processes = [
@@ -48,6 +50,7 @@ def test_one_seed_gives_the_same_tables_in_processes_that_share_a_cold_cache(tmp
     assert_same_tables(simfl.load(tmp_path / "3"), run(overrides))
 
 
+@pytest.mark.slow
 def test_a_run_needs_no_writable_cache(tmp_path):
     (tmp_path / "file").touch()
     environment = os.environ | {"SIMFL_CACHE": str(tmp_path / "file" / "cache")}
