@@ -44,10 +44,10 @@ def main() -> None:
     tuned = {
         name: best_of(name, grid(keys | {"upload.compressor": "quantise"}, usual)) for name, keys in BASELINES.items()
     }
-    leader = min(tuned, key=lambda name: tuned[name][0])
-    # The planner may use fewer devices than the cohort has places, so the best baseline gets that chance too.
+    # The planner may use fewer devices than the cohort has places, so the best two baselines may too.
     further = {"server.cohort": [2, 3, 5], "training.steps": [1, 2, 4], "upload.bits": [2, 3]}
-    tuned[f"{leader}, fewer devices"] = best_of("further", grid(tuned[leader][1], further))
+    for leader in sorted(tuned, key=lambda name: tuned[name][0])[:2]:
+        tuned[f"{leader}, fewer devices"] = best_of(f"{leader}-fewer", grid(tuned[leader][1], further))
     own: dict[str, list[Any]] = {"round_s": [0.07, 0.1, 0.15], "devices": [2, 3, 5], "bits": [2, 3]}
     own = {f"server.planner.{argument}": values for argument, values in own.items()}
     tuned["thrifty"] = best_of("thrifty", grid({"server.planner": f"{THRIFTY}:Thrifty"}, own))
