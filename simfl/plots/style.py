@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.legend import Legend
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+from matplotlib.transforms import ScaledTranslation
 
 from simfl.analysis.labels import DECODED_SHARE, is_share
 from simfl.analysis.series import LOGGED
@@ -160,10 +161,14 @@ def legend_above(ax: Axes, handles: Sequence[Artist], **options: Any) -> None:
     for columns in range(len(handles), 0, -1):
         drawn = _legend(ax, handles, ncols=columns, **place | spacing | options)
         if (excess := _extent(drawn)[0] / ax.bbox.width) <= 1:
-            return
-    longest = max(len(text.get_text()) for text in drawn.get_texts())
-    for text in drawn.get_texts():
-        text.set_text(textwrap.fill(text.get_text(), max(int(0.85 * longest / excess), 10)))
+            break
+    else:
+        longest = max(len(text.get_text()) for text in drawn.get_texts())
+        for text in drawn.get_texts():
+            text.set_text(textwrap.fill(text.get_text(), max(int(0.85 * longest / excess), 10)))
+    # matplotlib lifts a title clear of inset axes but not of a legend, so an empty one stands in for it.
+    from_corner = ax.figure.dpi_scale_trans + ScaledTranslation(0, 1, ax.transAxes)
+    ax.inset_axes((0, 0, 0.01, _extent(drawn)[1] / ax.figure.dpi), transform=from_corner).set_axis_off()
 
 
 def _legend(ax: Axes, handles: Sequence[Artist], **options: Any) -> Legend:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from matplotlib.figure import Figure
 from pytest import approx
 
 from simfl import analysis, plots
@@ -161,6 +162,15 @@ def test_a_depth_that_follows_from_x_does_not_break_the_line():
     table = table.rename(columns={"variant": "model.layers"}).assign(**{"model.layers": [2, 3]})
     (line,) = plots.against(table, "model.layers", "accuracy").containers
     assert line[0].get_ydata().tolist() == approx([0.8, 0.9])
+
+
+def test_a_title_stands_clear_of_a_legend_above_the_axes():
+    ax = plots.curves(hand_run(), ax=Figure((3, 2.5), layout="constrained").subplots())
+    title = ax.set_title("A title that is added afterwards")
+    ax.figure.draw_without_rendering()
+    assert ax.bbox.y1 <= ax.get_legend().get_window_extent().y0
+    assert ax.get_legend().get_window_extent().y1 <= title.get_window_extent().y0 + 1
+    assert title.get_window_extent().y1 <= ax.figure.bbox.y1
 
 
 def test_more_series_than_styles_get_no_legend():
