@@ -167,7 +167,7 @@ def legend_above(ax: Axes, handles: Sequence[Artist], **options: Any) -> None:
         for text in drawn.get_texts():
             text.set_text(textwrap.fill(text.get_text(), max(int(0.85 * longest / excess), 10)))
     # matplotlib lifts a title clear of inset axes but not of a legend, so an empty one stands in for it.
-    from_corner = ax.figure.dpi_scale_trans + ScaledTranslation(0, 1, ax.transAxes)
+    from_corner = ax.figure.dpi_scale_trans + ScaledTranslation(0, 1, ax.transAxes)  # type: ignore[arg-type]
     ax.inset_axes((0, 0, 0.01, _extent(drawn)[1] / ax.figure.dpi), transform=from_corner).set_axis_off()
 
 
