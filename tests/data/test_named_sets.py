@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import io
+import shutil
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -104,8 +105,7 @@ def test_cifar_is_downloaded_once_or_read_where_it_lies(requests, idx_folder, mo
     write_cifar(file := idx_folder / "cifar-10-binary.tar.gz")
     published = Published(PUBLISHED["mnist"].url, (hashlib.sha256(file.read_bytes()).hexdigest(),))
     monkeypatch.setattr(named_sets, "CIFAR_10", published)
-    with tarfile.open(file) as archive:
-        archive.extractall(tmp_path / "unpacked", filter="data")
+    shutil.unpack_archive(file, tmp_path / "unpacked")
     for source in ("cifar-10", file, tmp_path / "unpacked", "cifar-10"):
         dataset = load(source=source, samples_per_device=1).dataset
         assert (dataset.class_names, len(dataset.train.labels)) == (("3", "9"), 10)
@@ -129,8 +129,7 @@ def test_a_wrong_cifar_archive(load, tmp_path, monkeypatch):
 
 def test_unpacked_batches_belong_to_their_folder_and_so_an_edit_is_noticed(load, tmp_path):
     write_cifar(tmp_path / "cifar.tgz")
-    with tarfile.open(tmp_path / "cifar.tgz") as archive:
-        archive.extractall(folder := tmp_path / "unpacked", filter="data")
+    shutil.unpack_archive(tmp_path / "cifar.tgz", folder := tmp_path / "unpacked")
     assert len(load(source=folder, samples_per_device=1).dataset.held_out.labels) == 2
     batch = folder / "cifar-10-batches-bin/test_batch.bin"
     batch.write_bytes(2 * batch.read_bytes())
