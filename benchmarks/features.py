@@ -175,6 +175,8 @@ def commands() -> Iterator[Row]:
         cold = partial(subprocess.run, env=os.environ | {"SIMFL_CACHE": cache}, capture_output=True, check=True)
         yield ("`simfl run`, empty cache", seconds(partial(cold, [sys.executable, "-m", "simfl", "run"])), nothing)
     command("run")
+    one_round = partial(command, "run", "--set=rounds=1", "--set=cpu.policy=optimal")
+    yield "`simfl run` of one round", min(one_round() for _ in range(5)), nothing
     yield "`simfl run`", command("run"), command("run", *assignments(BIG_TRACE))
     for name, options in (("summary", ()), ("plot", ("--force",)), ("report", ("--force",)), ("export", ("--force",))):
         small, large = (command(name, folder, *options) for folder in _traces())

@@ -9,6 +9,7 @@ import typer
 
 import simfl
 from simfl import limits
+from simfl.cli.importing import lasting_imports
 from simfl.cli.options import Baseline, Force, Spread, Target
 from simfl.errors import InputError, suggest
 
@@ -61,9 +62,10 @@ def summary(
     format: Annotated[TableFormat, typer.Option(case_sensitive=False)] = TableFormat.TEXT,
 ) -> None:
     """Print the main figures of a run or a sweep, as text or as tables for a paper."""
+    trace = _load(folder, where)
+
     from simfl.analysis import text
 
-    trace = _load(folder, where)
     if format is TableFormat.TEXT:
         typer.echo(text.summary(trace, target, baseline, spread))
         return
@@ -95,9 +97,10 @@ def plot(
     options = {name: value for name, value in given.items() if value is not None}
     inches, trace = _size(size), _load(folder, where)
 
-    from simfl.io.outputs import check_free
-    from simfl.plots import save
-    from simfl.plots.standard import pictures_of
+    with lasting_imports():
+        from simfl.io.outputs import check_free
+        from simfl.plots import save
+        from simfl.plots.standard import pictures_of
 
     pictures, everything = pictures_of(trace), "all" in (kind or [])
     names = list(pictures) if everything else list(dict.fromkeys(kind or DEFAULT_KINDS))
@@ -140,7 +143,8 @@ def report(
     """Write one HTML page with a zoomable timeline, pictures and tables."""
     trace = _load(folder, where)
 
-    from simfl.report import write_report
+    with lasting_imports():
+        from simfl.report import write_report
 
     typer.echo(write_report(trace, out or folder / "report.html", target, start, force, baseline, spread))
 
@@ -173,7 +177,8 @@ def export(
 
 
 def _load(folder: Path, where: list[str] | None) -> "Trace":
-    from simfl.analysis import select
+    with lasting_imports():
+        from simfl.analysis import select
 
     wanted: dict[str, list[str]] = {}
     for condition in where or []:

@@ -1,6 +1,5 @@
 """The subcommands that simulate."""
 
-import gc
 import itertools
 import shlex
 import shutil
@@ -8,12 +7,14 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 import simfl
+from simfl.cli.importing import lasting_imports
 from simfl.cli.options import Assignments, Baseline, Force, ScenarioName, Spread, Target, overrides
 from simfl.cli.progress import progress_bar
 from simfl.errors import InputError, announce
@@ -48,9 +49,13 @@ def run(
     name = source_name(scenario or "default")
     folder = home_expanded(out) if out else _new_folder(name)
     check_unused(folder)
-    with _without_garbage_collection():
+    with lasting_imports():
         from simfl.runner.assembly import new_manifest
         from simfl.runner.running import run_into
+        from simfl.scenario.sections.model import CIRCUIT_KINDS
+
+        if resolved.model.kind in CIRCUIT_KINDS:
+            import_module("simfl.models.quantum")
 
     try:
         with _resumable(folder), progress_bar() as progress:
@@ -130,17 +135,6 @@ def _new_folder(name: str) -> Path:
             raise InputError(f"cannot make {folder}: {error.strerror}. Name a folder with --out") from None
         break
     return folder
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Spare the collector the modules that are imported meanwhile. They live until exit, but it would keep looking."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextmanager
