@@ -101,7 +101,8 @@ class Dispatching:
         self._idle_decisions += 1
         if self._idle_decisions > limits.IDLE_DECISIONS:
             raise run.planning.planner.checks.fault(
-                f"no device {limits.IDLE_DECISIONS:,} times in a row. To end a run, return simfl.Wait(math.inf)"
+                f"no device {limits.IDLE_DECISIONS:,} times in a row. Loosen its conditions, or let it end the run "
+                "with simfl.Wait(math.inf)"
             )
         if answer == Wait(math.inf):
             run.end("planner", "the planner chose to wait for ever")

@@ -78,7 +78,7 @@ def test_after_picking_nobody_time_passes_and_the_policy_is_asked_with_new_draws
 
 def test_never_picking_anybody_is_an_error(monkeypatch):
     monkeypatch.setattr("simfl.limits.IDLE_DECISIONS", 50)
-    with pytest.raises(InputError, match=r"no device 50 times in a row. To end a run"):
+    with pytest.raises(InputError, match=r"no device 50 times in a row. Loosen its conditions"):
         run(TIMING, {"server.sampling": lambda candidates, count: []})
 
 

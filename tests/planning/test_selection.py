@@ -82,6 +82,20 @@ def test_matching_finds_the_best_of_all_assignments_and_the_blocks_really_interf
     assert updates.power_w.tolist() == pytest.approx([0.01] * 900)
 
 
+@pytest.mark.parametrize("rule", ["sync", "async"])
+def test_matching_uses_every_job_that_fits_a_battery_and_then_lets_the_run_end(rule):
+    keys = {"server.planner": "matching", "server.aggregation": rule, "devices.battery_j": 0.3, "rounds": 1000}
+    trace = run(TIMING, keys, {"cpu.policy": "constant", "cpu.frequency_hz": 3e8, "radio.fading": "none"})
+    stopped = trace.updates.outcome == "battery"
+    assert trace.runs.ending[0] == "no-devices" and stopped.sum() == len(trace.devices)
+    assert trace.updates.start_s[stopped].min() > trace.updates.end_s[~stopped].max()
+
+
+def test_matching_under_a_deadline_that_nobody_meets_reports_late_jobs():
+    trace = run(TIMING, {"server.planner": "matching", "server.deadline_s": 1e-3, "rounds": 3})
+    assert trace.runs.ending[0] == "rounds" and set(trace.updates.outcome) == {"late"}
+
+
 @pytest.mark.parametrize("rule", ["async", "buffered"])
 def test_power_of_choice_weighs_equal_devices_alike_in_every_dispatch(rule):
     keys = {"devices.count": 15, "rounds": 2, "server.sampling": "power-of-choice", "server.aggregation": rule}
