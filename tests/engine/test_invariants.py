@@ -49,6 +49,28 @@ scenarios = st.tuples(
     maybe({"devices.frequency_steps": 4, "devices.cycle_variation": 0.3}),
 )
 
+scenarios_in_cells = st.tuples(
+    st.fixed_dictionaries({"seed": st.integers(0, 10**6), "server.cohort": st.integers(1, 5)}),
+    st.just({"devices.count": 9, "rounds": 15, "training.steps": 2, "evaluate_every": 100, "model.hidden": [32]}),
+    st.one_of(
+        one_of("radio.access", "nr", "noma", "air", "ofdma"),
+        st.just({"layout.cells": 7}),
+        st.just({"layout.cells": 7, "radio.access": "ofdma", "server.edge_rounds": 2}),
+        st.just({"server.aggregation": "async"}),
+    ),
+    st.one_of(
+        one_of("server.sampling", "uniform", "round-robin", "proportional-fair", "power-of-choice", "fedcs", "oort"),
+        st.just({"server.planner": "matching"}),
+    ),
+    one_of("cpu.policy", "optimal", "max"),
+    maybe({"devices.battery_j": {"uniform": [0.001, 0.01]}}),
+    maybe({"server.deadline_s": 0.02, "server.partial_work": True}),
+    maybe({"devices.mean_online_s": 0.1, "devices.mean_offline_s": 0.05}),
+    maybe({"devices.idle_power_w": 0.02}),
+    maybe({"layout.speed_mps": 20}),
+    maybe({"radio.station_power_w": 1, "radio.download_power_w": 0.05}),
+)
+
 
 def peak(starts, ends, amounts):
     """The most that is held at any instant."""
@@ -58,12 +80,8 @@ def peak(starts, ends, amounts):
     )
 
 
-@settings(max_examples=150)
-@given(scenarios)
-def test_invariants(layers):
-    trace = run(*layers)
+def assert_time_and_energy_add_up(trace):
     spans, updates, totals = trace.spans, trace.updates.set_index("update").sort_index(), trace.runs.iloc[0]
-
     assert updates.index.tolist() == list(range(len(updates)))
     assert (spans.end_s >= spans.start_s).all() and (spans.energy_j >= 0).all()
     by_update = spans.groupby("update").energy_j.sum().reindex(updates.index, fill_value=0)
@@ -78,14 +96,30 @@ def test_invariants(layers):
     for lane in (spans.groupby("device"), spans.query("decoder >= 0").groupby("decoder")):
         for _, own in lane:
             assert peak(own.start_s, own.end_s, np.ones(len(own))) <= 1
+    if deadline_s := totals["server.deadline_s"]:
+        sending = spans.query("activity == 'upload'")
+        assert (sending.end_s.to_numpy() <= updates.start_s[sending["update"]] + deadline_s + 1e-9).all()
+
+
+@settings(max_examples=100)
+@given(scenarios_in_cells)
+def test_every_access_and_planner_keeps_the_books_until_the_batteries_are_empty(layers):
+    assert_time_and_energy_add_up(simfl.run("5g", {key: value for layer in layers for key, value in layer.items()}))
+
+
+@settings(max_examples=150)
+@given(scenarios)
+def test_invariants(layers):
+    trace = run(*layers)
+    spans, updates, totals = trace.spans, trace.updates.set_index("update").sort_index(), trace.runs.iloc[0]
+
+    assert_time_and_energy_add_up(trace)
     assert peak(updates.start_s, updates.end_s, np.ones(len(updates))) <= totals["server.cohort"]
     sending = spans.query("activity == 'upload'")
     holding = sending if totals["radio.access"] == "tdma" else updates.reset_index()
     band_hz = updates.bandwidth_hz[holding["update"]]
     assert peak(holding.start_s, holding.end_s, band_hz) <= totals["radio.bandwidth_hz"] * (1 + 1e-9)
 
-    if deadline_s := totals["server.deadline_s"]:
-        assert (sending.end_s.to_numpy() <= updates.start_s[sending["update"]] + deadline_s + 1e-9).all()
     assert not (updates.power_w > 0.1).any()
     unmerged = (updates.layers_decoded > 0).sum() - trace.merges.updates.sum()
     assert 0 <= unmerged < (3 if totals["server.aggregation"] == "buffered" else 1)
