@@ -85,9 +85,13 @@ TABLES: dict[str, dict[str, Column]] = {
         "bandwidth_hz": Column(float, "Its part of the band; under `nr`, the mean over its upload."),
         "block": Column(float, "Its block under `radio.block_interference_w`; NaN if it never sent.", optional=True),
         "power_w": Column(float, "Transmit power; NaN if it never sent."),
-        "mean_snr_db": Column(float, "SNR at that power and bandwidth without the fade; NaN if it never sent."),
+        "mean_snr_db": Column(
+            float, "SNR at that power and bandwidth without the fade, as the upload began; NaN if it never sent."
+        ),
         "snr_db": Column(float, "SNR at that power and bandwidth with the fade; NaN if it never sent."),
-        "fade": Column(float, "χ, the gain at upload over the mean gain; NaN if it never got that far."),
+        "fade": Column(
+            float, "χ, the gain over the mean gain, averaged over the upload; NaN if it never got that far."
+        ),
         "known_fade": Column(float, "χ as policies saw it at dispatch; 1 where they know only the mean."),
         "threshold": Column(float, "SINR that a coded layer of average size needs; NaN if it never sent."),
         "bits": Column(float, "Bits put on the air, indices included; in proportion for an upload that was cut."),
