@@ -86,7 +86,9 @@ TABLES: dict[str, dict[str, Column]] = {
         "block": Column(float, "Its block under `radio.block_interference_w`; NaN if it never sent.", optional=True),
         "power_w": Column(float, "Transmit power; NaN if it never sent."),
         "mean_snr_db": Column(
-            float, "SNR at that power and bandwidth without the fade, as the upload began; NaN if it never sent."
+            float,
+            "SNR at that power and bandwidth without the fade; NaN if it never sent. If the device moves, it holds "
+            "for the upload's start, or under `nr` for its end.",
         ),
         "snr_db": Column(float, "SNR at that power and bandwidth with the fade; NaN if it never sent."),
         "fade": Column(
