@@ -16,11 +16,11 @@ RULES = ["sync", "semi-async", "async", "buffered"]
 COMPRESSORS = ["none", "sign-mask", "cmfl", "esgd", "top-k", "quantise"]
 
 
-def run(*layers, **options):
-    """Run the default preset under layers of overrides, some of which the chosen modes may ignore."""
+def run(*layers, preset="default", **options):
+    """Run a preset under layers of overrides, some of which the chosen modes may ignore."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", simfl.Notice)
-        return simfl.run("default", {key: value for layer in layers for key, value in layer.items()}, **options)
+        return simfl.run(preset, {key: value for layer in layers for key, value in layer.items()}, **options)
 
 
 def command(*arguments):

@@ -37,7 +37,10 @@ class Matching:
         return Plan(candidates.devices[shuffled[rows[best]]], block=np.array(blocks)[matched[best]] if blocks else None)
 
     def _expected_samples(self, view: Candidates) -> np.ndarray:
-        """Give a row for each device and a column for each free block. A pair that is not allowed has 0."""
+        """Give samples × chance of decoding for each device (row) and free block (column), or 0 if not allowed.
+
+        Each call counts as one decision towards `PATIENCE`.
+        """
         blocks = tuple(view.free_blocks) or (None,)
         upload_s = np.array([view.upload_s(block=block) for block in blocks])
         chance = np.array([view.chance(block=block) for block in blocks])

@@ -103,8 +103,8 @@ def assert_time_and_energy_add_up(trace):
 
 @settings(max_examples=100)
 @given(scenarios_in_cells)
-def test_every_access_and_planner_keeps_the_books_until_the_batteries_are_empty(layers):
-    assert_time_and_energy_add_up(simfl.run("5g", {key: value for layer in layers for key, value in layer.items()}))
+def test_time_and_energy_add_up_under_each_access_and_selection_rule(layers):
+    assert_time_and_energy_add_up(run(*layers, preset="5g"))
 
 
 @settings(max_examples=150)
